@@ -1,0 +1,118 @@
+"""Run the demo, the tests or the linters, after setting up whatever they need.
+
+Only Python is needed, and no root: packages go into .venv, and the shader compiler and any
+Vulkan driver into the user's cache. This file and those that it imports therefore use only the
+standard library when they load.
+"""
+
+from __future__ import annotations
+
+import argparse
+import logging
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import drivers
+import virtual_environment
+from checkout import ROOT, toolchain
+
+DEMO_EXAMPLES = ["examples/image_pipeline.py", "examples/semantic_search.py"]
+
+LINTERS = [
+    ["-m", "ruff", "check"],
+    ["-m", "ruff", "format", "--check"],
+    ["-m", "mypy"],
+    ["-c", "from importlinter.cli import lint_imports_command as main; main()"],
+]
+
+SAY_DEVICE = "import vkengine; print('Running on', vkengine.default_device().info.name)"
+
+
+def python(*arguments: str | Path) -> None:
+    """Run this interpreter in the checkout, and stop if it fails."""
+    subprocess.run([sys.executable, *arguments], cwd=ROOT, check=True)
+
+
+def demo() -> None:
+    python("tools/build_shaders.py")
+    drivers.ensure_any_driver()
+    python("-c", SAY_DEVICE)
+    for example in DEMO_EXAMPLES:
+        print(f"\n$ python {example}", flush=True)
+        python(example)
+
+
+def test(driver: str, pytest_arguments: list[str]) -> None:
+    python("tools/build_shaders.py")
+    os.environ.update(drivers.test_variables(driver))
+    python("-c", SAY_DEVICE)
+    python("-m", "pytest", "--numprocesses=auto", *pytest_arguments)
+
+
+def lint() -> None:
+    """Run every linter even if one fails, so that one pass shows all there is to mend."""
+    results = [subprocess.run([sys.executable, *linter], cwd=ROOT) for linter in LINTERS]
+    for result in results:
+        result.check_returncode()
+
+
+def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
+    """This tool's options, and the rest, which are pytest's."""
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument(
+        "--no-venv", action="store_true", help="use the running Python, which has the packages"
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("demo", help="run two examples").set_defaults(extras=["examples"])
+    commands.add_parser("lint", help="run ruff, mypy and import-linter").set_defaults(
+        extras=["dev"]
+    )
+    tests = commands.add_parser(
+        "test", help="run the tests", epilog="Other arguments go to pytest.", allow_abbrev=False
+    )
+    tests.add_argument(
+        "--driver",
+        choices=drivers.NAMES,
+        default="auto",
+        help="a software driver to test on; by default, whichever device vkengine chooses",
+    )
+    tests.add_argument(
+        "--exporters",
+        dest="extras",
+        action="store_const",
+        const=["dev", "export"],
+        default=["dev"],
+        help="install PyTorch (up to several GB) for the tests that export models from it",
+    )
+    options, rest = parser.parse_known_args()
+    if rest and options.command != "test":
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return options, rest
+
+
+def main() -> None:
+    options, rest = parse_arguments()
+    if not options.no_venv:
+        interpreter = virtual_environment.prepare(options.extras)
+        subprocess.run([interpreter, __file__, "--no-venv", *sys.argv[1:]], check=True)
+    elif options.command == "demo":
+        demo()
+    elif options.command == "test":
+        test(options.driver, rest)
+    else:
+        lint()
+
+
+if __name__ == "__main__":
+    logging.basicConfig(format="%(message)s")
+    toolchain.logger.setLevel(logging.INFO)
+    try:
+        main()
+    except subprocess.CalledProcessError as failure:  # The program has said what went wrong.
+        sys.exit(failure.returncode)
+    except toolchain.ToolchainError as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
