@@ -22,7 +22,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from checkout import ROOT, toolchain
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # Makes `tools` importable.
+
+from tools.checkout import ROOT, toolchain
 
 INCLUDE = re.compile(rb'^\s*#\s*include\s*["<](.+?)[">]', re.MULTILINE)
 FEATURE = re.compile(r"[a-z][a-z0-9_]*")

@@ -14,9 +14,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import drivers
-import virtual_environment
-from checkout import ROOT, toolchain
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # Makes `tools` importable.
+
+from tools import drivers, virtual_environment
+from tools.checkout import ROOT, toolchain
 
 DEMO_EXAMPLES = ["examples/image_pipeline.py", "examples/semantic_search.py"]
 
@@ -27,7 +28,7 @@ LINTERS = [
     ["-c", "from importlinter.cli import lint_imports_command as main; main()"],
 ]
 
-SAY_DEVICE = "import vkengine; print('Running on', vkengine.default_device().info.name)"
+SAY_DEVICE = "import vkengine; print('Running on', vkengine.default_device().name)"
 
 
 def python(*arguments: str | Path) -> None:

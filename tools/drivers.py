@@ -11,7 +11,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from checkout import ROOT, toolchain
+from tools.checkout import ROOT, toolchain
 
 # With a loader, so that the drivers from Debian also run on a system that has none.
 VALIDATION_LAYER = toolchain.CondaPackages(

@@ -10,7 +10,7 @@ import sys
 import venv
 from pathlib import Path
 
-from checkout import ROOT, toolchain
+from tools.checkout import ROOT, toolchain
 
 FOLDER = ROOT / ".venv"
 INTERPRETER = FOLDER / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
