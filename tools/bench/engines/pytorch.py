@@ -1,0 +1,78 @@
+"""PyTorch on CUDA, in float16 and channels last, which is its fastest form for these models."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+
+from tools.bench import timing
+from tools.bench.models import Feeds, Model, tensors
+from tools.bench.options import Options
+from tools.bench.timing import Call, Workload
+
+# Libraries choose algorithms and allocate workspaces on the first calls, which a capture forbids.
+CALLS_BEFORE_CAPTURE = 3
+
+
+def eager(options: Options, model: Model, feeds: Feeds) -> Workload:
+    network = _network(model)
+    return Workload(lambda: _download(network(*_upload(feeds)).float()))
+
+
+def graph(options: Options, model: Model, feeds: Feeds) -> Workload:
+    return _captured(_network(model), feeds)
+
+
+def compiled(options: Options, model: Model, feeds: Feeds) -> Workload:
+    torch.compiler.reset()  # After eight recompilations, it would quietly run eagerly.
+    # Tuning is not cached, since `compile_ahead` tunes on a GPU that it shares with other jobs.
+    settings = {"autotune_local_cache": False}
+    return _captured(torch.compile(_network(model), dynamic=False, options=settings), feeds)
+
+
+def compile_ahead(options: Options, model: Model) -> None:
+    """Fill the compiler's disk cache."""
+    for batch in options.batches:
+        compiled(options, model, model.feeds(batch))
+
+
+def queued(call: Call) -> Workload:
+    """A call that returns a tensor on the GPU, timed by the host's clock."""
+    return Workload(call, read=_download, timer=timing.queued(torch.cuda.synchronize))
+
+
+def _captured(network: Callable[..., torch.Tensor], feeds: Feeds) -> Workload:
+    inputs = _upload(feeds)
+    for _ in range(CALLS_BEFORE_CAPTURE):
+        network(*inputs)
+    recording = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(recording):
+        output = network(*inputs)
+
+    # A graph holds only addresses, so the default argument keeps the tensors there alive.
+    def replay(_alive: object = (network, inputs)) -> torch.Tensor:
+        recording.replay()
+        return output
+
+    return queued(replay)
+
+
+def _upload(feeds: Feeds) -> list[torch.Tensor]:
+    return [
+        x.cuda().to(torch.float16, memory_format=torch.channels_last)
+        if x.is_floating_point()
+        else x.cuda()
+        for x in tensors(feeds)
+    ]
+
+
+def _download(tensor: torch.Tensor) -> NDArray[Any]:
+    array: NDArray[Any] = tensor.cpu().numpy()
+    return array
+
+
+@lru_cache(maxsize=1)
+def _network(model: Model) -> torch.nn.Module:
+    return model.build().to("cuda", torch.float16, memory_format=torch.channels_last)
