@@ -5,6 +5,8 @@ features, each of which becomes a macro and a part of the output's name:
 
     "elementwise/select" = [["narrow"], []]    # select.narrow.spv (-DNARROW=1) and select.spv
 
+"folder/*" stands for every shader of that folder that has no line of its own.
+
 A variant is compiled again when the content of its source or includes changes. Timestamps would
 miss an edit made during a build, and would rebuild everything after a change of branch.
 """
@@ -19,6 +21,7 @@ import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
@@ -84,7 +87,7 @@ def read_manifest(shaders: Path) -> list[Variant]:
 
     variants: list[Variant] = []
     names_by_stem: dict[str, str] = {}
-    for name, feature_lists in table.items():
+    for name, feature_lists in _expand_wildcards(table, shaders).items():
         if not _is_variant_list(feature_lists):
             raise ManifestError(
                 f"{manifest}: '{name}' is {feature_lists!r}; expected one list of lower-case "
@@ -100,6 +103,16 @@ def read_manifest(shaders: Path) -> list[Variant]:
             Variant(source, tuple(features), (shaders / "include",)) for features in feature_lists
         ]
     return variants
+
+
+def _expand_wildcards(table: dict[str, Any], shaders: Path) -> dict[str, Any]:
+    matched = {
+        path.relative_to(shaders).with_suffix("").as_posix(): variants
+        for pattern, variants in table.items()
+        if "*" in pattern
+        for path in sorted(shaders.glob(f"{pattern}.comp"))
+    }
+    return matched | {name: variants for name, variants in table.items() if "*" not in name}
 
 
 def _is_variant_list(value: object) -> bool:

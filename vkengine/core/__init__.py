@@ -1,0 +1,1 @@
+"""Errors, dtypes, strided layouts and symbolic numbers. Nothing here knows Vulkan."""

@@ -1,0 +1,56 @@
+"""The element types that arrays can hold, and how operands combine."""
+
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from vkengine.core.errors import InputTypeError
+
+DType: TypeAlias = np.dtype[Any]
+
+BOOL: DType = np.dtype(np.bool_)
+INT8: DType = np.dtype(np.int8)
+INT16: DType = np.dtype(np.int16)
+INT32: DType = np.dtype(np.int32)
+INT64: DType = np.dtype(np.int64)
+UINT8: DType = np.dtype(np.uint8)
+UINT16: DType = np.dtype(np.uint16)
+UINT32: DType = np.dtype(np.uint32)
+UINT64: DType = np.dtype(np.uint64)
+FLOAT16: DType = np.dtype(np.float16)
+FLOAT32: DType = np.dtype(np.float32)
+FLOAT64: DType = np.dtype(np.float64)
+
+INTEGERS = (INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64)
+FLOATS = (FLOAT16, FLOAT32, FLOAT64)
+ALL = (BOOL, *INTEGERS, *FLOATS)
+
+# A type's code in shaders: its kind in the high four bits, its size in bytes in the low four.
+CODES = {dtype: ("buif".index(dtype.kind) + 1) << 4 | dtype.itemsize for dtype in ALL}
+
+
+def as_dtype(requested: DTypeLike) -> DType:
+    """The supported dtype that `requested` names. Python's `float` means float32."""
+    if requested is float:
+        return FLOAT32
+    try:
+        dtype = np.dtype(requested).newbyteorder("=")
+    except TypeError as error:
+        raise InputTypeError(f"{requested!r} is not a dtype.") from error
+    if dtype not in CODES:
+        raise InputTypeError(f"dtype {dtype} is not supported; use bool, an integer or a float.")
+    return np.dtype(dtype.name)
+
+
+def promote(arrays: Iterable[DType], scalars: Iterable[bool | int | float] = ()) -> DType:
+    """NumPy 2's common dtype, except that only a float64 array makes it float64."""
+    arrays = tuple(arrays)
+    common: DType = np.result_type(*arrays, *(type(scalar)(0) for scalar in scalars))
+    return FLOAT32 if common == FLOAT64 and FLOAT64 not in arrays else common
+
+
+def floating(dtype: DType) -> DType:
+    """The dtype that a function such as `exp` returns for an operand of `dtype`."""
+    return dtype if dtype.kind == "f" else promote((dtype, FLOAT16))

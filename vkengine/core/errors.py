@@ -1,0 +1,40 @@
+"""The exceptions vkengine raises.
+
+None is an ``OSError``: applications delete their model cache when they see one.
+"""
+
+
+class Error(Exception):
+    """The base of every vkengine error."""
+
+
+class InputError(Error, ValueError):
+    """An argument or a feed is not valid."""
+
+
+class InputIndexError(InputError, IndexError):
+    """An index or an axis is out of range."""
+
+
+class InputTypeError(InputError, TypeError):
+    """An argument has a type or dtype that the operation does not take."""
+
+
+class ModelError(Error):
+    """A model file is damaged or contradicts itself."""
+
+
+class UnsupportedError(Error):
+    """The request is valid, but vkengine or this device cannot carry it out."""
+
+
+class OutOfMemoryError(Error):
+    """The device has no room for an allocation."""
+
+
+class DeviceError(Error):
+    """No device could be opened, or the driver reported a failure."""
+
+
+class DeviceLostError(DeviceError):
+    """The driver reset the device, and everything on it is gone."""

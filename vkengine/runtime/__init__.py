@@ -1,0 +1,1 @@
+"""Devices, memory, pipelines and the command stream. Only this layer calls Vulkan."""

@@ -1,0 +1,93 @@
+"""The raw Vulkan entry points, loaded on first use.
+
+`vk.vkName` is the C function itself: the `vulkan` package's own wrappers cost ten times as much.
+`vk.VkName` builds a struct, `vk.VK_NAME` is a constant, and `vk.ffi` is cffi.
+"""
+
+import ctypes
+import importlib
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeAlias
+
+from vkengine import toolchain
+from vkengine.core.errors import DeviceError, DeviceLostError, OutOfMemoryError
+
+Handle: TypeAlias = Any
+
+DRIVER_ADVICE = (
+    "Install your GPU's Vulkan driver, or run `vkengine install-driver` for a software driver "
+    "that needs no GPU."
+)
+
+
+@cache
+def _bindings() -> Any:
+    try:
+        return importlib.import_module("vulkan")
+    except OSError as error:
+        driver = toolchain.software_driver()
+        if driver is None:
+            raise DeviceError(f"no Vulkan loader was found. {DRIVER_ADVICE}") from error
+    # The package opens the loader by name, which finds a library that is already loaded.
+    ctypes.CDLL(str(driver.loader), mode=ctypes.RTLD_GLOBAL)
+    return importlib.import_module("vulkan")
+
+
+class _Api:
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        value = getattr(_bindings().lib if name.startswith("vk") else _bindings(), name)
+        setattr(self, name, value)
+        return value
+
+
+vk = _Api()
+
+
+def check(result: int, action: str) -> None:
+    """Raise the error that a VkResult stands for. `action` completes "could not ..."."""
+    if result >= 0:
+        return
+    name = vk.ffi.string(vk.ffi.cast("VkResult", result))
+    message = f"could not {action}: the driver reported {name}."
+    if result == vk.VK_ERROR_DEVICE_LOST:
+        raise DeviceLostError(f"{message} Open a new Device to go on.")
+    if result in (vk.VK_ERROR_OUT_OF_DEVICE_MEMORY, vk.VK_ERROR_OUT_OF_HOST_MEMORY):
+        raise OutOfMemoryError(message)
+    raise DeviceError(message)
+
+
+def create(kind: str, parent: Handle, info: Any) -> Handle:
+    """Call `vkCreate<kind>` and return the new handle."""
+    handle = vk.ffi.new(f"Vk{kind}*")
+    result = getattr(vk, f"vkCreate{kind}")(parent, vk.ffi.addressof(info), vk.ffi.NULL, handle)
+    check(result, f"create a Vk{kind}")
+    return handle[0]
+
+
+def query(function: Callable[..., Any], kind: str, *arguments: Any, **preset: Any) -> Any:
+    """The array that one of Vulkan's ask-for-the-count-then-fill functions returns."""
+    count = vk.ffi.new("uint32_t*")
+    check(function(*arguments, count, vk.ffi.NULL) or 0, f"list each {kind}")
+    items = vk.ffi.new(f"{kind}[]", [preset] * count[0] if preset else count[0])
+    check(function(*arguments, count, items) or 0, f"list each {kind}")
+    return items
+
+
+def chain(*structs: Any) -> Any:
+    """Link structs through `pNext`, and return a pointer to the first. The caller keeps them."""
+    following = vk.ffi.NULL
+    for struct in reversed(structs):
+        struct.pNext = following
+        following = vk.ffi.addressof(struct)
+    return following
+
+
+def text(characters: Any) -> str:
+    return str(vk.ffi.string(characters).decode(errors="replace"))
+
+
+def address(handle: Handle) -> int:
+    return int(vk.ffi.cast("uintptr_t", handle))

@@ -1,0 +1,182 @@
+"""Turns dispatches and copies into one Vulkan command buffer, with the barriers they need."""
+
+from typing import Any, NamedTuple
+
+from vkengine.core.errors import UnsupportedError
+from vkengine.runtime.api import Handle, check, vk
+from vkengine.runtime.context import Context
+from vkengine.runtime.descriptors import DescriptorSets, Uniforms
+from vkengine.runtime.hazards import Access, Hazards
+from vkengine.runtime.pipelines import DESCRIPTOR, Pipeline
+from vkengine.runtime.pool import ALIGNMENT, Buffer, Pool
+from vkengine.runtime.work import Copy, Dispatch, cost
+
+# Shaders load up to four 8-byte elements at once, so bindings begin and end on such a boundary.
+_WIDEST_LOAD = 32
+
+
+class Barrier:
+    """A global memory barrier. Per-buffer ones are no cheaper on any driver."""
+
+    def __init__(self, stages: int, writes: int, later_stages: int, later_accesses: int) -> None:
+        self._stages = stages, later_stages
+        self._memory = vk.VkMemoryBarrier(srcAccessMask=writes, dstAccessMask=later_accesses)
+        null = vk.ffi.NULL
+        self._rest = 0, 1, vk.ffi.addressof(self._memory), 0, null, 0, null
+
+    def record(self, commands: Handle) -> None:
+        vk.vkCmdPipelineBarrier(commands, *self._stages, *self._rest)
+
+
+class Barriers(NamedTuple):
+    between_shaders: Barrier
+    between_anything: Barrier
+    before_host_reads: Barrier
+
+    @staticmethod
+    def make() -> "Barriers":
+        compute = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT
+        both = compute | vk.VK_PIPELINE_STAGE_TRANSFER_BIT
+        shader_writes = vk.VK_ACCESS_SHADER_WRITE_BIT
+        shader_accesses = shader_writes | vk.VK_ACCESS_SHADER_READ_BIT
+        writes = shader_writes | vk.VK_ACCESS_TRANSFER_WRITE_BIT
+        accesses = writes | shader_accesses | vk.VK_ACCESS_TRANSFER_READ_BIT
+        return Barriers(
+            Barrier(compute, shader_writes, compute, shader_accesses),
+            Barrier(both, writes, both, accesses),
+            Barrier(both, writes, vk.VK_PIPELINE_STAGE_HOST_BIT, vk.VK_ACCESS_HOST_READ_BIT),
+        )
+
+
+class Bound(NamedTuple):
+    """A dispatch whose tensors have been resolved to byte ranges."""
+
+    dispatch: Dispatch
+    pipeline: Pipeline
+    descriptors: bytes
+    offsets: list[int]  # by slot: where element 0 lies in the bound range
+    accesses: list[Access]
+    cost: int
+
+
+def bind(context: Context, dispatch: Dispatch, pipeline: Pipeline, spare: Buffer) -> Bound:
+    """Bind each tensor from an aligned start. Slots without a tensor get a part of `spare`."""
+    limits = context.info.limits
+    alignment = max(limits.binding_alignment, _WIDEST_LOAD)
+    module = pipeline.module
+    offsets = [0] * (max(module.writable) + 1)
+    ranges: dict[int, bytes] = {}
+    accesses: list[Access] = []
+    total = 0
+    for name, tensor in dispatch.tensors.items():
+        slot = module.interface.buffers[name].slot
+        memory, width = tensor.memory, tensor.dtype.itemsize
+        low, high = tensor.layout.extent()
+        start = memory.offset + low * width
+        start -= start % alignment
+        end = memory.offset + high * width
+        end = max(end + -end % _WIDEST_LOAD, start + _WIDEST_LOAD)
+        if end - start > limits.binding_bytes:
+            raise UnsupportedError(
+                f"{dispatch.name} needs {end - start:,} bytes of a tensor of shape {tensor.shape} "
+                f"at once; {context.info.name} can bind {limits.binding_bytes:,}."
+            )
+        offsets[slot] = (memory.offset - start) // width + tensor.layout.offset
+        ranges[slot] = DESCRIPTOR.pack(memory.block.address, start, end - start)
+        accesses.append((memory.block.number, start, end, module.writable[slot]))
+        total += end - start
+    descriptors = [
+        ranges.get(slot)
+        or DESCRIPTOR.pack(spare.block.address, spare.offset + ALIGNMENT * writable, ALIGNMENT)
+        for slot, writable in module.writable.items()
+    ]
+    work = cost(dispatch.flops, total)
+    return Bound(dispatch, pipeline, b"".join(descriptors), offsets, accesses, work)
+
+
+class CommandList:
+    """A command buffer and the resources it refers to. It is reset and used again."""
+
+    def __init__(self, context: Context, pool: Handle, uniforms: Pool, barriers: Barriers) -> None:
+        info = vk.VkCommandBufferAllocateInfo(commandPool=pool, commandBufferCount=1)
+        handle = vk.ffi.new("VkCommandBuffer*")
+        result = vk.vkAllocateCommandBuffers(context.handle, vk.ffi.addressof(info), handle)
+        check(result, "allocate a command buffer")
+        self.handle = handle[0]
+        self._barriers = barriers
+        self._sets = DescriptorSets(context)
+        self._uniforms = Uniforms(uniforms)
+        self._begin_info = vk.VkCommandBufferBeginInfo()
+        self._region = vk.ffi.new("VkBufferCopy*")
+
+    def begin(self, replayed: bool) -> None:
+        """Start empty. A `replayed` list holds only dispatches, and may be queued many times."""
+        self._sets.reset()
+        self._uniforms.reset()
+        self._hazards = Hazards()
+        self._barrier = self._barriers.between_anything
+        self._host_reads = False
+        self.cost = self.dispatches = 0
+        self._begin_info.flags = (
+            vk.VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT
+            if replayed
+            else vk.VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT
+        )
+        result = vk.vkBeginCommandBuffer(self.handle, vk.ffi.addressof(self._begin_info))
+        check(result, "begin a command buffer")
+        self.barrier()  # Whatever was submitted earlier is unknown here.
+        if replayed:
+            self._barrier = self._barriers.between_shaders
+
+    def end(self) -> None:
+        if self._host_reads:
+            self._barriers.before_host_reads.record(self.handle)
+        check(vk.vkEndCommandBuffer(self.handle), "end a command buffer")
+
+    def barrier(self) -> None:
+        self._barrier.record(self.handle)
+
+    def copy(self, copy: Copy) -> None:
+        source, target, nbytes = copy.source, copy.target, copy.nbytes
+        read = source.offset + copy.source_offset
+        write = target.offset + copy.target_offset
+        accesses = [
+            (source.block.number, read, read + nbytes, False),
+            (target.block.number, write, write + nbytes, True),
+        ]
+        if self._hazards.needs_barrier(accesses):
+            self.barrier()
+        self._region[0] = read, write, nbytes
+        vk.vkCmdCopyBuffer(self.handle, source.block.handle, target.block.handle, 1, self._region)
+        self._host_reads |= len(target.block.mapped) > 0
+        self.cost += cost(0, 2 * nbytes)
+
+    def dispatch(
+        self, bound: Bound, first_group: int, grid: tuple[int, int, int], work: int
+    ) -> None:
+        """Record the part of a dispatch that starts at `first_group`."""
+        commands, module = self.handle, bound.pipeline.module
+        params: dict[str, Any] = {
+            "first_group": first_group,
+            "offsets": bound.offsets,
+            **bound.dispatch.params,
+        }
+        descriptors = bound.descriptors
+        for block in module.interface.uniforms.values():
+            descriptors += self._uniforms.write(block.pack(params))
+        descriptor_set = self._sets.write(module, descriptors)
+        if self._hazards.needs_barrier(bound.accesses):
+            self.barrier()
+        point = vk.VK_PIPELINE_BIND_POINT_COMPUTE
+        vk.vkCmdBindPipeline(commands, point, bound.pipeline.handle)
+        vk.vkCmdBindDescriptorSets(
+            commands, point, module.layout, 0, 1, descriptor_set, 0, vk.ffi.NULL
+        )
+        if pushed := module.interface.push_constants:
+            stage = vk.VK_SHADER_STAGE_COMPUTE_BIT
+            vk.vkCmdPushConstants(
+                commands, module.layout, stage, 0, pushed.size, pushed.pack(params)
+            )
+        vk.vkCmdDispatch(commands, *grid)
+        self.cost += work
+        self.dispatches += 1

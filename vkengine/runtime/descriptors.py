@@ -1,0 +1,78 @@
+"""Descriptor sets and uniform buffers that live exactly as long as one command list."""
+
+from vkengine.core.integers import round_up
+from vkengine.runtime.api import Handle, check, create, vk
+from vkengine.runtime.context import Context
+from vkengine.runtime.pipelines import DESCRIPTOR, Module
+from vkengine.runtime.pool import ALIGNMENT, Buffer, Pool
+
+_SETS_PER_POOL = 64
+_DESCRIPTORS_PER_POOL = 1024
+_UNIFORM_CHUNK_BYTES = 16 << 10
+
+
+class DescriptorSets:
+    def __init__(self, context: Context) -> None:
+        self._device = context.handle
+        self._pools: list[Handle] = []
+        self._pools_used = self._sets_left = self._descriptors_left = 0
+        self._layout = vk.ffi.new("VkDescriptorSetLayout*")
+        self._request = vk.VkDescriptorSetAllocateInfo(descriptorSetCount=1)
+        self._request.pSetLayouts = self._layout
+        self._request_pointer = vk.ffi.addressof(self._request)
+        self._set = vk.ffi.new("VkDescriptorSet*")
+
+    def write(self, module: Module, descriptors: bytes) -> Handle:
+        """A pointer to a new set, valid until the next call."""
+        if not self._sets_left or self._descriptors_left < len(module.slots):
+            self._next_pool()
+        self._sets_left -= 1
+        self._descriptors_left -= len(module.slots)
+        self._layout[0] = module.set_layout
+        result = vk.vkAllocateDescriptorSets(self._device, self._request_pointer, self._set)
+        check(result, "allocate a descriptor set")
+        vk.vkUpdateDescriptorSetWithTemplate(
+            self._device, self._set[0], module.template, descriptors
+        )
+        return self._set
+
+    def reset(self) -> None:
+        for pool in self._pools[: self._pools_used]:
+            vk.vkResetDescriptorPool(self._device, pool, 0)
+        self._pools_used = self._sets_left = 0
+
+    def _next_pool(self) -> None:
+        if self._pools_used == len(self._pools):
+            kinds = (vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, vk.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER)
+            info = vk.VkDescriptorPoolCreateInfo(
+                maxSets=_SETS_PER_POOL, pPoolSizes=[(kind, _DESCRIPTORS_PER_POOL) for kind in kinds]
+            )
+            self._pools.append(create("DescriptorPool", self._device, info))
+        self._request.descriptorPool = self._pools[self._pools_used]
+        self._pools_used += 1
+        self._sets_left, self._descriptors_left = _SETS_PER_POOL, _DESCRIPTORS_PER_POOL
+
+
+class Uniforms:
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._chunks: list[Buffer] = []
+        self._position = self._end = 0
+        self._mapped = memoryview(b"")
+
+    def write(self, data: bytes) -> bytes:
+        """Store one block, and return its descriptor."""
+        size = round_up(len(data), ALIGNMENT)
+        if self._position + size > self._end:
+            chunk = self._pool.allocate(max(size, _UNIFORM_CHUNK_BYTES))
+            self._chunks.append(chunk)
+            self._mapped = chunk.block.mapped.data
+            self._position, self._end = chunk.offset, chunk.offset + chunk.nbytes
+        start = self._position
+        self._position += size
+        self._mapped[start : start + len(data)] = data
+        return DESCRIPTOR.pack(self._chunks[-1].block.address, start, size)
+
+    def reset(self) -> None:
+        self._chunks.clear()
+        self._position = self._end = 0

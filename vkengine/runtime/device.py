@@ -1,0 +1,121 @@
+"""Choosing and opening a device."""
+
+import atexit
+import contextlib
+import os
+import re
+import threading
+from dataclasses import dataclass
+
+from vkengine.core.errors import DeviceError, Error, InputError, InputTypeError
+from vkengine.runtime.api import DRIVER_ADVICE
+from vkengine.runtime.blocks import Purpose
+from vkengine.runtime.capabilities import Adapter, adapters
+from vkengine.runtime.context import Context
+from vkengine.runtime.info import KINDS, DeviceInfo
+from vkengine.runtime.pipelines import Pipelines
+from vkengine.runtime.pool import Pool
+from vkengine.runtime.stream import Stream
+from vkengine.runtime.transfers import Transfers
+
+
+@dataclass(frozen=True, slots=True)
+class Stats:
+    bytes_in_use: int
+    bytes_reserved: int
+    pipelines: int
+    submits: int
+    dispatches: int
+
+
+class Device:
+    """An open GPU, chosen by its index in `devices()` or by a part of its name.
+
+    With no choice, `VKENGINE_DEVICE` decides; failing that, discrete beats integrated beats software.
+    """
+
+    def __init__(self, choice: int | str | None = None) -> None:
+        self.context = Context(_choose(choice))
+        self.info = self.context.info
+        self.pipelines = Pipelines(self.context)
+        self.stream = Stream(self.context, self.pipelines)
+        self.pool = Pool(self.context, Purpose.DEVICE, self.stream, _memory_limit())
+        self.transfers = Transfers(self.context, self.stream, self.pool)
+        atexit.register(self._finish, os.getpid())
+
+    @property
+    def name(self) -> str:
+        return self.info.name
+
+    def synchronize(self) -> None:
+        """Wait until all work queued so far has finished."""
+        self.stream.synchronize()
+
+    def stats(self) -> Stats:
+        return Stats(
+            bytes_in_use=self.pool.bytes_in_use,
+            bytes_reserved=self.pool.bytes_reserved,
+            pipelines=len(self.pipelines),
+            submits=self.stream.queue.submitted,
+            dispatches=self.stream.dispatch_count,
+        )
+
+    def __repr__(self) -> str:
+        return f"Device({self.info.index}: {self.name})"
+
+    def _finish(self, owner: int) -> None:
+        """Leave the GPU idle, and destroy nothing: NVIDIA's driver crashes on that during exit."""
+        if os.getpid() == owner:
+            with contextlib.suppress(Error):
+                self.stream.queue.wait(self.stream.queue.submitted)
+                self.pipelines.disk_cache.save()
+
+
+def devices() -> list[DeviceInfo]:
+    """Every device that vkengine can use."""
+    return [adapter.info for adapter in adapters()]
+
+
+_default: Device | None = None
+_opening_default = threading.Lock()
+
+
+def default_device() -> Device:
+    """The device that is used wherever none is given."""
+    global _default
+    with _opening_default:
+        if _default is None:
+            _default = Device()
+        return _default
+
+
+def as_device(device: Device | None) -> Device:
+    if device is None:
+        return _default or default_device()
+    if not isinstance(device, Device):
+        raise InputTypeError(f"device must be a vkengine.Device, not {device!r}.")
+    return device
+
+
+def _choose(choice: int | str | None) -> Adapter:
+    available = adapters()
+    if not available:
+        raise DeviceError(f"no device supports Vulkan 1.2. {DRIVER_ADVICE}")
+    wanted = str(os.environ.get("VKENGINE_DEVICE", "") if choice is None else choice).lower()
+    matching = [a for a in available if wanted == str(a.info.index)]
+    if not matching and not (wanted.isdigit() and len(wanted) < 3):  # "4090" is a name.
+        matching = [a for a in available if wanted in a.info.name.lower()]
+    if not matching:
+        listing = "; ".join(f"{a.info.index}: {a.info.name}" for a in available)
+        raise InputError(f"no device matches '{wanted}'. The devices are {listing}.")
+    return min(matching, key=lambda adapter: KINDS.index(adapter.info.kind))
+
+
+def _memory_limit() -> int | None:
+    setting = os.environ.get("VKENGINE_MEMORY_LIMIT")
+    if not setting:
+        return None
+    parsed = re.fullmatch(r"(\d+(?:\.\d+)?) *([KMG]?)I?B?", setting.strip().upper())
+    if parsed is None:
+        raise InputError(f"VKENGINE_MEMORY_LIMIT is '{setting}'; give a size such as 512M or 2G.")
+    return int(float(parsed[1]) * 1024 ** ("", "K", "M", "G").index(parsed[2]))

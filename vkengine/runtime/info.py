@@ -1,0 +1,42 @@
+"""What a device is and what it can do, as plain data."""
+
+from dataclasses import dataclass
+
+# What `DeviceInfo.features` may hold, and `VKENGINE_DISABLE` may name.
+FEATURES = {
+    "narrow": "8- and 16-bit buffer access",
+    "fp16": "float16 arithmetic",
+    "int64": "int64 arithmetic in custom kernels",
+    "float64": "float64 arithmetic",
+    "subgroups": "subgroup arithmetic and shuffles, at a known subgroup size",
+    "coopmat": "float16 cooperative matrices that accumulate in float32",
+}
+
+KINDS = ("discrete", "integrated", "virtual", "other", "software")  # in order of preference
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    allocation_bytes: int
+    binding_bytes: int
+    binding_alignment: int
+    bindings: int
+    push_constant_bytes: int
+    groups: tuple[int, int, int]
+    invocations: int
+    shared_bytes: int
+    subgroup_size: int
+    compute_units: int
+    """As the driver reports it, or an estimate."""
+    matrix_shape: tuple[int, int, int] | None
+    """Rows, columns and depth of one cooperative-matrix product."""
+
+
+@dataclass(frozen=True, slots=True)
+class DeviceInfo:
+    index: int
+    name: str
+    kind: str
+    driver: str
+    features: frozenset[str]
+    limits: Limits

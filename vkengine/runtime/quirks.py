@@ -1,0 +1,31 @@
+"""What Vulkan cannot be asked in a portable way. Only this module may look at the vendor."""
+
+from vkengine.runtime.api import Handle, chain, vk
+from vkengine.runtime.info import DeviceInfo
+
+_TYPICAL_COMPUTE_UNITS = {"discrete": 32, "integrated": 8}
+
+
+def compute_units(physical: Handle, extensions: frozenset[str], kind: str) -> int:
+    """How many workgroups it takes to give every part of the device one."""
+    properties = vk.VkPhysicalDeviceProperties2()
+    if "VK_NV_shader_sm_builtins" in extensions:
+        nvidia = vk.VkPhysicalDeviceShaderSMBuiltinsPropertiesNV()
+        vk.vkGetPhysicalDeviceProperties2(physical, chain(properties, nvidia))
+        return int(nvidia.shaderSMCount)
+    if "VK_AMD_shader_core_properties" in extensions:
+        amd = vk.VkPhysicalDeviceShaderCorePropertiesAMD()
+        vk.vkGetPhysicalDeviceProperties2(physical, chain(properties, amd))
+        arrays = amd.shaderEngineCount * amd.shaderArraysPerEngineCount
+        return int(arrays * amd.computeUnitsPerShaderArray)
+    return _TYPICAL_COMPUTE_UNITS.get(kind, 4)
+
+
+def submission_budget(info: DeviceInfo) -> int:
+    """The operations that the slowest device of this class does in about half a second.
+
+    Watchdogs reset a GPU after as little as two seconds in one submission.
+    """
+    if info.kind == "discrete":
+        return 2 * 10**12 if "coopmat" in info.features else 3 * 10**11
+    return 5 * 10**9 if info.kind == "software" else 5 * 10**10

@@ -1,0 +1,227 @@
+"""Reads a compute shader's interface from its SPIR-V, so that Python keeps no second list."""
+
+import struct
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from vkengine.core.errors import InputError, UnsupportedError
+
+_MAGIC = 0x07230203
+_HEADER_WORDS = 5
+_LOCAL_SIZE_MODE = 17
+
+
+class _Op(IntEnum):
+    NAME = 5
+    MEMBER_NAME = 6
+    EXECUTION_MODE = 16
+    CAPABILITY = 17
+    TYPE_BOOL = 20
+    TYPE_INT = 21
+    TYPE_FLOAT = 22
+    TYPE_VECTOR = 23
+    TYPE_ARRAY = 28
+    TYPE_RUNTIME_ARRAY = 29
+    TYPE_STRUCT = 30
+    TYPE_POINTER = 32
+    CONSTANT = 43
+    SPEC_CONSTANT_TRUE = 48
+    SPEC_CONSTANT_FALSE = 49
+    SPEC_CONSTANT = 50
+    FUNCTION = 54
+    VARIABLE = 59
+    DECORATE = 71
+    MEMBER_DECORATE = 72
+
+
+class _Decoration(IntEnum):
+    SPEC_ID = 1
+    BUFFER_BLOCK = 3
+    ARRAY_STRIDE = 6
+    NON_WRITABLE = 24
+    BINDING = 33
+    OFFSET = 35
+
+
+class _Storage(IntEnum):
+    UNIFORM = 2
+    PUSH_CONSTANT = 9
+    STORAGE_BUFFER = 12
+
+
+class Constant(NamedTuple):
+    id: int
+    format: str  # as in the `struct` module
+    default: Any
+
+
+class Binding(NamedTuple):
+    slot: int
+    writable: bool
+
+
+class Member(NamedTuple):
+    name: str
+    format: str
+    offsets: tuple[int, ...]  # of each scalar in it
+    is_scalar: bool
+
+
+class Parameters:
+    """A uniform or push-constant block, filled by member name."""
+
+    def __init__(self, members: Sequence[Member]) -> None:
+        self.members = sorted(members, key=lambda member: member.offsets)
+        layout, self.size = "<", 0
+        for member in self.members:
+            for offset in member.offsets:
+                layout += f"{offset - self.size}x{member.format}"
+                self.size = offset + struct.calcsize(f"<{member.format}")
+        self._struct = struct.Struct(layout)
+
+    def pack(self, values: Mapping[str, Any]) -> bytes:
+        """The block's bytes. Arrays are given flat, and are padded with zeros."""
+        flat = []
+        for name, _, offsets, is_scalar in self.members:
+            value = values[name]
+            if is_scalar:
+                flat.append(value)
+            else:
+                flat += value
+                flat += [0] * (len(offsets) - len(value))
+        return self._struct.pack(*flat)
+
+
+@dataclass
+class Interface:
+    buffers: dict[str, Binding] = field(default_factory=dict)
+    """By name. Several names share a slot where a shader views one buffer in several types."""
+    uniforms: dict[int, Parameters] = field(default_factory=dict)
+    push_constants: Parameters | None = None
+    constants: dict[str, Constant] = field(default_factory=dict)
+    local_size: tuple[int, ...] = (1, 1, 1)
+    capabilities: set[int] = field(default_factory=set)
+
+
+def reflect(code: bytes) -> Interface:
+    """The interface of a SPIR-V module that still has its debug names."""
+    if len(code) % 4 or len(code) < 4 * _HEADER_WORDS or memoryview(code).cast("I")[0] != _MAGIC:
+        raise InputError("these bytes are not SPIR-V.")
+    return _Module(code).interface
+
+
+def _declarations(code: bytes) -> Iterator[tuple[int, list[int]]]:
+    words = memoryview(code).cast("I")
+    position = _HEADER_WORDS
+    while position < len(words):
+        length, opcode = divmod(words[position], 1 << 16)
+        if length == 0 or position + length > len(words):
+            raise InputError("this SPIR-V is cut short or damaged.")
+        if opcode == _Op.FUNCTION:
+            return
+        yield opcode, words[position + 1 : position + length].tolist()
+        position += length
+
+
+def _as_bytes(words: list[int]) -> bytes:
+    return struct.pack(f"<{len(words)}I", *words)
+
+
+def _as_string(words: list[int]) -> str:
+    return _as_bytes(words).partition(b"\0")[0].decode(errors="replace")
+
+
+class _Module:
+    """One pass over the declarations, which SPIR-V orders so that uses follow definitions."""
+
+    def __init__(self, code: bytes) -> None:
+        self.interface = Interface()
+        # Names and decorations are keyed by id, or by (struct id, member index).
+        self._names: dict[Any, str] = {}
+        self._decorations: dict[Any, dict[int, int]] = defaultdict(dict)
+        self._formats: dict[int, str] = {}
+        self._types: dict[int, tuple[int, list[int]]] = {}
+        self._integers: dict[int, int] = {}
+        for opcode, operands in _declarations(code):
+            self._declare(opcode, operands)
+
+    def _declare(self, opcode: int, operands: list[int]) -> None:
+        match opcode, operands:
+            case _Op.DECORATE, [target, decoration, *value]:
+                self._decorations[target][decoration] = value[0] if value else 1
+            case _Op.MEMBER_DECORATE, [target, member, decoration, *value]:
+                self._decorations[target, member][decoration] = value[0] if value else 1
+            case _Op.NAME, [target, *name]:
+                self._names[target] = _as_string(name)
+            case _Op.MEMBER_NAME, [target, member, *name]:
+                self._names[target, member] = _as_string(name)
+            case _Op.CAPABILITY, [capability]:
+                self.interface.capabilities.add(capability)
+            case _Op.EXECUTION_MODE, [_, mode, *size] if mode == _LOCAL_SIZE_MODE:
+                self.interface.local_size = tuple(size)
+            case _Op.TYPE_BOOL, [result]:
+                self._formats[result] = "I"
+            case _Op.TYPE_INT, [result, bits, signed]:
+                self._formats[result] = {8: "Bb", 16: "Hh", 32: "Ii", 64: "Qq"}[bits][signed]
+            case _Op.TYPE_FLOAT, [result, bits]:
+                self._formats[result] = {16: "e", 32: "f", 64: "d"}[bits]
+            case _Op.CONSTANT, [_, result, value]:
+                self._integers[result] = value
+            case _Op.SPEC_CONSTANT | _Op.SPEC_CONSTANT_TRUE | _Op.SPEC_CONSTANT_FALSE, _:
+                self._declare_constant(opcode, *operands)
+            case _Op.VARIABLE, [pointer, result, storage, *_] if storage in tuple(_Storage):
+                self._declare_block(result, storage, self._types[pointer][1][1])
+            case _, [result, *rest] if _Op.TYPE_VECTOR <= opcode <= _Op.TYPE_POINTER:
+                self._types[result] = opcode, rest
+
+    def _declare_constant(self, opcode: int, kind: int, result: int, *words: int) -> None:
+        format_ = self._formats[kind]
+        default = opcode == _Op.SPEC_CONSTANT_TRUE
+        if words:
+            (default,) = struct.unpack_from(f"<{format_}", _as_bytes(list(words)))
+        number = self._decorations[result].get(_Decoration.SPEC_ID)
+        if number is not None and result in self._names:
+            self.interface.constants[self._names[result]] = Constant(number, format_, default)
+
+    def _declare_block(self, variable: int, storage: int, block: int) -> None:
+        slot = self._decorations[variable].get(_Decoration.BINDING, 0)
+        if storage == _Storage.PUSH_CONSTANT:
+            self.interface.push_constants = self._parameters(block)
+        elif (
+            storage == _Storage.UNIFORM and _Decoration.BUFFER_BLOCK not in self._decorations[block]
+        ):
+            self.interface.uniforms[slot] = self._parameters(block)
+        else:
+            read_only = any(
+                _Decoration.NON_WRITABLE in self._decorations[key] for key in (variable, (block, 0))
+            )
+            name = self._names.get(variable) or self._names.get((block, 0), f"binding_{slot}")
+            self.interface.buffers[name] = Binding(slot, not read_only)
+
+    def _parameters(self, block: int) -> Parameters:
+        members = []
+        for index, kind in enumerate(self._types[block][1]):
+            name = self._names.get((block, index), f"member_{index}")
+            start = self._decorations[block, index][_Decoration.OFFSET]
+            format_, offsets = self._scalars(kind, name)
+            placed = tuple(start + offset for offset in offsets)
+            members.append(Member(name, format_, placed, kind in self._formats))
+        return Parameters(members)
+
+    def _scalars(self, kind: int, name: str) -> tuple[str, list[int]]:
+        """The format and the byte offsets of the scalars that a type is made of."""
+        if kind in self._formats:
+            return self._formats[kind], [0]
+        match self._types[kind]:
+            case _Op.TYPE_VECTOR, [element, length]:
+                format_ = self._formats[element]
+                return format_, [lane * struct.calcsize(f"<{format_}") for lane in range(length)]
+            case _Op.TYPE_ARRAY, [element, length] if length in self._integers:
+                format_, inner = self._scalars(element, name)
+                stride = self._decorations[kind][_Decoration.ARRAY_STRIDE]
+                starts = range(0, self._integers[length] * stride, stride)
+                return format_, [start + offset for start in starts for offset in inner]
+        raise UnsupportedError(f"parameter '{name}' is not a scalar, a vector or an array of them.")

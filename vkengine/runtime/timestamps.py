@@ -1,0 +1,80 @@
+"""Times single dispatches on the GPU's own clock."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from vkengine.core.errors import UnsupportedError
+from vkengine.runtime.api import Handle, check, create, vk
+from vkengine.runtime.commands import CommandList
+from vkengine.runtime.context import Context
+from vkengine.runtime.work import Dispatch
+
+_QUERIES_PER_POOL = 512
+
+
+class Timing(NamedTuple):
+    name: str
+    node: str
+    start: float
+    seconds: float
+    flops: int
+    bytes: int
+
+
+class Stopwatch:
+    def __init__(self, context: Context) -> None:
+        if not context.timestamp_bits:
+            raise UnsupportedError(f"{context.info.name} has no timestamps to profile with.")
+        self._context = context
+        self._pools: list[Handle] = []
+        self._stamps = 0
+        self._timed: list[Timing] = []
+
+    @contextmanager
+    def timing(self, commands: CommandList, dispatch: Dispatch, share: float) -> Iterator[None]:
+        """Time the `share` of a dispatch that the body records, with nothing running beside it."""
+        commands.barrier()
+        self._stamp(commands)
+        yield
+        self._stamp(commands)
+        flops, nbytes = round(dispatch.flops * share), round(dispatch.bytes * share)
+        self._timed.append(Timing(dispatch.name, dispatch.label, 0.0, 0.0, flops, nbytes))
+
+    def finish(self) -> list[Timing]:
+        """The timings in order. All timed work must have finished."""
+        ticks: list[int] = []
+        for pool in self._pools:
+            count = min(self._stamps - len(ticks), _QUERIES_PER_POOL)
+            values = vk.ffi.new("uint64_t[]", count)
+            result = vk.vkGetQueryPoolResults(
+                self._context.handle,
+                pool,
+                0,
+                count,
+                8 * count,
+                values,
+                8,
+                vk.VK_QUERY_RESULT_64_BIT,
+            )
+            vk.vkDestroyQueryPool(self._context.handle, pool, vk.ffi.NULL)
+            check(result, "read timestamps")
+            ticks += values
+        tick = self._context.adapter.properties.limits.timestampPeriod * 1e-9
+        times = [(t - ticks[0]) % (1 << self._context.timestamp_bits) * tick for t in ticks]
+        return [
+            timing._replace(start=start, seconds=end - start)
+            for timing, start, end in zip(self._timed, times[::2], times[1::2], strict=False)
+        ]
+
+    def _stamp(self, commands: CommandList) -> None:
+        index = self._stamps % _QUERIES_PER_POOL
+        if index == 0:
+            info = vk.VkQueryPoolCreateInfo(
+                queryType=vk.VK_QUERY_TYPE_TIMESTAMP, queryCount=_QUERIES_PER_POOL
+            )
+            self._pools.append(create("QueryPool", self._context.handle, info))
+            vk.vkCmdResetQueryPool(commands.handle, self._pools[-1], 0, _QUERIES_PER_POOL)
+        stage = vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT
+        vk.vkCmdWriteTimestamp(commands.handle, stage, self._pools[-1], index)
+        self._stamps += 1
