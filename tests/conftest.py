@@ -1,0 +1,47 @@
+import logging
+import zlib
+
+import numpy as np
+import pytest
+
+import vkengine as vke
+from vkengine.runtime.instance import validation_log
+
+PORTABLE_FOLDERS = {"kernels", "runtime"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--large", action="store_true", help="also run the tests marked `large`")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.path.parent.name in PORTABLE_FOLDERS:
+            item.add_marker(pytest.mark.portable)
+    if not config.getoption("--large"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("large")])
+        items[:] = [item for item in items if not item.get_closest_marker("large")]
+
+
+@pytest.fixture
+def rng(request):
+    """A generator with a seed of this test's own."""
+    return np.random.default_rng(zlib.crc32(request.node.name.encode()))
+
+
+@pytest.fixture
+def device():
+    return vke.default_device()
+
+
+@pytest.fixture(autouse=True)
+def validation_messages():
+    """Fails a test during which the validation layer spoke, unless it empties this list."""
+    messages = []
+    handler = logging.Handler()
+    handler.emit = lambda record: messages.append(record.getMessage())
+    validation_log.addHandler(handler)
+    yield messages
+    validation_log.removeHandler(handler)
+    assert not messages, "\n\n".join(messages[:3])

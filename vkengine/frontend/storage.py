@@ -1,0 +1,87 @@
+"""What stands behind an Array while a function is being traced.
+
+The graph is pure, yet arrays can be written and can be views of each other. So a traced array is a
+chain of views on a shared storage. A write gives the storage a new node, and each view derives its
+own node from that when it is next read.
+"""
+
+from collections.abc import Sequence
+
+from vkengine.core.errors import InputError
+from vkengine.core.layout import Layout
+from vkengine.core.symbolic import hint, hints, resolve
+from vkengine.graph.ir import Node
+from vkengine.graph.primitives.movement import Overwrite
+from vkengine.graph.primitives.views import Broadcast, Permute, Reshape, Slice, View
+from vkengine.graph.trace import Trace
+
+READ_ONLY_BROADCAST = "a broadcast view repeats its elements, so it cannot be written; copy it."
+
+
+class Storage:
+    def __init__(self, trace: Trace, node: Node, captured: bool = False) -> None:
+        self.trace = trace
+        self.node = node
+        self.captured = captured
+
+
+class Traced:
+    def __init__(self, storage: Storage) -> None:
+        self.storage = storage
+        self._views: tuple[View, ...] = ()
+        self._layout = Layout.dense(hints(storage.node.shape))
+        self._derived_from = self._node = storage.node
+        self.shape, self.dtype = storage.node.shape, storage.node.dtype
+
+    @property
+    def node(self) -> Node:
+        if self._derived_from is not self.storage.node:
+            self._derived_from = self._node = self.storage.node
+            for view in self._views:
+                self._node = self.storage.trace.add(view, self._node)
+        return self._node
+
+    def view(self, view: View) -> "Traced":
+        node = self.storage.trace.add(view, self.node)
+        layout = _viewed(self._layout, resolve(view, hint))
+        if layout is None:  # NumPy would copy, so later writes must not show through.
+            return Traced(Storage(self.storage.trace, node))
+        result = Traced(self.storage)
+        result._views, result._layout, result._node = (*self._views, view), layout, node
+        result.shape = node.shape
+        return result
+
+    def write(self, source: Node) -> None:
+        """Replace this array's elements by those of a node with its shape and dtype."""
+        if self.storage.captured:
+            raise InputError(
+                "a compiled function cannot write to an array that it captured; "
+                "pass the array as an argument."
+            )
+        self.storage.node = self._written(self.storage.node, self._views, source)
+
+    def _written(self, parent: Node, views: Sequence[View], source: Node) -> Node:
+        if not views:
+            return source
+        add, view = self.storage.trace.add, views[0]
+        child = self._written(add(view, parent), views[1:], source)
+        match view:
+            case Reshape():
+                return add(Reshape(parent.shape), child)
+            case Permute():
+                return add(view.inverse(), child)
+            case Slice():
+                return add(Overwrite(view), parent, child)
+        raise InputError(READ_ONLY_BROADCAST)
+
+
+def _viewed(layout: Layout, view: View) -> Layout | None:
+    match view:
+        case Reshape(shape):
+            return layout.reshape(shape)
+        case Permute(axes):
+            return layout.permute(axes)
+        case Slice():
+            return layout.slice(*view)
+        case Broadcast(shape):
+            return layout.broadcast(shape)

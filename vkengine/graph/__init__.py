@@ -1,0 +1,1 @@
+"""Primitives, the graph they form under tracing, and programs that replay it."""

@@ -1,0 +1,1 @@
+"""The operations that have kernels. Everything else is composed of these."""

@@ -1,0 +1,66 @@
+"""Primitives that copy elements without computing."""
+
+from typing import NamedTuple
+
+from vkengine.core.errors import InputError
+from vkengine.graph.ir import Operand, Spec
+from vkengine.graph.primitives.views import Slice
+from vkengine.kernels.copy import copy
+from vkengine.kernels.elementwise import result_order
+from vkengine.kernels.plan import Plan
+from vkengine.runtime.tensor import Tensor
+
+
+class Copy(NamedTuple):
+    """The same elements in new memory, in C order."""
+
+    def infer(self, x: Operand) -> Spec:
+        return Spec(x.shape, x.dtype)
+
+    def lower(self, plan: Plan, out: Spec, x: Tensor) -> Tensor:
+        result = plan.empty(*out)
+        copy(plan, x, result)
+        return result
+
+
+class Concat(NamedTuple):
+    axis: int
+
+    def infer(self, *parts: Operand) -> Spec:
+        before, after = parts[0].shape[: self.axis], parts[0].shape[self.axis + 1 :]
+        for part in parts:
+            same_rank = len(part.shape) == len(parts[0].shape)
+            if not same_rank or (part.shape[: self.axis], part.shape[self.axis + 1 :]) != (
+                before,
+                after,
+            ):
+                raise InputError(
+                    f"concat: shapes {parts[0].shape} and {part.shape} "
+                    f"differ outside axis {self.axis}."
+                )
+        length = sum(part.shape[self.axis] for part in parts)
+        return Spec((*before, length, *after), parts[0].dtype)
+
+    def lower(self, plan: Plan, out: Spec, *parts: Tensor) -> Tensor:
+        largest = max(parts, key=lambda part: part.size)
+        result = plan.empty(*out, result_order(largest.shape, [largest]))
+        start = 0
+        for part in parts:
+            copy(plan, part, result.slice(self.axis, start, part.shape[self.axis]))
+            start += part.shape[self.axis]
+        return result
+
+
+class Overwrite(NamedTuple):
+    """The first input with one slice replaced by the second: a write, in a pure graph."""
+
+    region: Slice
+
+    def infer(self, whole: Operand, part: Operand) -> Spec:
+        return Spec(whole.shape, whole.dtype)
+
+    def lower(self, plan: Plan, out: Spec, whole: Tensor, part: Tensor) -> Tensor:
+        result = plan.empty(*out, result_order(out.shape, [whole]))
+        copy(plan, whole, result)
+        copy(plan, part, result.slice(*self.region))
+        return result

@@ -1,0 +1,127 @@
+"""A stretch of a program that needs no help from the host: recorded once per shape, then replayed."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
+
+from vkengine.core.dtypes import DType
+from vkengine.core.layout import Layout
+from vkengine.core.symbolic import Number, Symbolic, resolve, symbols_in
+from vkengine.graph import eager, memory
+from vkengine.graph.ir import Node, Spec, ordered
+from vkengine.graph.trace import Feed
+from vkengine.kernels.copy import contiguous
+from vkengine.kernels.plan import Plan
+from vkengine.runtime.device import Device
+from vkengine.runtime.stream import Recording, Work
+from vkengine.runtime.tensor import Tensor
+from vkengine.runtime.transfers import unstage
+from vkengine.runtime.work import Copy
+
+_RECORDINGS_KEPT = 128
+
+
+class Stage:
+    """Computes `outputs`, each in C order and as its dtype, from `inputs`."""
+
+    def __init__(self, inputs: Sequence[Node], outputs: Sequence[tuple[Node, DType]]) -> None:
+        self.inputs = inputs
+        self.outputs = outputs
+        self._nodes = [
+            (node, _is_symbolic(node.primitive), _is_symbolic(node.shape))
+            for node in ordered([node for node, _ in outputs], set(inputs))
+        ]
+
+    def lower(
+        self, plan: Plan, lookup: Callable[[Symbolic], Number]
+    ) -> tuple[list[Tensor], list[Tensor]]:
+        """Plan the work for one set of sizes. Returns where inputs go, and where outputs appear."""
+        tensors = {
+            node: plan.empty(resolve(node.shape, lookup), node.dtype) for node in self.inputs
+        }
+        for node, symbolic_attributes, symbolic_shape in self._nodes:
+            primitive = resolve(node.primitive, lookup) if symbolic_attributes else node.primitive
+            out = Spec(resolve(node.shape, lookup) if symbolic_shape else node.shape, node.dtype)
+            plan.label = node.origin.label
+            tensors[node] = eager.lower(plan, primitive, out, [tensors[x] for x in node.inputs])
+        outputs = [contiguous(plan, tensors[node], dtype) for node, dtype in self.outputs]
+        return [tensors[node] for node in self.inputs], outputs
+
+
+def _is_symbolic(value: object) -> bool:
+    return next(symbols_in(value), None) is not None
+
+
+class Replay(NamedTuple):
+    """A stage at one set of sizes."""
+
+    recording: Recording
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+    values: dict[int, Number]  # of the symbols, by index
+
+    def run(self, device: Device, feeds: Sequence[Feed], to_host: bool) -> list[Feed]:
+        """Copy in, replay and copy out as one unit. Each run owns its staging and its results."""
+        work: list[Work] = []
+        for feed, slot in zip(feeds, self.inputs, strict=True):
+            if isinstance(feed, Tensor):
+                work.append(_copy(eager.in_c_order(device, feed), slot))
+            else:
+                work.append(Copy(device.transfers.stage(feed), slot.memory, feed.nbytes))
+        work.append(self.recording)
+        pool = device.transfers.downloads if to_host else device.pool
+        buffers = [pool.allocate(output.nbytes) for output in self.outputs]
+        results = [
+            Tensor(buffer, output.dtype, Layout.dense(output.shape))
+            for buffer, output in zip(buffers, self.outputs, strict=True)
+        ]
+        work += map(_copy, self.outputs, results)
+        submission = device.stream.enqueue(work, submit=True)
+        if not to_host:
+            return list(results)
+        device.stream.wait(submission)
+        return [unstage(b, r.shape, r.dtype) for b, r in zip(buffers, results, strict=True)]
+
+
+def _copy(source: Tensor, target: Tensor) -> Copy:
+    start = source.layout.offset * source.dtype.itemsize
+    return Copy(source.memory, target.memory, source.nbytes, start)
+
+
+class Replays:
+    """A compiled function's most recently used recordings, and the arena that they share."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._arena = memory.Arena(device.pool, device.info)
+        self._replays: OrderedDict[Hashable, Replay] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable) -> Replay | None:
+        with self._lock:
+            replay = self._replays.get(key)
+            if replay is not None:
+                self._replays.move_to_end(key)
+            return replay
+
+    def record(self, key: Hashable, stage: Stage, values: dict[int, Number]) -> Replay:
+        device = self._device
+        plan = Plan(device.info, memory.Temporary, device.transfers.upload)
+        inputs, outputs = stage.lower(plan, lambda symbol: values[symbol.index])
+        waves = memory.schedule(plan.dispatches, device.info)
+        used = [
+            [t.memory for dispatch in wave for t in dispatch.tensors.values()] for wave in waves
+        ]
+        steps = [[t.memory for t in inputs], *used, [t.memory for t in outputs]]
+        temporaries, needed = memory.pack(steps, self._arena.chunk_bytes)
+        with self._lock:
+            if not self._arena.holds(needed):
+                self._replays.clear()
+                self._arena.grow(needed)
+            self._arena.place(temporaries)
+            recording = device.stream.record([dispatch for wave in waves for dispatch in wave])
+            self._replays[key] = replay = Replay(recording, inputs, outputs, values)
+            if len(self._replays) > _RECORDINGS_KEPT:
+                self._replays.popitem(last=False)
+        return replay

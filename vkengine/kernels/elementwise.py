@@ -1,0 +1,49 @@
+"""Elementwise formulas, and `where` on its own."""
+
+from collections.abc import Sequence
+from itertools import zip_longest
+
+from vkengine.core.layout import Shape
+from vkengine.kernels.formula import Formula, scalar_words
+from vkengine.kernels.plan import Plan
+from vkengine.kernels.walk import walk
+from vkengine.runtime.tensor import Tensor
+
+MAX_INPUTS = 6
+_INPUT_NAMES = [f"x{number}" for number in range(MAX_INPUTS)]
+
+
+def result_order(shape: Shape, inputs: Sequence[Tensor]) -> Shape | None:
+    """The memory order of the first full-size input, so that channels-last stays channels-last."""
+    for tensor in inputs:
+        if tensor.shape == shape and 0 not in tensor.strides:
+            return None if tensor.layout.is_contiguous else tensor.layout.order()
+    return None
+
+
+def evaluate(plan: Plan, formula: Formula, inputs: Sequence[Tensor], out: Tensor) -> None:
+    """Write a formula of the broadcast inputs to `out`. Floats of up to 32 bits mix freely."""
+    if not _select(plan, formula, inputs, out):
+        slots = {"y": out, **dict(zip_longest(_INPUT_NAMES, inputs))}
+        constants = formula.constants()
+        walk(plan, "elementwise", slots, constants, formula.params(), constants["STEPS"])
+
+
+def _select(plan: Plan, formula: Formula, inputs: Sequence[Tensor], out: Tensor) -> bool:
+    """Use the select shader if the formula is one `where` that needs no conversion."""
+    *leaves, last = formula.terms
+    if last.op != "where" or not all(term.is_leaf for term in leaves):
+        return False
+    condition, *branches = [formula.terms[argument] for argument in last.arguments]
+    if condition.op != "input":
+        return False
+    slots: dict[str, Tensor | None] = {"y": out, "condition": inputs[condition.arguments[0]]}
+    params = {}
+    for name, (op, _, (number,)) in zip("ab", branches, strict=True):
+        if op == "input" and inputs[number].dtype != out.dtype:
+            return False
+        slots[name] = inputs[number] if op == "input" else None
+        value = 0 if op == "input" else formula.scalars[number]
+        params[f"{name}_scalar"] = scalar_words(value, out.dtype)
+    walk(plan, "select", slots, {}, params)
+    return True

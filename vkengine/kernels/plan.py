@@ -1,0 +1,39 @@
+"""What a kernel may ask for while it plans its work."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from vkengine.core.dtypes import DType
+from vkengine.core.layout import Layout, Shape
+from vkengine.runtime.info import DeviceInfo
+from vkengine.runtime.tensor import Memory, Tensor
+from vkengine.runtime.work import Dispatch
+
+
+class Plan:
+    """Collects dispatches. It is the same to a kernel whether they run now or are recorded."""
+
+    def __init__(
+        self,
+        info: DeviceInfo,
+        allocate: Callable[[int], Memory],
+        upload: Callable[[NDArray[Any]], Tensor],
+    ) -> None:
+        self.info = info
+        self.upload = upload  # for small tables that derive from shapes
+        self.dispatches: list[Dispatch] = []
+        self.label = ""
+        self._allocate = allocate
+
+    def empty(
+        self, shape: Shape, dtype: DType, order: Sequence[int] | None = None, pad_to: int = 1
+    ) -> Tensor:
+        """A new tensor with undefined contents, laid out as `Layout.dense` describes."""
+        layout = Layout.dense(shape, order, pad_to)
+        return Tensor(self._allocate(layout.extent()[1] * dtype.itemsize), dtype, layout)
+
+    def emit(self, dispatch: Dispatch) -> None:
+        dispatch.label = self.label
+        self.dispatches.append(dispatch)

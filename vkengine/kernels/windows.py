@@ -1,0 +1,57 @@
+"""Cuts work on tensors that are larger than one binding into pieces that fit."""
+
+from collections.abc import Iterator, Sequence
+
+from vkengine.kernels.plan import Plan
+from vkengine.runtime.tensor import Tensor
+
+_MOST_INDEXED = 2**31 - 2**20  # Shaders index with int, and round counts up to whole workgroups.
+_ALIGNMENT_SLACK = 1024
+_CUT_MULTIPLE = 64  # Cutting here keeps both halves as aligned as the whole.
+
+
+def window_bytes(plan: Plan) -> int:
+    """The longest stretch of memory that one tensor of a dispatch may span."""
+    return min(plan.info.limits.binding_bytes - _ALIGNMENT_SLACK, _MOST_INDEXED)
+
+
+def fits(plan: Plan, tensor: Tensor) -> bool:
+    limit = window_bytes(plan)
+    if tensor.memory.nbytes <= limit:
+        return True
+    low, high = tensor.layout.extent()
+    return (high - low) * tensor.dtype.itemsize <= limit
+
+
+def windows(
+    plan: Plan, tensors: Sequence[Tensor], cuts: Sequence[Sequence[int | None]] | None = None
+) -> Iterator[Sequence[Tensor]]:
+    """The tensors, halved together until each fits one binding.
+
+    Each of `cuts` is one way to halve the work: the axis it cuts in each tensor, or None where a
+    tensor is needed whole. By default the tensors have one shape, and any axis may be cut. What no
+    cut can shrink is yielded as it is, and the runtime then says that it is too large.
+    """
+    oversized = next((i for i, tensor in enumerate(tensors) if not fits(plan, tensor)), None)
+    if oversized is None:
+        yield tensors
+        return
+    culprit = tensors[oversized]
+    if cuts is None:
+        cuts = [[axis] * len(tensors) for axis in range(culprit.ndim)]
+    options = [
+        (abs(culprit.strides[axis]) * (culprit.shape[axis] - 1), culprit.shape[axis], cut)
+        for cut in cuts
+        if (axis := cut[oversized]) is not None
+    ]
+    span, size, cut = max(options, key=lambda option: option[0], default=(0, 0, ()))
+    if span == 0:
+        yield tensors
+        return
+    middle = size // 2 // _CUT_MULTIPLE * _CUT_MULTIPLE or size // 2
+    for start, count in ((0, middle), (middle, size - middle)):
+        halves = [
+            tensor if axis is None else tensor.slice(axis, start, count)
+            for tensor, axis in zip(tensors, cut, strict=True)
+        ]
+        yield from windows(plan, halves, cuts)
