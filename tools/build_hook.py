@@ -10,5 +10,6 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 class ShaderBuildHook(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        subprocess.run([sys.executable, Path(self.root, "tools/build_shaders.py")], check=True)
+        if subprocess.call([sys.executable, Path(self.root, "tools/build_shaders.py")]) != 0:
+            self.app.abort("The shaders did not build.")
         build_data["artifacts"].append("/vkengine/spirv/*.spv")

@@ -25,7 +25,7 @@ LINTERS = [
     ["-m", "ruff", "check"],
     ["-m", "ruff", "format", "--check"],
     ["-m", "mypy"],
-    ["-c", "from importlinter.cli import lint_imports_command as main; main()"],
+    ["-c", "from importlinter.cli import lint_imports_command as main; main()", "--no-logo"],
 ]
 
 SAY_DEVICE = "import vkengine; print('Running on', vkengine.default_device().name)"
