@@ -1,0 +1,109 @@
+"""The Python side of `sliding.glsl`: a window that slides over one to three spatial axes."""
+
+from collections.abc import Callable, Iterator, Sequence
+from math import prod
+from typing import Any, NamedTuple, TypeAlias
+
+from vkengine.core.integers import ceil_div
+from vkengine.core.layout import Layout, Shape
+from vkengine.kernels.plan import Plan
+from vkengine.kernels.walk import access
+from vkengine.kernels.windows import fits
+from vkengine.runtime.tensor import Tensor
+from vkengine.runtime.work import Dispatch
+
+MAX_SPATIAL_AXES = 3
+THREADS = 256
+
+# For a spatial axis and a range of the result along it, the range of the input that is read.
+Reach: TypeAlias = Callable[[int, range], range]
+
+
+class Window(NamedTuple):
+    """Each field has one number for each spatial axis."""
+
+    kernel: Shape
+    strides: Shape
+    dilations: Shape
+    pads_before: Shape
+    pads_after: Shape
+
+    @property
+    def spans(self) -> Shape:
+        """The distance from the first tap to just past the last."""
+        return tuple((k - 1) * d + 1 for k, d in zip(self.kernel, self.dilations, strict=True))
+
+
+def memory_order(x: Tensor, rank: int) -> Shape | None:
+    """The order for a result with `rank` axes that is channels-last if `x` is."""
+    return (0, *range(2, rank), 1) if x.shape[1] > 1 and x.strides[1] == 1 else None
+
+
+def in_three_axes(values: Sequence[int], filler: int) -> Shape:
+    return (filler,) * (MAX_SPATIAL_AXES - len(values)) + tuple(values)
+
+
+def slide(
+    plan: Plan, shader: str, window: Window, reach: Reach, x: Tensor, y: Tensor, team: int = 1
+) -> Iterator[tuple[Dispatch, range]]:
+    """Dispatches for the caller to complete and emit, each with the channels that it covers.
+
+    Axes of `x` beyond those of `y` are left to the shader.
+    """
+    spatial = slice(2, y.ndim)
+    shared: dict[str, Any] = {
+        "kernel": in_three_axes(window.kernel, 1),
+        "steps": in_three_axes(window.strides, 1),
+        "dilations": in_three_axes(window.dilations, 1),
+        "pads_before": in_three_axes(window.pads_before, 0),
+        "pads_after": in_three_axes(window.pads_after, 0),
+    }
+    for name, tensor in (("x", x), ("y", y)):
+        shared[f"{name}_size"] = in_three_axes(tensor.shape[spatial], 1)
+        shared[f"{name}_strides"] = in_three_axes(tensor.strides[spatial], 0)
+        shared[f"{name}_batch_stride"], shared[f"{name}_channel_stride"] = tensor.strides[:2]
+    for box, source, target in _pieces(plan, reach, x, y, [range(n) for n in y.shape]):
+        items = len(box[0]) * ceil_div(len(box[1]), 4) * prod(target.shape[spatial])
+        planes = x.slice(0, box[0].start, 1).slice(1, box[1].start, 1)
+        constants = {
+            "CHANNELS_LAST": y.strides[1] == 1,
+            "X_ACCESS": _channel_access(source.layout),
+            "Y_ACCESS": _channel_access(target.layout),
+        }
+        params = {
+            "piece_start": in_three_axes([part.start for part in box[spatial]], 0),
+            "piece_size": in_three_axes(target.shape[spatial], 1),
+            "x_shift": source.layout.offset - planes.layout.offset,
+            "channels": len(box[1]),
+            "items": items,
+        }
+        groups = ceil_div(items, THREADS // team)
+        tensors = {"y": target, "x": source}
+        yield Dispatch(shader, groups, tensors, constants, shared | params), box[1]
+
+
+def _channel_access(layout: Layout) -> int:
+    shape, strides, offset = layout
+    others = [strides[axis] for axis, size in enumerate(shape) if axis != 1 and size > 1]
+    return access(offset, [*others, strides[1]])
+
+
+def _pieces(
+    plan: Plan, reach: Reach, x: Tensor, y: Tensor, box: list[range]
+) -> Iterator[tuple[list[range], Tensor, Tensor]]:
+    """Boxes of `y`, halved until each and what it reads of `x` fit one binding."""
+    source, target = x, y
+    for axis, part in enumerate(box):
+        wanted = part if axis < 2 else reach(axis - 2, part)
+        start = max(min(wanted.start, x.shape[axis] - 1), 0)
+        source = source.slice(axis, start, min(max(wanted.stop, start + 1), x.shape[axis]) - start)
+        target = target.slice(axis, part.start, len(part))
+    culprit = next((tensor for tensor in (source, target) if not fits(plan, tensor)), None)
+    divisible = [axis for axis, part in enumerate(box) if len(part) > 1]
+    if culprit is None or not divisible:
+        yield box, source, target
+        return
+    axis = max(divisible, key=lambda a: abs(culprit.strides[a]) * culprit.shape[a])
+    middle = len(box[axis]) // 2
+    for half in (box[axis][:middle], box[axis][middle:]):
+        yield from _pieces(plan, reach, x, y, [*box[:axis], half, *box[axis + 1 :]])
