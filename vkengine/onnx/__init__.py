@@ -1,0 +1,1 @@
+"""ONNX models: `importer` reads one, `interpreter` traces it, and `session` runs it."""

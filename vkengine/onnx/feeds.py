@@ -1,0 +1,64 @@
+"""Checks what a caller feeds against what the model declares."""
+
+from typing import Any
+
+import numpy as np
+
+from vkengine.core.errors import InputError, InputTypeError
+from vkengine.frontend.array import Array
+from vkengine.onnx.types import ValueInfo
+
+
+def checked(info: ValueInfo, feed: Any) -> Any:
+    """The feed as an Array or a NumPy array, a list of those for a sequence, or None."""
+    if feed is None and info.optional:
+        return None
+    if info.kind == "tensor":
+        return _tensor(info, feed)
+    if not isinstance(feed, list | tuple):
+        raise InputTypeError(f"input {info.name!r} is a sequence; feed it a list of arrays.")
+    return [_tensor(info._replace(shape=None), item) for item in feed]
+
+
+def _tensor(info: ValueInfo, feed: Any) -> Any:
+    if not isinstance(feed, np.ndarray | Array):
+        feed = _from_python(info, feed)
+    if info.dtype is not None and feed.dtype != info.dtype:
+        if feed.dtype.newbyteorder() != info.dtype:
+            raise InputTypeError(
+                f"input {info.name!r} has dtype {feed.dtype}; the model expects {info.dtype}."
+            )
+        feed = feed.astype(info.dtype)
+    if info.shape is not None and not _fits(feed.shape, info.shape):
+        sizes = ", ".join("?" if size is None else repr(size).strip("'") for size in info.shape)
+        raise InputError(
+            f"input {info.name!r} has shape {feed.shape}; "
+            f"the model expects ({sizes}{',' * (len(info.shape) == 1)})."
+        )
+    return feed
+
+
+def _fits(shape: tuple[int, ...], declared: tuple[int | str | None, ...]) -> bool:
+    if len(shape) != len(declared):
+        return False
+    for size, wanted in zip(shape, declared, strict=True):
+        if type(wanted) is int and size != wanted:
+            return False
+    return True
+
+
+def _from_python(info: ValueInfo, feed: Any) -> Any:
+    """Python's numbers and lists have no width, so they take that of the input."""
+    try:
+        array = np.asarray(feed)
+        if array.dtype.kind not in "biuf":
+            raise TypeError
+        if info.dtype is None or not isinstance(feed, int | float | list | tuple):
+            return array
+        loses_fractions = array.dtype.kind == "f" and info.dtype.kind != "f" and array.size
+        return array if loses_fractions else np.asarray(feed, info.dtype)
+    except (TypeError, ValueError, OverflowError):
+        raise InputTypeError(
+            f"input {info.name!r} must be an array of {info.dtype or 'numbers'}, "
+            f"which this {type(feed).__name__} is not."
+        ) from None

@@ -1,0 +1,87 @@
+"""The function bodies by which ONNX defines many of its operators in terms of others."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import onnx
+from onnx import AttributeProto, helper
+from onnx.defs import OpSchema
+
+from vkengine.core.errors import ModelError, UnsupportedError
+from vkengine.core.symbolic import Symbolic
+from vkengine.onnx.graphs import Node
+from vkengine.onnx.values import Value
+
+
+def resolve_references(
+    attributes: Iterable[AttributeProto], outer: Mapping[str, AttributeProto]
+) -> dict[str, AttributeProto]:
+    """A node's attributes by name, with those of its function's caller where it refers to them."""
+    return {
+        attribute.name: outer[attribute.ref_attr_name] if attribute.ref_attr_name else attribute
+        for attribute in attributes
+        if not attribute.ref_attr_name or attribute.ref_attr_name in outer
+    }
+
+
+def schema_with_body(domain: str, operator: str, opset: int) -> OpSchema | None:
+    try:
+        schema: Any = onnx.defs.get_schema(operator, opset, domain)
+    except (onnx.defs.SchemaError, TypeError):
+        return None
+    return schema if schema.has_function or schema.has_context_dependent_function else None
+
+
+def with_defaults(
+    schema: OpSchema, attributes: Mapping[str, AttributeProto]
+) -> dict[str, AttributeProto]:
+    """The attributes, checked against the schema, and the defaults of those left out."""
+    declared = schema.attributes
+    for name, attribute in attributes.items():
+        if name not in declared or attribute.type != int(declared[name].type):
+            raise UnsupportedError(f"attribute {name!r:.80} is not supported.")
+    for name, formal in declared.items():
+        if formal.required and name not in attributes:
+            raise ModelError(f"attribute {name!r} is missing.")
+    defaults = {name: x.default_value for name, x in declared.items() if x.default_value.type}
+    return {**defaults, **attributes}
+
+
+def standard_body(
+    schema: Any,
+    opset: int,
+    node: Node,
+    attributes: Mapping[str, AttributeProto],
+    inputs: Sequence[Value],
+) -> onnx.FunctionProto:
+    """The body of `node` for these inputs."""
+    if schema.has_function:
+        version = _closest(schema.function_opset_versions, opset)
+        encoded = schema.get_function_with_opset_version(version)
+    else:
+        proto = helper.make_node(node.operator, node.inputs, node.outputs, domain=schema.domain)
+        for name, attribute in attributes.items():
+            proto.attribute.append(attribute)
+            proto.attribute[-1].name = name
+        encoded = schema.get_context_dependent_function_with_opset_version(
+            _closest(schema.context_dependent_function_opset_versions, opset),
+            proto.SerializeToString(),
+            [_type_of(value).SerializeToString() for value in inputs],
+        )
+    function = onnx.FunctionProto.FromString(encoded)
+    if not function.node:
+        raise UnsupportedError("ONNX does not define it for these inputs and attributes.")
+    return function
+
+
+def _closest(versions: Sequence[int], opset: int) -> int:
+    return max((version for version in versions if version <= opset), default=min(versions))
+
+
+def _type_of(value: Value) -> onnx.TypeProto:
+    if value is None:
+        return onnx.TypeProto()
+    if isinstance(value, list):
+        return helper.make_sequence_type_proto(_type_of(value[0] if value else None))
+    shape = [None if isinstance(size, Symbolic) else size for size in value.shape]
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), shape)

@@ -1,0 +1,57 @@
+"""A model as the importer leaves it: checked, in running order, and free of protobuf."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from vkengine.onnx.values import HostTensor, Value
+
+if TYPE_CHECKING:
+    from vkengine.onnx.signatures import Form, Signature
+
+
+class Binding(NamedTuple):
+    """A converter, ready for one node."""
+
+    signature: "Signature"
+    forms: list["Form"]
+    keywords: dict[str, Any]
+
+
+class Node(NamedTuple):
+    name: str
+    operator: str
+    inputs: tuple[str, ...]  # an absent one is ""
+    outputs: tuple[str, ...]
+    # A converter; or the function body to run, given the inputs.
+    action: "Binding | Callable[[Sequence[Value]], Graph]"
+    on_host: Binding | None
+    captures: tuple[str, ...]  # what its subgraphs read from around them
+
+    @property
+    def reads(self) -> list[str]:
+        return [name for name in (*self.inputs, *self.captures) if name]
+
+    def __str__(self) -> str:
+        return describe(self.operator, self.name)
+
+
+def describe(operator: str, name: str) -> str:
+    """A node for messages, with any control characters from the file made harmless."""
+    return f"{repr(operator)[1:-1]:.80} (node {name!r:.200})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Graph:
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    constants: dict[str, HostTensor]
+    nodes: list[Node]
+    captures: tuple[str, ...]  # what it reads from the graphs around it
+
+
+class Subgraph(NamedTuple):
+    """A graph attribute as its converter sees it: with the outer values that it reads."""
+
+    graph: Graph
+    captured: dict[str, Value]

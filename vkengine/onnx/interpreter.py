@@ -1,0 +1,82 @@
+"""Traces a graph, by calling the converter of each node."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from vkengine.core.errors import Error, ModelError
+from vkengine.frontend.array import Array
+from vkengine.graph.trace import current
+from vkengine.onnx.graphs import Binding, Graph, Node, Subgraph
+from vkengine.onnx.values import Value, is_small, read_back
+
+# What Python raises when a node's inputs or attributes break the rules of its operator.
+_SYMPTOMS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+
+
+def run(
+    graph: Graph, given: Mapping[str, Value], outputs: Sequence[str] | None = None
+) -> list[Value]:
+    """Some of the graph's values (by default its outputs), from its inputs and captures."""
+    trace = current.trace
+    assert trace is not None
+    wanted = graph.outputs if outputs is None else outputs
+    values: dict[str, Value] = {**graph.constants, **given, "": None}
+    for node in _needed(graph, wanted):
+        try:
+            with trace.within(label=node.name):
+                results = _convert(node, values)
+        except Error as error:
+            error.args = (f"{node}: {error}",)
+            raise
+        except _SYMPTOMS as error:
+            raise ModelError(f"{node}: its inputs or attributes are not valid: {error}") from error
+        values.update((name, x) for name, x in zip(node.outputs, results, strict=False) if name)
+    return [values[name] for name in wanted]
+
+
+def call(subgraph: Subgraph, *arguments: Value) -> list[Value]:
+    graph, captured = subgraph
+    if len(arguments) != len(graph.inputs):
+        raise ModelError(f"its subgraph takes {len(graph.inputs)} inputs, not {len(arguments)}.")
+    return run(graph, {**captured, **dict(zip(graph.inputs, arguments, strict=True))})
+
+
+def _needed(graph: Graph, outputs: Sequence[str]) -> list[Node]:
+    names, nodes = set(outputs), []
+    for node in reversed(graph.nodes):
+        if not names.isdisjoint(node.outputs):
+            names.update(node.reads)
+            nodes.append(node)
+    return nodes[::-1]
+
+
+def _convert(node: Node, values: dict[str, Value]) -> Sequence[Value]:
+    inputs = [values[name] for name in node.inputs]
+    result: Any = NotImplemented
+    if node.on_host and all(x is None or is_small(x) for x in inputs):
+        result = _call(node.on_host, node, values)
+    if result is NotImplemented:
+        if not isinstance(node.action, Binding):
+            body = node.action(inputs)
+            return run(body, dict(zip(body.inputs, inputs, strict=False)))
+        result = _call(node.action, node, values)
+    results = result if isinstance(result, tuple) else (result,)
+    if len(results) < len(node.outputs):
+        raise ModelError(f"it has {len(results)} outputs, not {len(node.outputs)}.")
+    return results
+
+
+def _call(binding: Binding, node: Node, values: dict[str, Value]) -> Any:
+    signature, forms, keywords = binding
+    unread = {
+        name: x
+        for name, form in zip(node.inputs, forms, strict=True)
+        if form.is_on_host and isinstance(x := values[name], Array)
+    }
+    if unread:  # Later nodes find these on the host too.
+        values.update(zip(unread, read_back(list(unread.values())), strict=True))
+    keywords = {
+        key: Subgraph(x, {name: values[name] for name in x.captures}) if isinstance(x, Graph) else x
+        for key, x in keywords.items()
+    }
+    return signature.call([values[name] for name in node.inputs], forms, keywords)

@@ -1,0 +1,127 @@
+"""`Session`: `compile`, applied to an ONNX model."""
+
+import functools
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+from vkengine.core import dtypes
+from vkengine.core.errors import InputError, InputTypeError
+from vkengine.frontend.compiled import Compiled
+from vkengine.onnx import interpreter
+from vkengine.onnx.feeds import checked
+from vkengine.onnx.files import Source, open_model
+from vkengine.onnx.graphs import Graph
+from vkengine.onnx.importer import import_model
+from vkengine.onnx.types import ValueInfo, value_info
+from vkengine.onnx.values import Value, to_array
+from vkengine.runtime.device import Device, as_device
+
+_log = logging.getLogger("vkengine")
+
+
+class Session:
+    """An ONNX model on a GPU. `model` is a path, the bytes of a file, or an `onnx.ModelProto`.
+
+    `inputs` and `outputs` describe it. `run` is safe from many threads.
+    """
+
+    def __init__(
+        self, model: Source, precision: str = "fp32", device: Device | None = None
+    ) -> None:
+        proto, weights = open_model(model)
+        graph = import_model(proto, weights)
+        self._declared = {x.name: value_info(x) for x in proto.graph.input}
+        self.inputs = [x for x in self._declared.values() if x.name not in graph.constants]
+        self.outputs = [value_info(x) for x in proto.graph.output]
+        self.precision = precision
+        self.device = as_device(device)
+        self._output_names = frozenset(graph.outputs)
+        # The inputs of every call come first, so that their fixed axes go by position.
+        self._regular = [x for x in self.inputs if x.kind == "tensor" and not x.optional]
+        self._compiled: Compiled | None = Compiled(
+            functools.partial(_trace, graph, [x.name for x in self._regular]),
+            precision,
+            self.device,
+            [_fixed_axes(x) for x in self._regular],
+        )
+        if precision == "fp32" and any(x.dtype == dtypes.FLOAT16 for x in graph.constants.values()):
+            _log.info('This float16 model is computed in float32; precision="fp16" is faster.')
+
+    def run(
+        self, output_names: Sequence[str] | None, feeds: Mapping[str, Any], on_device: bool = False
+    ) -> list[Any]:
+        """The named outputs (all, if None) as NumPy arrays, or as Arrays without waiting."""
+        compiled = self._compiled
+        if compiled is None:
+            raise InputError("this session is closed.")
+        try:
+            arguments = [checked(x, feeds[x.name]) for x in self._regular]
+        except KeyError:
+            raise self._wrong_names(feeds) from None
+        options: dict[str, Any] = {}
+        if len(feeds) != len(arguments) or len(arguments) != len(self.inputs):
+            options["others"] = self._other_feeds(feeds)
+        if output_names:
+            options["outputs"] = self._checked_outputs(output_names)
+        results: list[Any] = compiled.run(arguments, options, to_host=not on_device)
+        return results
+
+    def close(self) -> None:
+        """Give back the session's memory. Results that it returned stay valid."""
+        self._compiled = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _other_feeds(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+        """Sequences, optionals, and feeds that replace an initializer."""
+        required = {x.name for x in self.inputs if not x.optional}
+        if not required <= feeds.keys() <= self._declared.keys():
+            raise self._wrong_names(feeds)
+        return {
+            name: checked(info, feeds.get(name))
+            for name, info in self._declared.items()
+            if info not in self._regular and (name in feeds or info.optional)
+        }
+
+    def _wrong_names(self, feeds: Mapping[str, Any]) -> InputError:
+        missing = [x.name for x in self.inputs if x.name not in feeds and not x.optional]
+        problems = [f"input {name!r} is missing" for name in missing]
+        problems += [f"there is no input {name!r}" for name in feeds if name not in self._declared]
+        return InputError(
+            f"{'; '.join(problems)}. The model takes {[x.name for x in self.inputs]}."
+        )
+
+    def _checked_outputs(self, names: Sequence[str]) -> tuple[str, ...]:
+        if isinstance(names, str):
+            raise InputTypeError(f"output names come as a list, such as [{names!r}].")
+        for name in names:
+            if name not in self._output_names:
+                known = [x.name for x in self.outputs]
+                raise InputError(f"there is no output {name!r}. The model has {known}.")
+        return tuple(names)
+
+
+def _fixed_axes(info: ValueInfo) -> set[int]:
+    return {axis for axis, size in enumerate(info.shape or ()) if isinstance(size, int)}
+
+
+def _trace(
+    graph: Graph,
+    names: Sequence[str],
+    *regular: Value,
+    others: Mapping[str, Value] | None = None,
+    outputs: Sequence[str] | None = None,
+) -> list[Any]:
+    given = {**dict(zip(names, regular, strict=True)), **(others or {})}
+    return [_on_device(value) for value in interpreter.run(graph, given, outputs)]
+
+
+def _on_device(value: Value) -> Any:
+    if isinstance(value, list):
+        return [to_array(item) for item in value]
+    return None if value is None else to_array(value)

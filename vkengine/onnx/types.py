@@ -1,0 +1,49 @@
+"""ONNX's element types, and what a model declares about its inputs and outputs."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+import onnx
+
+from vkengine.core.dtypes import DType
+from vkengine.core.errors import ModelError
+
+
+def dtype_of(element_type: int) -> DType:
+    """The NumPy dtype for one of the numbers in `onnx.TensorProto.DataType`."""
+    try:
+        return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(element_type))
+    except KeyError:
+        raise ModelError(f"{element_type} is not an ONNX element type.") from None
+
+
+class ValueInfo(NamedTuple):
+    """An input or an output of a model."""
+
+    name: str
+    dtype: DType | None  # None if the model does not say
+    shape: tuple[int | str | None, ...] | None  # None if even the rank is open
+    kind: Literal["tensor", "sequence"] = "tensor"  # a sequence's dtype and shape are its items'
+    optional: bool = False
+
+
+def value_info(proto: onnx.ValueInfoProto) -> ValueInfo:
+    declared = proto.type
+    if optional := declared.HasField("optional_type"):
+        declared = declared.optional_type.elem_type
+    if is_sequence := declared.HasField("sequence_type"):
+        declared = declared.sequence_type.elem_type
+    tensor = declared.tensor_type
+    return ValueInfo(
+        proto.name,
+        dtype_of(tensor.elem_type) if tensor.elem_type else None,
+        tuple(map(_size, tensor.shape.dim)) if tensor.HasField("shape") else None,
+        "sequence" if is_sequence else "tensor",
+        optional,
+    )
+
+
+def _size(dimension: onnx.TensorShapeProto.Dimension) -> int | str | None:
+    if dimension.HasField("dim_value"):
+        return dimension.dim_value if dimension.dim_value >= 0 else None
+    return dimension.dim_param or None
