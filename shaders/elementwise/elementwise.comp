@@ -1,38 +1,5 @@
-// y = formula(x0, ..., x5): one elementwise operation or a fused chain, in any types and strides.
-// Each invocation computes four neighbours; see walk.glsl and formula.glsl.
+// Formulas of the common operations: arithmetic, comparisons, casts and activations.
 #version 450
 #extension GL_GOOGLE_include_directive : require
 
-#define WALKED 7
-#define EXTRA_PARAMS uvec2 scalars[12];
-#include "walk.glsl"
-#include "basic_ops.glsl"
-#include "float_ops.glsl"
-#include "integer_ops.glsl"
-#include "casts.glsl"
-
-OUTPUT(y, 0)
-INPUT(x0, 1)
-INPUT(x1, 2)
-INPUT(x2, 3)
-INPUT(x3, 4)
-INPUT(x4, 5)
-INPUT(x5, 6)
-
-// `type` is that of the operands, or the target of a cast.
-Quad execute(uint op, uint type, uint source_type, Quad a, Quad b, Quad c) {
-    if (op == WHERE) return choose(bvec4(a.low), b, c);
-    if (op == CAST) return convert(source_type, type, a);
-    if (IS_FLOAT(type)) return float_operation(op, floats(a), floats(b));
-    return widen(type, integer_operation(op, type, a, b));
-}
-
-#include "formula.glsl"
-
-#define LOAD(x, n) if (x##_type != ABSENT) registers[n] = widen(x##_type, READ(x, (n + 1)))
-
-void main() {
-    if (!locate()) return;
-    LOAD(x0, 0); LOAD(x1, 1); LOAD(x2, 2); LOAD(x3, 3); LOAD(x4, 4); LOAD(x5, 5);
-    WRITE(y, 0, narrow(y_type, evaluate()));
-}
+#include "evaluate.glsl"

@@ -1,29 +1,21 @@
-// The float32 operations beyond the basic ones, with IEEE's answers where GLSL leaves them open.
+// The cheap float32 operations beyond the basic ones.
 
-OPERATION(POW, 20) OPERATION(LOG, 21) OPERATION(FLOOR, 22) OPERATION(CEIL, 23)
-OPERATION(ROUND, 24) OPERATION(TRUNC, 25) OPERATION(ISNAN, 26) OPERATION(ISINF, 27)
-
-vec4 power(vec4 base, vec4 exponent) {
-    bvec4 is_whole = equal(exponent, trunc(exponent));
-    bvec4 is_odd = both(is_whole, notEqual(exponent * 0.5, trunc(exponent * 0.5)));
-    vec4 result = exp2(exponent * log2(abs(base)));
-    result = mix(result, vec4(1.0), equal(magnitude_bits(base), uvec4(floatBitsToUint(1.0))));
-    result = mix(result, copy_sign(result, base), is_odd);
-    bvec4 is_complex = both(both(lessThan(base, vec4(0.0)), is_finite(base)), not(is_whole));
-    result = mix(result, vec4(NAN), is_complex);
-    return mix(result, vec4(1.0), equal(magnitude_bits(exponent), uvec4(0)));
-}
+OPERATION(FLOOR, 20) OPERATION(CEIL, 21) OPERATION(ROUND, 22) OPERATION(TRUNC, 23)
+OPERATION(SIGN, 24) OPERATION(COPYSIGN, 25) OPERATION(SIGNBIT, 26) OPERATION(ISNAN, 27)
+OPERATION(ISINF, 28) OPERATION(ISFINITE, 29)
 
 Quad float_operation(uint op, vec4 a, vec4 b) {
     switch (op) {
-    case POW: return quad_of(power(a, b));
-    case LOG: return quad_of(log(a));
-    case FLOOR: return quad_of(floor(a));
-    case CEIL: return quad_of(ceil(a));
-    case ROUND: return quad_of(roundEven(a));
-    case TRUNC: return quad_of(trunc(a));
+    case FLOOR: return quad_of(copy_sign(floor(a), a));
+    case CEIL: return quad_of(copy_sign(ceil(a), a));
+    case ROUND: return quad_of(copy_sign(roundEven(a), a));
+    case TRUNC: return quad_of(copy_sign(trunc(a), a));
+    case SIGN: return quad_of(mix(sign(a) + 0.0, a, is_nan(a)));
+    case COPYSIGN: return quad_of(copy_sign(a, b));
+    case SIGNBIT: return quad_of(floatBitsToUint(a) >> 31);
     case ISNAN: return quad_of(is_nan(a));
     case ISINF: return quad_of(is_infinite(a));
+    case ISFINITE: return quad_of(is_finite(a));
     default: return basic_operation(op, a, b);
     }
 }

@@ -1,58 +1,20 @@
-"""Arrays and the functions on them. Each runs at once, or joins the trace of a compiled function."""
+"""Arrays and the functions on them. Each runs at once, or joins a compiled function's trace."""
+# ruff: noqa: F403
 
+from typing import TYPE_CHECKING
+
+from vkengine.frontend import creation, elementwise, grids, manipulation, padding
 from vkengine.frontend import dispatch as dispatch
-from vkengine.frontend.array import Array
-from vkengine.frontend.compiled import compile
-from vkengine.frontend.creation import asarray
-from vkengine.frontend.elementwise import (
-    add,
-    astype,
-    divide,
-    exp,
-    less,
-    maximum,
-    minimum,
-    multiply,
-    negative,
-    pow,
-    sqrt,
-    subtract,
-    tanh,
-    where,
-)
-from vkengine.frontend.manipulation import (
-    broadcast_to,
-    concat,
-    copy,
-    expand_dims,
-    permute_dims,
-    reshape,
-    squeeze,
-)
+from vkengine.frontend import interop as interop
+from vkengine.frontend.array import Array as Array
+from vkengine.frontend.compiled import compile as compile
+from vkengine.frontend.creation import *
+from vkengine.frontend.elementwise import *
+from vkengine.frontend.grids import *
+from vkengine.frontend.manipulation import *
+from vkengine.frontend.padding import *
 
-__all__ = [
-    "Array",
-    "add",
-    "asarray",
-    "astype",
-    "broadcast_to",
-    "compile",
-    "concat",
-    "copy",
-    "divide",
-    "exp",
-    "expand_dims",
-    "less",
-    "maximum",
-    "minimum",
-    "multiply",
-    "negative",
-    "permute_dims",
-    "pow",
-    "reshape",
-    "sqrt",
-    "squeeze",
-    "subtract",
-    "tanh",
-    "where",
-]
+if not TYPE_CHECKING:  # Type checkers follow the imports above, but cannot evaluate this.
+    __all__ = ["Array", "compile"]
+    for _module in (creation, elementwise, grids, manipulation, padding):
+        __all__ += _module.__all__

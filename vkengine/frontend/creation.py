@@ -1,5 +1,6 @@
 """Making arrays."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,19 @@ from numpy.typing import DTypeLike, NDArray
 from vkengine import frontend
 from vkengine.core import dtypes
 from vkengine.core.errors import InputError
+from vkengine.core.shapes import as_shape
 from vkengine.core.symbolic import Symbolic, hint
 from vkengine.frontend.array import Array, ArrayLike
 from vkengine.frontend.dispatch import apply
-from vkengine.graph.primitives.sources import Held, Literal, Numbers
+from vkengine.graph.ir import Spec
+from vkengine.graph.primitives.sources import Held, Literal, Numbers, Undefined
 from vkengine.graph.trace import current
 from vkengine.runtime.device import Device
+
+__all__ = [
+    "asarray", "empty", "empty_like", "full", "full_like", "ones", "ones_like", "zeros",
+    "zeros_like",
+]  # fmt: skip
 
 
 def asarray(
@@ -67,3 +75,81 @@ def as_arrays(*objects: ArrayLike) -> list[Array]:
     """All as Arrays. Those that are not yet go to the device of one that is."""
     device = next((obj.device for obj in objects if isinstance(obj, Array)), None)
     return [obj if isinstance(obj, Array) else asarray(obj, device=device) for obj in objects]
+
+
+def full(
+    shape: int | Sequence[int],
+    fill_value: ArrayLike,
+    dtype: DTypeLike | None = None,
+    *,
+    device: Device | None = None,
+) -> Array:
+    """A new array with `fill_value` everywhere. That may be an array which broadcasts."""
+    return frontend.copy(frontend.broadcast_to(asarray(fill_value, dtype, device=device), shape))
+
+
+def zeros(
+    shape: int | Sequence[int], dtype: DTypeLike | None = None, *, device: Device | None = None
+) -> Array:
+    """A new array of zeros, by default float32."""
+    return full(shape, 0.0, dtype, device=device)
+
+
+def ones(
+    shape: int | Sequence[int], dtype: DTypeLike | None = None, *, device: Device | None = None
+) -> Array:
+    """A new array of ones, by default float32."""
+    return full(shape, 1.0, dtype, device=device)
+
+
+def empty(
+    shape: int | Sequence[int], dtype: DTypeLike | None = None, *, device: Device | None = None
+) -> Array:
+    """A new array whose elements are undefined, by default float32."""
+    sizes = as_shape(shape)
+    if any(size < 0 for size in sizes):
+        raise InputError(f"shape {sizes} has a negative size.")
+    spec = Spec(sizes, dtypes.as_dtype(float if dtype is None else dtype))
+    return apply(Undefined(spec), device=device)
+
+
+def full_like(
+    x: ArrayLike,
+    /,
+    fill_value: ArrayLike,
+    dtype: DTypeLike | None = None,
+    *,
+    device: Device | None = None,
+) -> Array:
+    """`full` with the shape of `x`, and by default its dtype and device."""
+    return full(fill_value=fill_value, **_like(x, dtype, device))
+
+
+def zeros_like(
+    x: ArrayLike, /, dtype: DTypeLike | None = None, *, device: Device | None = None
+) -> Array:
+    """`zeros` with the shape of `x`, and by default its dtype and device."""
+    return zeros(**_like(x, dtype, device))
+
+
+def ones_like(
+    x: ArrayLike, /, dtype: DTypeLike | None = None, *, device: Device | None = None
+) -> Array:
+    """`ones` with the shape of `x`, and by default its dtype and device."""
+    return ones(**_like(x, dtype, device))
+
+
+def empty_like(
+    x: ArrayLike, /, dtype: DTypeLike | None = None, *, device: Device | None = None
+) -> Array:
+    """`empty` with the shape of `x`, and by default its dtype and device."""
+    return empty(**_like(x, dtype, device))
+
+
+def _like(x: ArrayLike, dtype: DTypeLike | None, device: Device | None) -> dict[str, Any]:
+    model = x if isinstance(x, Array) else host_array(x)
+    return {
+        "shape": model.shape,
+        "dtype": model.dtype if dtype is None else dtype,
+        "device": device or (x.device if isinstance(x, Array) else None),
+    }

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import zip_longest
 
 from vkengine.core.layout import Shape
-from vkengine.kernels.formula import Formula, scalar_words
+from vkengine.kernels.formula import Formula, operation_codes, scalar_words
 from vkengine.kernels.plan import Plan
 from vkengine.kernels.walk import walk
 from vkengine.runtime.tensor import Tensor
@@ -26,7 +26,15 @@ def evaluate(plan: Plan, formula: Formula, inputs: Sequence[Tensor], out: Tensor
     if not _select(plan, formula, inputs, out):
         slots = {"y": out, **dict(zip_longest(_INPUT_NAMES, inputs))}
         constants = formula.constants()
-        walk(plan, "elementwise", slots, constants, formula.params(), constants["STEPS"])
+        walk(
+            plan, _shader_for(plan, formula), slots, constants, formula.params(), constants["STEPS"]
+        )
+
+
+def _shader_for(plan: Plan, formula: Formula) -> str:
+    """The smallest shader that can evaluate the formula: a driver's time grows with the size."""
+    common = operation_codes("elementwise")
+    return "elementwise" if all(t.op in common for t in formula.operations) else "extended"
 
 
 def _select(plan: Plan, formula: Formula, inputs: Sequence[Tensor], out: Tensor) -> bool:

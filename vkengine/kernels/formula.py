@@ -88,7 +88,7 @@ def _widened(value: Number, dtype: DType) -> Sequence[int]:
 
 @lru_cache(maxsize=4096)
 def _encode(terms: tuple[Term, ...]) -> tuple[int, ...]:
-    codes = operation_codes("elementwise")
+    codes = operation_codes("extended")
     registers: list[int] = []
     steps: list[int] = []
     for term in terms:

@@ -76,3 +76,15 @@ class Numbers(NamedTuple):
 
     def lower(self, plan: Plan, out: Spec) -> Tensor:
         return plan.upload(np.array(self.values, out.dtype).reshape(self.shape))
+
+
+class Undefined(NamedTuple):
+    """New memory, holding whatever it held before."""
+
+    spec: Spec
+
+    def infer(self) -> Spec:
+        return self.spec
+
+    def lower(self, plan: Plan, out: Spec) -> Tensor:
+        return plan.empty(*out)
