@@ -3,7 +3,15 @@
 
 from typing import TYPE_CHECKING
 
-from vkengine.frontend import creation, elementwise, grids, manipulation, padding
+from vkengine.frontend import (
+    creation,
+    elementwise,
+    grids,
+    indexing,
+    manipulation,
+    padding,
+    reductions,
+)
 from vkengine.frontend import dispatch as dispatch
 from vkengine.frontend import interop as interop
 from vkengine.frontend.array import Array as Array
@@ -11,10 +19,12 @@ from vkengine.frontend.compiled import compile as compile
 from vkengine.frontend.creation import *
 from vkengine.frontend.elementwise import *
 from vkengine.frontend.grids import *
+from vkengine.frontend.indexing import *
 from vkengine.frontend.manipulation import *
 from vkengine.frontend.padding import *
+from vkengine.frontend.reductions import *
 
 if not TYPE_CHECKING:  # Type checkers follow the imports above, but cannot evaluate this.
     __all__ = ["Array", "compile"]
-    for _module in (creation, elementwise, grids, manipulation, padding):
+    for _module in (creation, elementwise, grids, indexing, manipulation, padding, reductions):
         __all__ += _module.__all__

@@ -63,27 +63,38 @@ def walk(
     shape = next(iter(present.values())).shape
     if 0 in shape:
         return
-    numbers = [slot for slot, name in enumerate(slots) if name in present]
     whole = collapsed([tensor.broadcast(shape) for tensor in present.values()])
     for window in windows(plan, whole):
         for tensors in _within_rank(window):
-            sizes = tensors[0].shape
-            accesses = 0
-            strides = [0] * (len(sizes) * len(slots))
-            for slot, tensor in zip(numbers, tensors, strict=True):
-                accesses |= access(tensor.layout.offset, tensor.strides) << 2 * slot
-                strides[slot :: len(slots)] = tensor.strides[::-1]
-            quads = prod(sizes[:-1]) * ceil_div(sizes[-1], 4)
-            plan.emit(
-                Dispatch(
-                    shader,
-                    ceil_div(quads, _THREADS),
-                    dict(zip(present, tensors, strict=True)),
-                    {"RANK": len(sizes), "ACCESSES": accesses, **constants},
-                    {"quads": quads, "shape": sizes[::-1], "strides": strides, **params},
-                    flops_per_element * prod(sizes),
-                )
-            )
+            bound = {**slots, **dict(zip(present, tensors, strict=True))}
+            plan.emit(walk_dispatch(shader, bound, constants, params, flops_per_element))
+
+
+def walk_dispatch(
+    shader: str,
+    slots: Mapping[str, Tensor | None],
+    constants: Mapping[str, Any],
+    params: Mapping[str, Any],
+    flops_per_element: int = 0,
+) -> Dispatch:
+    """One step of `walk`: the tensors have one shape of at most MAX_RANK axes, and fit a binding."""
+    present = {name: tensor for name, tensor in slots.items() if tensor is not None}
+    sizes = next(iter(present.values())).shape
+    accesses = 0
+    strides = [0] * (len(sizes) * len(slots))
+    for slot, tensor in enumerate(slots.values()):
+        if tensor is not None:
+            accesses |= access(tensor.layout.offset, tensor.strides) << 2 * slot
+            strides[slot :: len(slots)] = tensor.strides[::-1]
+    quads = prod(sizes[:-1]) * ceil_div(sizes[-1], 4)
+    return Dispatch(
+        shader,
+        ceil_div(quads, _THREADS),
+        present,
+        {"RANK": len(sizes), "ACCESSES": accesses, **constants},
+        {"quads": quads, "shape": sizes[::-1], "strides": strides, **params},
+        flops_per_element * prod(sizes),
+    )
 
 
 def _within_rank(tensors: Sequence[Tensor]) -> list[Sequence[Tensor]]:

@@ -23,6 +23,16 @@ def fits(plan: Plan, tensor: Tensor) -> bool:
     return (high - low) * tensor.dtype.itemsize <= limit
 
 
+def stretches(plan: Plan, tensor: Tensor, axis: int) -> list[tuple[int, int]]:
+    """Ranges (start, count) of one axis, each of which `windows` can fit by cutting only others."""
+    length, step = tensor.shape[axis], abs(tensor.strides[axis]) * tensor.dtype.itemsize
+    most = window_bytes(plan) // 2 // max(step, 1)
+    if length <= most or fits(plan, tensor):
+        return [(0, length)]
+    most = most // _CUT_MULTIPLE * _CUT_MULTIPLE or max(most, 1)
+    return [(start, min(most, length - start)) for start in range(0, length, most)]
+
+
 def windows(
     plan: Plan, tensors: Sequence[Tensor], cuts: Sequence[Sequence[int | None]] | None = None
 ) -> Iterator[Sequence[Tensor]]:

@@ -1,0 +1,31 @@
+// values = table[indices] along one axis; see indexed.glsl. Negative indices count from the end,
+// and those out of range give zero.
+#version 450
+#extension GL_GOOGLE_include_directive : require
+
+#define WALKED 3
+#include "indexed.glsl"
+
+OUTPUT(values, 0)
+INPUT(table, 1)
+
+void main() {
+    if (!locate()) return;
+    Targets targets = find_targets(READ(indices, 2), true);
+    Quad found = quad_of(uvec4(0));
+    if (moves_vectors()) {
+        if (targets.bound.x) found = table_raw4(targets.index.x);
+    } else [[unroll]] for (int lane = 0; lane < 4; lane++) {
+        uvec2 bits = targets.bound[lane] ? table_raw(targets.index[lane]) : uvec2(0);
+        found.low[lane] = bits.x;
+        found.high[lane] = bits.y;
+    }
+    if (values_type != table_type) found = narrow(values_type, widen(table_type, found));
+
+    // The first stretch writes everything, and later ones only what they hold.
+    if (first_bound > 0) {
+        if (!any(targets.bound)) return;
+        found = choose(targets.bound, found, READ(values, 0));
+    }
+    WRITE(values, 0, found);
+}

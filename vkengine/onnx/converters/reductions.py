@@ -1,0 +1,111 @@
+"""Reductions and running totals."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+from vkengine.core import dtypes
+from vkengine.frontend import elementwise, reductions
+from vkengine.frontend.array import Array
+from vkengine.frontend.comparisons import isfinite
+from vkengine.frontend.creation import asarray
+from vkengine.frontend.manipulation import flip, squeeze
+from vkengine.frontend.reductions import reduced
+from vkengine.onnx.registry import Ints, converts
+
+# It keeps the reduced axes, and may return another dtype.
+_Reduction: TypeAlias = Callable[[Array, Ints], Array]
+
+
+def _reduces(name: str, axes_as_input_since: int = 18) -> Callable[[_Reduction], _Reduction]:
+    def register(reduction: _Reduction) -> _Reduction:
+        @converts(name, since=axes_as_input_since)
+        def convert(
+            x: Array, axes: Ints = (), *, keepdims: bool = True, noop_with_empty_axes: bool = False
+        ) -> Array:
+            if not axes and not noop_with_empty_axes:
+                axes = tuple(range(x.ndim))
+            result = asarray(reduction(x, axes), x.dtype)
+            return result if keepdims else squeeze(result, axes)
+
+        @converts(name)
+        def _(x: Array, *, axes: Ints = (), keepdims: bool = True) -> Array:
+            return convert(x, axes, keepdims=keepdims)
+
+        return reduction
+
+    return register
+
+
+def _floats(x: Array) -> Array:
+    """In a dtype that has room for squares and exponentials."""
+    return x if x.dtype == dtypes.FLOAT64 else asarray(x, dtypes.FLOAT32)
+
+
+@_reduces("ReduceSum", axes_as_input_since=13)
+def _sum(x: Array, axes: Ints) -> Array:
+    return reduced("sum", x, axes)
+
+
+@_reduces("ReduceProd")
+def _(x: Array, axes: Ints) -> Array:
+    return reduced("prod", x, axes)
+
+
+@_reduces("ReduceMax")
+def _(x: Array, axes: Ints) -> Array:
+    return reduced("max", x, axes)
+
+
+@_reduces("ReduceMin")
+def _(x: Array, axes: Ints) -> Array:
+    return reduced("min", x, axes)
+
+
+@_reduces("ReduceMean")
+def _(x: Array, axes: Ints) -> Array:
+    if x.dtype.kind == "f":
+        return reduced("mean", x, axes)
+    total, count = _sum(x, axes), reductions.count_along(x, axes)
+    return elementwise.sign(total) * (abs(total) // count)  # rounds towards zero
+
+
+@_reduces("ReduceL1")
+def _(x: Array, axes: Ints) -> Array:
+    return _sum(abs(x), axes)
+
+
+@_reduces("ReduceL2")
+def _(x: Array, axes: Ints) -> Array:
+    return elementwise.sqrt(_sum(elementwise.square(_floats(x)), axes))
+
+
+@_reduces("ReduceSumSquare")
+def _(x: Array, axes: Ints) -> Array:
+    return _sum(elementwise.square(_floats(x) if x.dtype.kind == "f" else x), axes)
+
+
+@_reduces("ReduceLogSum")
+def _(x: Array, axes: Ints) -> Array:
+    return elementwise.log(_sum(_floats(x), axes))
+
+
+@_reduces("ReduceLogSumExp")
+def _(x: Array, axes: Ints) -> Array:
+    x = _floats(x)
+    peak = reduced("max", x, axes)
+    shift = elementwise.where(isfinite(peak), peak, 0)
+    return elementwise.log(_sum(elementwise.exp(x - shift), axes)) + shift
+
+
+def _locates(name: str, find: Callable[..., Array]) -> None:
+    @converts(name)
+    def _(
+        x: Array, *, axis: int = 0, keepdims: bool = True, select_last_index: bool = False
+    ) -> Array:
+        if select_last_index:
+            return x.shape[axis] - 1 - find(flip(x, axis), axis, keepdims=keepdims)
+        return find(x, axis, keepdims=keepdims)
+
+
+_locates("ArgMax", reductions.argmax)
+_locates("ArgMin", reductions.argmin)
