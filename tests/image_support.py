@@ -1,0 +1,26 @@
+"""What the tests of image operations share."""
+
+import cv2
+import numpy as np
+
+import vkengine as vke
+
+BORDERS = {
+    "reflect101": cv2.BORDER_REFLECT_101,
+    "reflect": cv2.BORDER_REFLECT,
+    "replicate": cv2.BORDER_REPLICATE,
+    "constant": cv2.BORDER_CONSTANT,
+}
+
+
+def stored_as(array, order):
+    """The array on the device, with its axes lying in memory in `order`."""
+    return vke.permute_dims(vke.asarray(array.transpose(order)), np.argsort(order).tolist())
+
+
+def assert_close(actual, expected, atol=2e-5):
+    """Equal in shape and dtype. Integers may differ by 1, and floats by their rounding."""
+    actual = np.asarray(actual)
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    atol, rtol = (atol, 4 * np.finfo(actual.dtype).eps) if actual.dtype.kind == "f" else (1, 0)
+    np.testing.assert_allclose(actual.astype(np.float64), expected, rtol=rtol, atol=atol)

@@ -1,0 +1,51 @@
+"""The arguments that image operations share: the image itself, kernel sizes and borders."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from vkengine.core.dtypes import DType
+from vkengine.core.errors import InputError
+from vkengine.frontend.array import Array, ArrayLike
+from vkengine.frontend.creation import asarray
+from vkengine.frontend.manipulation import expand_dims, squeeze
+
+_MISSING_AXES = {2: (0, 3), 3: (0,), 4: ()}
+
+
+def as_batch(operation: str, img: ArrayLike) -> tuple[Array, Callable[[Array], Array]]:
+    """An HW, HWC or NHWC image as NHWC, and the function that gives a result the original form."""
+    img = asarray(img)
+    if img.ndim not in _MISSING_AXES:
+        raise InputError(f"{operation} takes an HW, HWC or NHWC image, not shape {img.shape}.")
+    missing = _MISSING_AXES[img.ndim]
+    return expand_dims(img, missing), lambda result: squeeze(result, missing)
+
+
+def numbers(operation: str, name: str, value: Any, count: int) -> tuple[float, ...]:
+    """`count` finite numbers, from as many or from one for all."""
+    try:
+        result = np.broadcast_to(np.asarray(value, np.float64), count)
+    except (TypeError, ValueError):
+        result = np.array(np.nan)
+    if not np.isfinite(result).all():
+        wanted = "a finite number" if count == 1 else f"one finite number or {count}"
+        raise InputError(f"{operation}: {name} must be {wanted}, not {value!r}.")
+    return tuple(result.tolist())
+
+
+def kernel_size(operation: str, ksize: Any, smallest: int = 1) -> tuple[int, int]:
+    """A kernel's height and width, from both or from one for both."""
+    height, width = numbers(operation, "ksize", ksize, 2)
+    if height % 1 or width % 1 or min(height, width) < smallest:
+        raise InputError(f"{operation}: ksize must be whole and at least {smallest}, not {ksize}.")
+    return int(height), int(width)
+
+
+def as_pixel(value: float, dtype: DType) -> float:
+    """The nearest value that an image of `dtype` can hold."""
+    if dtype.kind == "f":
+        return value
+    limits = np.iinfo(dtype)
+    return float(np.clip(np.rint(value), limits.min, limits.max))

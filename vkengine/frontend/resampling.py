@@ -1,0 +1,55 @@
+"""What every front end that resizes has in common: sizes, dtypes and choices among names."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from vkengine.core import dtypes
+from vkengine.core.errors import InputError, InputTypeError
+from vkengine.core.layout import Shape
+from vkengine.core.shapes import as_shape
+from vkengine.frontend.array import Array
+from vkengine.frontend.dispatch import apply, on_host
+from vkengine.graph.primitives.images import Interp, Resized
+
+# Kernels compute in float32, which holds all of these exactly.
+PIXEL_TYPES = (dtypes.UINT8, dtypes.INT8, dtypes.UINT16, dtypes.INT16, *dtypes.FLOATS[:2])
+
+
+def check_choice(operation: str, name: str, value: Any, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise InputError(f"{operation}: {name} must be one of {listed}, not {value!r}.")
+
+
+def check_pixel_type(operation: str, dtype: dtypes.DType) -> None:
+    if dtype not in PIXEL_TYPES:
+        raise InputTypeError(
+            f"{operation} takes 8- and 16-bit integers, float16 and float32, not {dtype}."
+        )
+
+
+def target_size(operation: str, size: Any, count: int) -> Shape:
+    """`count` positive sizes, from one for all, a sequence, or an Array (which is read back)."""
+    if isinstance(size, Array):
+        if size.dtype.kind not in "iu" or size.shape != (count,):
+            raise InputError(
+                f"{operation}: a size on the device must be {count} integers, "
+                f"not {size.dtype} of shape {size.shape}."
+            )
+        size = on_host(lambda sizes: sizes.numpy().tolist(), size)
+    sizes = as_shape(size)
+    if not hasattr(size, "__len__"):
+        sizes *= count
+    if len(sizes) != count or any(n <= 0 for n in sizes):
+        raise InputError(f"{operation}: the size must be {count} positive integers, not {sizes}.")
+    return sizes
+
+
+def resample(operation: str, x: Array, axes: Sequence[Resized], blends: bool) -> Array:
+    """`x` resized. Unless a rule `blends` several elements, it may have any dtype."""
+    if blends:
+        check_pixel_type(operation, x.dtype)
+    for resized in axes:
+        if x.shape[resized.axis] == 0 and resized.size != 0:
+            raise InputError(f"{operation}: axis {resized.axis} of shape {x.shape} is empty.")
+    return apply(Interp(tuple(axes)), x)

@@ -1,0 +1,100 @@
+"""Resizing and filtering."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from vkengine.core.dtypes import DType
+from vkengine.graph.ir import Operand, Spec
+from vkengine.kernels import filters, interp
+from vkengine.kernels.copy import reshape
+from vkengine.kernels.filters import Combine, Surround, Weights
+from vkengine.kernels.lines import CHANNEL, COLUMN, IMAGE, ROW, around
+from vkengine.kernels.plan import Plan
+from vkengine.kernels.taps import Taps
+from vkengine.runtime.tensor import Tensor
+
+
+class Resized(NamedTuple):
+    """An axis, its new size, and `rule(size, source_size, *arguments)`, which gives its taps."""
+
+    axis: int
+    size: int
+    rule: Callable[..., Taps]
+    arguments: tuple[Any, ...] = ()
+
+
+class Interp(NamedTuple):
+    axes: tuple[Resized, ...]
+
+    def infer(self, x: Operand) -> Spec:
+        sizes = {resized.axis: resized.size for resized in self.axes}
+        return Spec(tuple([sizes.get(axis, size) for axis, size in enumerate(x.shape)]), x.dtype)
+
+    def lower(self, plan: Plan, out: Spec, x: Tensor) -> Tensor:
+        taps = {resized.axis: _taps(resized, x.shape[resized.axis]) for resized in self.axes}
+        return interp.resample(plan, x, taps, out.dtype)
+
+
+@lru_cache(maxsize=64)
+def _taps(resized: Resized, source_size: int) -> Taps:
+    return resized.rule(resized.size, source_size, *resized.arguments)
+
+
+class Filtered(NamedTuple):
+    """What a filter makes of NHWC images."""
+
+    height: int
+    width: int
+    dtype: DType | None  # None for that of the input
+    surround: Surround
+    delta: float = 0
+
+    def infer(self, x: Operand) -> Spec:
+        shape = (x.shape[IMAGE], self.height, self.width, x.shape[CHANNEL])
+        return Spec(shape, x.dtype if self.dtype is None else self.dtype)
+
+
+class SeparableFilter(NamedTuple):
+    down: Weights
+    across: Weights
+    result: Filtered
+
+    def infer(self, x: Operand) -> Spec:
+        return self.result.infer(x)
+
+    def lower(self, plan: Plan, out: Spec, x: Tensor) -> Tensor:
+        result, source, target = _as_lines(plan, out, x)
+        *_, surround, delta = self.result
+        filters.separable(plan, source, target, self.down, self.across, surround, delta)
+        return result
+
+
+class Filter(NamedTuple):
+    kernel: tuple[Weights, ...]
+    combine: Combine
+    result: Filtered
+
+    def infer(self, x: Operand) -> Spec:
+        return self.result.infer(x)
+
+    def lower(self, plan: Plan, out: Spec, x: Tensor) -> Tensor:
+        result, source, target = _as_lines(plan, out, x)
+        *_, surround, delta = self.result
+        filters.general(plan, source, target, self.kernel, self.combine, surround, delta)
+        return result
+
+
+def _as_lines(plan: Plan, out: Spec, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """A new result, then `x` and that result with planar channels as images of their own."""
+    if CHANNEL in around(x, (ROW, COLUMN))[1] or x.shape[CHANNEL] == 1:
+        result = plan.empty(*out)
+        return result, x, result
+    planar = (IMAGE, CHANNEL, ROW, COLUMN)
+    result = plan.empty(*out, planar)
+    planes = x.shape[IMAGE] * x.shape[CHANNEL]
+    source, target = [
+        reshape(plan, tensor.permute(planar), (planes, *tensor.shape[ROW:CHANNEL], 1))
+        for tensor in (x, result)
+    ]
+    return result, source, target
