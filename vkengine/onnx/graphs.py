@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from vkengine.onnx.types import ValueInfo
 from vkengine.onnx.values import HostTensor, Value
 
 if TYPE_CHECKING:
@@ -48,6 +50,14 @@ class Graph:
     constants: dict[str, HostTensor]
     nodes: list[Node]
     captures: tuple[str, ...]  # what it reads from the graphs around it
+    declared: Sequence[ValueInfo] = ()  # what the file says of its outputs
+
+    @cached_property
+    def size(self) -> int:
+        """Its nodes, with those of its subgraphs."""
+        bindings = [node.action for node in self.nodes if isinstance(node.action, Binding)]
+        attributes = [value for binding in bindings for value in binding.keywords.values()]
+        return len(self.nodes) + sum(x.size for x in attributes if isinstance(x, Graph))
 
 
 class Subgraph(NamedTuple):

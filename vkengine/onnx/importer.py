@@ -3,6 +3,7 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import onnx
@@ -12,6 +13,7 @@ from vkengine.core.errors import Error, ModelError, UnsupportedError
 from vkengine.onnx import functions, limits, registry
 from vkengine.onnx.graphs import Binding, Graph, Node, describe
 from vkengine.onnx.signatures import Signature
+from vkengine.onnx.types import value_info
 from vkengine.onnx.values import HostTensor, Value
 from vkengine.onnx.weights import Weights
 
@@ -50,7 +52,8 @@ class _Importer:
         constants = {x.name: self._weights.dense(x) for x in proto.initializer}
         constants |= {x.values.name: self._weights.sparse(x) for x in proto.sparse_initializer}
         inputs, outputs = [x.name for x in proto.input], [x.name for x in proto.output]
-        return self._assemble(inputs, outputs, constants, proto.node, context)
+        graph = self._assemble(inputs, outputs, constants, proto.node, context)
+        return replace(graph, declared=[value_info(x) for x in proto.output])
 
     def refuse_missing(self) -> None:
         missing, self._missing = self._missing, defaultdict(list)

@@ -14,7 +14,7 @@ from vkengine.onnx.files import Source, open_model
 from vkengine.onnx.graphs import Graph
 from vkengine.onnx.importer import import_model
 from vkengine.onnx.types import ValueInfo, value_info
-from vkengine.onnx.values import Value, to_array
+from vkengine.onnx.values import Value, to_arrays
 from vkengine.runtime.device import Device, as_device
 
 _log = logging.getLogger("vkengine")
@@ -33,7 +33,7 @@ class Session:
         graph = import_model(proto, weights)
         self._declared = {x.name: value_info(x) for x in proto.graph.input}
         self.inputs = [x for x in self._declared.values() if x.name not in graph.constants]
-        self.outputs = [value_info(x) for x in proto.graph.output]
+        self.outputs = list(graph.declared)
         self.precision = precision
         self.device = as_device(device)
         self._output_names = frozenset(graph.outputs)
@@ -118,10 +118,4 @@ def _trace(
     outputs: Sequence[str] | None = None,
 ) -> list[Any]:
     given = {**dict(zip(names, regular, strict=True)), **(others or {})}
-    return [_on_device(value) for value in interpreter.run(graph, given, outputs)]
-
-
-def _on_device(value: Value) -> Any:
-    if isinstance(value, list):
-        return [to_array(item) for item in value]
-    return None if value is None else to_array(value)
+    return [to_arrays(value) for value in interpreter.run(graph, given, outputs)]

@@ -1,12 +1,15 @@
 """ONNX's element types, and what a model declares about its inputs and outputs."""
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import onnx
 
 from vkengine.core.dtypes import DType
 from vkengine.core.errors import ModelError
+
+# The element types that Arrays have, as `onnx.TensorProto.DataType` numbers them.
+ElementType: TypeAlias = Literal[1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13]
 
 
 def dtype_of(element_type: int) -> DType:

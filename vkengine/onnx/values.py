@@ -58,6 +58,9 @@ class HostTensor:
     def is_symbolic(self) -> bool:
         return bool(self.data.dtype == object)
 
+    def reshaped(self, shape: Shape) -> "HostTensor":
+        return HostTensor(self.data.reshape(shape), self.dtype)
+
     def numbers(self) -> tuple[Any, ...]:
         """The elements in C order, as Python or symbolic numbers."""
         return tuple(self.data.ravel().tolist())
@@ -101,6 +104,13 @@ def to_array(tensor: Tensor) -> Array:
     if tensor.is_symbolic:
         return dispatch.apply(Numbers(tensor.numbers(), tensor.shape, tensor.dtype))
     return constant(tensor.prepared(_widened))
+
+
+def to_arrays(value: Value) -> Array | list[Array] | None:
+    """Any value with its tensors on the device."""
+    if isinstance(value, list):
+        return [to_array(item) for item in value]
+    return None if value is None else to_array(value)
 
 
 def _widened(data: NDArray[Any]) -> NDArray[Any]:
