@@ -6,7 +6,11 @@ const float WORD = 4294967296.0;
 vec4 integer_to_float(uint type, Quad a) {
     if (SIZE_OF(type) < 8) return IS_SIGNED(type) ? vec4(ivec4(a.low)) : vec4(a.low);
     Quad magnitude = long_abs(IS_SIGNED(type), a);
-    vec4 value = vec4(magnitude.high) * WORD + vec4(magnitude.low);
+    // To round only once, keep the top 32 bits, and note in the last whether any others were set.
+    uvec4 spare = uvec4(31 - findMSB(magnitude.high | 1u));
+    uvec4 top = magnitude.high << spare | magnitude.low >> 1 >> 31u - spare;
+    vec4 value = vec4(top | min(magnitude.low << spare, 1u)) * uintBitsToFloat(159u - spare << 23);
+    value = mix(value, vec4(magnitude.low), equal(magnitude.high, uvec4(0)));
     return mix(value, -value, long_is_negative(IS_SIGNED(type), a));
 }
 

@@ -3,7 +3,7 @@
 //
 // A driver takes longer over a larger shader, even over branches that it then drops. So the
 // operations come in three shaders, each a superset of the last: elementwise.comp, extended.comp
-// (which defines EXTENDED) and double.comp (which also defines DOUBLE).
+// (which defines EXTENDED) and double.comp (which is also built with FLOAT64).
 #define WALKED 7
 #define EXTRA_PARAMS uvec2 scalars[12];
 #include "walk.glsl"
@@ -12,8 +12,11 @@
 #include "integer_ops.glsl"
 #include "casts.glsl"
 #ifdef EXTENDED
-#include "functions.glsl"
-#include "integer_division.glsl"
+#include "float_functions.glsl"
+#include "integer_functions.glsl"
+#endif
+#ifdef FLOAT64
+#include "double_ops.glsl"
 #endif
 
 OUTPUT(y, 0)
@@ -27,10 +30,16 @@ INPUT(x5, 6)
 // `type` is that of the operands, or the target of a cast.
 Quad execute(uint op, uint type, uint source_type, Quad a, Quad b, Quad c) {
     if (op == WHERE) return choose(bvec4(a.low), b, c);
+#ifdef FLOAT64
+    if (op == CAST && source_type == F64) return convert_from_double(type, a);
+    if (op == CAST && type == F64) return convert_to_double(source_type, a);
+    if (type == F64 && op != NEXTAFTER) return double_operation(op, a, b);
+#endif
     if (op == CAST) return convert(source_type, type, a);
 #ifdef EXTENDED
+    if (op == NEXTAFTER) return next_after(type, a, b);
     if (op >= FIRST_EXTENDED) {
-        if (IS_FLOAT(type)) return quad_of(float_function(op, type, floats(a), floats(b)));
+        if (IS_FLOAT(type)) return quad_of(float_function(op, floats(a), floats(b)));
         return widen(type, integer_function(op, type, a, b));
     }
 #endif

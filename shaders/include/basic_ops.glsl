@@ -12,34 +12,66 @@ OPERATION(NEGATIVE, 8) OPERATION(ABS, 9) OPERATION(SQRT, 10) OPERATION(EXP, 11)
 OPERATION(TANH, 12) OPERATION(SIGMOID, 13) OPERATION(ERF, 14) OPERATION(EQUAL, 15)
 OPERATION(NOT_EQUAL, 16) OPERATION(LESS, 17) OPERATION(LESS_EQUAL, 18)
 
-// GPUs multiply by an approximate reciprocal. One correction makes exact quotients exact.
+// target - a * b, exactly if they nearly cancel. `fma` cannot do this: it need not be fused.
+vec4 residual(vec4 target, vec4 a, vec4 b) {
+    vec4 a_high = uintBitsToFloat(floatBitsToUint(a) & 0xfffff000u);
+    vec4 b_high = uintBitsToFloat(floatBitsToUint(b) & 0xfffff000u);
+    precise vec4 a_low = a - a_high, b_low = b - b_high;
+    precise vec4 rest = target - a_high * b_high - a_high * b_low - a_low * b_high - a_low * b_low;
+    return rest;
+}
+
+// Applies one step of Newton's method, unless the residual has overflowed or underflowed.
+vec4 refine(vec4 rough, vec4 correction, vec4 smallest_operand) {
+    precise vec4 refined = rough + correction;
+    bvec4 usable = both(is_finite(refined), greaterThan(smallest_operand, vec4(1e-28)));
+    return mix(rough, copy_sign(refined, rough), usable);
+}
+
+// GPUs multiply by an approximate reciprocal, which vanishes for the largest divisors.
 vec4 divide(vec4 a, vec4 b) {
-    precise vec4 rough = a / b;
-    precise vec4 corrected = fma(fma(-rough, b, a), 1.0 / b, rough);
-    return mix(rough, copy_sign(corrected, rough), is_finite(corrected));
+    vec4 shrink = mix(vec4(1.0), vec4(0.25), greaterThan(abs(b), vec4(1e37)));
+    precise vec4 dividend = a * shrink, divisor = b * shrink;
+    precise vec4 rough = dividend / divisor;
+    vec4 smallest = min(abs(rough), min(abs(dividend), abs(divisor)));
+    return refine(rough, residual(dividend, rough, divisor) / divisor, smallest);
+}
+
+// The built-in is approximate, and undefined below zero.
+vec4 square_root(vec4 x) {
+    vec4 rough = mix(sqrt(x), x, either(equal(x, vec4(0.0)), not(is_finite(x))));
+    vec4 root = refine(rough, residual(x, rough, rough) / (2.0 * rough), x);
+    return mix(root, vec4(NAN), lessThan(x, vec4(0.0)));
+}
+
+// The built-in's error grows with its argument, so whole powers of two are taken out first.
+vec4 exponential(vec4 x) {
+    vec4 doublings = clamp(roundEven(x * 1.442695), -126.0, 127.0);
+    precise vec4 rest = x - doublings * 0.693145751953125 - doublings * 1.42860682e-6;
+    return mix(exp(rest) * intBitsToFloat(ivec4(doublings) + 127 << 23), x, is_nan(x));
 }
 
 vec4 sigmoid(vec4 x) {
-    vec4 small = exp(-abs(x));
+    vec4 small = exponential(-abs(x));
     return mix(vec4(1.0), small, lessThan(x, vec4(0.0))) / (1.0 + small);
 }
 
-// The built-in overflows for large arguments, and loses small ones.
+// The built-in overflows for large arguments, and loses small ones. Polynomials are minimax fits.
 vec4 safe_tanh(vec4 x) {
     vec4 square = x * x, small = exp(-2.0 * abs(x));
-    vec4 series = x + x * square * (-1.0 / 3.0 + square * (2.0 / 15.0
-        + square * (-17.0 / 315.0 + square * (62.0 / 2835.0))));
-    return mix(copy_sign((1.0 - small) / (1.0 + small), x), series, lessThan(square, vec4(0.0625)));
+    vec4 near = x + x * square * (-0.333332843 + square * (0.133315017
+        + square * (-0.0537444285 + square * (0.0206537955 + square * -0.0057208076))));
+    vec4 far = 1.0 - 2.0 * small / (1.0 + small);
+    return copy_sign(mix(near, far, greaterThan(square, vec4(0.39))), x);
 }
 
-// Abramowitz and Stegun's formula 7.1.26, with the Taylor series where that loses small results.
 vec4 erf(vec4 x) {
-    vec4 square = x * x, t = 1.0 / (1.0 + 0.3275911 * abs(x));
-    vec4 tail = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741
-        + t * (-1.453152027 + t * 1.061405429))));
-    vec4 series = x * (1.128379167 + square * (-0.376126389 + square * (0.112837917
-        + square * -0.026866171)));
-    return mix(copy_sign(1.0 - tail * exp(-square), x), series, lessThan(square, vec4(0.0625)));
+    vec4 square = x * x, t = min(abs(x), 4.0);
+    vec4 near = x * (1.128379155 + square * (-0.376125325 + square * (0.1128223
+        + square * (-0.026781958 + square * (0.00501622931 + square * -0.000611129451)))));
+    vec4 far = 1.0 - exp2(-0.00270880359 + t * (-1.61609397 + t * (-0.938841125
+        + t * (-0.131442954 + t * (0.0224758846 + t * -0.00180563152)))));
+    return copy_sign(mix(near, far, greaterThan(square, vec4(0.81))), x);
 }
 
 Quad basic_operation(uint op, vec4 a, vec4 b) {
@@ -53,8 +85,8 @@ Quad basic_operation(uint op, vec4 a, vec4 b) {
     case MINIMUM: return quad_of(mix(vec4(NAN), min(a, b), ordered));
     case NEGATIVE: return quad_of(floatBitsToUint(a) ^ 0x80000000u);
     case ABS: return quad_of(magnitude_bits(a));
-    case SQRT: return quad_of(sqrt(a));
-    case EXP: return quad_of(exp(a));
+    case SQRT: return quad_of(square_root(a));
+    case EXP: return quad_of(exponential(a));
     case TANH: return quad_of(safe_tanh(a));
     case SIGMOID: return quad_of(sigmoid(a));
     case ERF: return quad_of(erf(a));

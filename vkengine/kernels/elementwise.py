@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from itertools import zip_longest
 
+from vkengine.core.dtypes import FLOAT64
+from vkengine.core.errors import UnsupportedError
 from vkengine.core.layout import Shape
 from vkengine.kernels.formula import Formula, operation_codes, scalar_words
 from vkengine.kernels.plan import Plan
@@ -33,6 +35,15 @@ def evaluate(plan: Plan, formula: Formula, inputs: Sequence[Tensor], out: Tensor
 
 def _shader_for(plan: Plan, formula: Formula) -> str:
     """The smallest shader that can evaluate the formula: a driver's time grows with the size."""
+    for term in formula.operations:
+        touched = [term.dtype, *(formula.terms[argument].dtype for argument in term.arguments)]
+        if term.op != "where" and FLOAT64 in touched:
+            if "float64" not in plan.info.features:
+                raise UnsupportedError(
+                    f"{term.op} on float64 needs arithmetic that {plan.info.name} lacks; convert "
+                    "the data on the host, as vkengine.asarray(data, dtype=vkengine.float32) does."
+                )
+            return "double"
     common = operation_codes("elementwise")
     return "elementwise" if all(t.op in common for t in formula.operations) else "extended"
 

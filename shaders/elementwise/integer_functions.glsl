@@ -44,7 +44,8 @@ Quad integer_division(uint op, uint type, Quad a, Quad b) {
     bvec4 by_zero = long_equal(b, LONG_ZERO);
     b = choose(by_zero, LONG_ONE, b);
     bvec4 opposite = notEqual(long_is_negative(is_signed, a), long_is_negative(is_signed, b));
-    Quad whole = divide_magnitudes(SIZE_OF(type) == 8, long_abs(is_signed, a), long_abs(is_signed, b));
+    bool is_long = SIZE_OF(type) == 8;
+    Quad whole = divide_magnitudes(is_long, long_abs(is_signed, a), long_abs(is_signed, b));
     whole = choose(opposite, long_negate(whole), whole);
     Quad rest = long_subtract(a, long_multiply(whole, b));
     if (op == FLOOR_DIVIDE || op == REMAINDER) {
@@ -75,4 +76,24 @@ Quad integer_function(uint op, uint type, Quad a, Quad b) {
     case POW: return integer_power(IS_SIGNED(type), a, b);
     default: return integer_division(op, type, a, b);
     }
+}
+
+// Floats of one sign are ordered like their bits, so a neighbour is one integer step away.
+Quad next_after(uint type, Quad a, Quad b) {
+    Quad width = quad_of(uvec4(8 * SIZE_OF(type) - 1)), sign_bit = shift_left(LONG_ONE, width);
+    Quad infinity = repeated(type == F64 ? uvec2(0, 0x7ff00000u)
+                                         : uvec2(type == F32 ? 0x7f800000u : 0x7c00u, 0));
+    Quad from = narrow(type, a), to = narrow(type, b);
+    bvec4 from_negative = not(long_less(false, from, sign_bit));
+    bvec4 to_negative = not(long_less(false, to, sign_bit));
+    Quad from_size = choose(from_negative, long_subtract(from, sign_bit), from);
+    Quad to_size = choose(to_negative, long_subtract(to, sign_bit), to);
+
+    bvec4 from_zero = long_equal(from_size, LONG_ZERO);
+    bvec4 grows = both(equal(from_negative, to_negative), long_less(false, from_size, to_size));
+    Quad next = choose(grows, long_add(from, LONG_ONE), long_subtract(from, LONG_ONE));
+    next = choose(from_zero, choose(to_negative, long_add(sign_bit, LONG_ONE), LONG_ONE), next);
+    bvec4 arrived = either(long_equal(from, to), both(from_zero, long_equal(to_size, LONG_ZERO)));
+    next = choose(either(arrived, long_less(false, infinity, to_size)), to, next);
+    return widen(type, choose(long_less(false, infinity, from_size), from, next));
 }
