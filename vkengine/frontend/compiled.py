@@ -6,6 +6,7 @@ from collections.abc import Callable, Container, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from vkengine.core.errors import Error, InputError, InputTypeError
+from vkengine.core.symbolic import Number
 from vkengine.frontend import dispatch, trees
 from vkengine.frontend.array import Array
 from vkengine.frontend.creation import asarray, host_array
@@ -53,20 +54,29 @@ class Compiled:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.run(args, kwargs)
 
-    def run(self, args: Sequence[Any], kwargs: dict[str, Any], to_host: bool = False) -> Any:
-        """Call the function. With `to_host`, wait, and return NumPy arrays in place of Arrays."""
+    def run(
+        self,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        to_host: bool = False,
+        numbers: Sequence[Number] = (),
+    ) -> Any:
+        """Call the function. With `to_host`, wait, and return NumPy arrays in place of Arrays.
+
+        Any `numbers` reach it by that keyword, as symbols: new values need no new trace.
+        """
         arrays: list[Any] = []
         skeleton = trees.flatten((args, kwargs), arrays)
         if current.trace is not None:
             with current.trace.within(half=self._half or None):
-                return self._call(skeleton, [asarray(x) for x in arrays])
+                return self._call(skeleton, [asarray(x) for x in arrays], numbers)
         given = (x.device for x in arrays if isinstance(x, Array))
         device = as_device(self._device or next(given, None))
         feeds = [
             dispatch.tensor_of(x, device) if isinstance(x, Array) else host_array(x) for x in arrays
         ]
         signature = (device, _checked(skeleton), *[(x.dtype, x.ndim) for x in feeds])
-        variant, (outputs, values) = self._run(signature, skeleton, device, feeds, to_host)
+        variant, (outputs, values) = self._run(signature, skeleton, device, feeds, numbers, to_host)
         for position, value in zip(variant.written, outputs, strict=False):
             _write_back(device, value, arrays[position])
         results = outputs[len(variant.written) :]
@@ -79,34 +89,46 @@ class Compiled:
             self._variants, self._shared = [], {}
 
     def _run(
-        self, signature: Hashable, skeleton: Any, device: Device, feeds: list[Feed], to_host: bool
+        self,
+        signature: Hashable,
+        skeleton: Any,
+        device: Device,
+        feeds: list[Feed],
+        numbers: Sequence[Number],
+        to_host: bool,
     ) -> tuple[_Variant, Outcome]:
         while True:
             tried = self._variants
             for variant in tried:
                 usable = variant.signature == signature and not variant.program.is_stale
-                if usable and (outcome := variant.program.run(feeds, to_host)):
+                if usable and (outcome := variant.program.run([*feeds, *numbers], to_host)):
                     return variant, outcome
             with self._tracing:
                 if self._variants is tried:  # Otherwise another thread has just traced.
-                    variant = self._trace(signature, skeleton, device, feeds)
+                    variant = self._trace(signature, skeleton, device, feeds, numbers)
                     fresh = [v for v in tried if not v.program.is_stale]
                     self._variants = [variant, *fresh[: _TRACES_KEPT - 1]]
                     break
-        if outcome := variant.program.run(feeds, to_host):
+        if outcome := variant.program.run([*feeds, *numbers], to_host):
             return variant, outcome
         raise Error("a compiled function took different branches twice for the same arguments.")
 
     def _trace(
-        self, signature: Hashable, skeleton: Any, device: Device, feeds: list[Feed]
+        self,
+        signature: Hashable,
+        skeleton: Any,
+        device: Device,
+        feeds: list[Feed],
+        numbers: Sequence[Number],
     ) -> _Variant:
         trace = Trace(device)
         fixed = [*self._fixed_axes, *[()] * len(feeds)]
         nodes = [trace.add_input(feed, axes) for feed, axes in zip(feeds, fixed, strict=False)]
         arguments = [dispatch.from_node(trace, node) for node in nodes]
+        symbols = [trace.add_number(number) for number in numbers]
         returned: list[Any] = []
         with tracing(trace), trace.within(half=self._half):
-            result = trees.flatten(self._call(skeleton, arguments), returned)
+            result = trees.flatten(self._call(skeleton, arguments, symbols), returned)
             final = [dispatch.traced(trace, x).node for x in arguments]
             written = [i for i, node in enumerate(final) if node is not nodes[i]]
             outputs = [final[i] for i in written]
@@ -115,9 +137,9 @@ class Compiled:
             self._shared[device] = Constants(), Replays(device)
         return _Variant(signature, Program(trace, outputs, *self._shared[device]), result, written)
 
-    def _call(self, skeleton: Any, arrays: list[Array]) -> Any:
+    def _call(self, skeleton: Any, arrays: list[Array], numbers: Sequence[Any]) -> Any:
         args, kwargs = trees.unflatten(skeleton, iter(arrays))
-        return self._function(*args, **kwargs)
+        return self._function(*args, **kwargs, **({"numbers": numbers} if numbers else {}))
 
 
 def _checked(skeleton: Any) -> Hashable:

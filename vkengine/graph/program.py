@@ -43,7 +43,7 @@ class Program:
         """Whether a captured array has been written since its contents were packed."""
         return any(memory.version != version for memory, version in self._captured)
 
-    def run(self, feeds: Sequence[Feed], to_host: bool) -> Outcome | None:
+    def run(self, feeds: Sequence[Feed | Number], to_host: bool) -> Outcome | None:
         """The outputs, or None as soon as a guard fails. Nothing outside has changed by then."""
         held: dict[Node, Feed] = {}
         symbols: dict[int, Number] = {}

@@ -52,7 +52,7 @@ class Trace:
         self.device = device
         self.scope = Scope()
         self.origin = Origin()
-        self.inputs: list[Node] = []
+        self.inputs: list[Node | Symbolic] = []
         self.host_calls: list[HostCall] = []
         self.captured: dict[Tensor, Node] = {}
         self._feeds: dict[Node, Feed] = {}
@@ -63,8 +63,13 @@ class Trace:
 
     def add_input(self, example: Feed, fixed_axes: Container[int] = ()) -> Node:
         """An argument of the program. Each axis that is not fixed gets its own symbol."""
-        self.inputs.append(self._placeholder(example, fixed_axes))
-        return self.inputs[-1]
+        self.inputs.append(node := self._placeholder(example, fixed_axes))
+        return node
+
+    def add_number(self, example: Number) -> Symbolic:
+        """An argument of the program that stays on the host."""
+        self.inputs.append(symbol := self.scope.symbol(example))
+        return symbol
 
     def capture(self, tensor: Tensor) -> Node:
         """A device array that the function closed over, and that the program treats as a weight."""

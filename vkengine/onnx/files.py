@@ -8,6 +8,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from vkengine.core.errors import InputTypeError, ModelError
+from vkengine.onnx.embedded import without_weights
 from vkengine.onnx.weights import Weights
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | onnx.ModelProto
@@ -27,27 +28,28 @@ def open_model(source: Source) -> tuple[onnx.ModelProto, Weights]:
             raise ModelError("the model has no graph.")
         return source, Weights()
     if isinstance(source, bytes | bytearray | memoryview):
-        return _parse(bytes(source), "the data"), Weights()
+        data = bytes(source)
+        return _parse(data, "the data"), Weights(None, data)
     if not isinstance(source, str | os.PathLike):
         raise InputTypeError(
             f"a model is a path, bytes or an onnx.ModelProto, not a {type(source).__name__}."
         )
     path = Path(source).absolute()
     try:
-        data = path.read_bytes()
+        data = path.read_bytes()  # Not mapped: the file may be overwritten while it is in use.
     except FileNotFoundError:
         raise
     except OSError as error:
         raise ModelError(f"cannot read {str(path)!r}: {error.strerror}.") from None
-    return _parse(data, repr(str(path))), Weights(path)
+    return _parse(data, repr(str(path))), Weights(path, data)
 
 
 def _parse(data: bytes, subject: str) -> onnx.ModelProto:
     try:
-        model = onnx.ModelProto.FromString(data)
+        model = onnx.ModelProto.FromString(without_weights(data))
         if model.HasField("graph") and (model.opset_import or model.ir_version < 3):
             return model
-    except DecodeError:
+    except (DecodeError, IndexError, ValueError):
         pass
     start = data[:256].removeprefix(b"\xef\xbb\xbf").lstrip()
     known = (what for prefix, what in _IMPOSTORS.items() if start.startswith(prefix))

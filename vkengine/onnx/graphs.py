@@ -19,14 +19,18 @@ class Binding(NamedTuple):
     forms: list["Form"]
     keywords: dict[str, Any]
 
+    @property
+    def subgraphs(self) -> list["Graph"]:
+        return [value for value in self.keywords.values() if isinstance(value, Graph)]
+
 
 class Node(NamedTuple):
     name: str
     operator: str
     inputs: tuple[str, ...]  # an absent one is ""
     outputs: tuple[str, ...]
-    # A converter; or the function body to run, given the inputs.
-    action: "Binding | Callable[[Sequence[Value]], Graph]"
+    # A converter, a function's body, or what gives that body once the inputs are known.
+    action: "Binding | Graph | Callable[[Sequence[Value]], Graph]"
     on_host: Binding | None
     captures: tuple[str, ...]  # what its subgraphs read from around them
 
@@ -38,9 +42,9 @@ class Node(NamedTuple):
         return describe(self.operator, self.name)
 
 
-def describe(operator: str, name: str) -> str:
+def describe(operator: str, name: str, detail: str = "") -> str:
     """A node for messages, with any control characters from the file made harmless."""
-    return f"{repr(operator)[1:-1]:.80} (node {name!r:.200})"
+    return f"{repr(operator)[1:-1]:.80} (node {name!r:.200}{detail})"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,10 +58,10 @@ class Graph:
 
     @cached_property
     def size(self) -> int:
-        """Its nodes, with those of its subgraphs."""
-        bindings = [node.action for node in self.nodes if isinstance(node.action, Binding)]
-        attributes = [value for binding in bindings for value in binding.keywords.values()]
-        return len(self.nodes) + sum(x.size for x in attributes if isinstance(x, Graph))
+        """Its nodes, with those of its subgraphs and local functions."""
+        actions = [node.action for node in self.nodes]
+        inner = [x for action in actions if isinstance(action, Binding) for x in action.subgraphs]
+        return len(actions) + sum(x.size for x in [*actions, *inner] if isinstance(x, Graph))
 
 
 class Subgraph(NamedTuple):

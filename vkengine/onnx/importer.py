@@ -35,9 +35,11 @@ class _Context(NamedTuple):
 def import_model(model: onnx.ModelProto, weights: Weights) -> Graph:
     importer = _Importer(model.functions, weights)
     graph = importer.graph(model.graph, _Context({"": 1, **_opsets(model.opset_import)}))
+    importer.refuse_missing()
+    if importer.has_strings:
+        raise UnsupportedError("this model has tensors of strings, which a GPU cannot hold.")
     if graph.captures:
         raise ModelError(f"the model reads {graph.captures[0]!r:.200}, which nothing produces.")
-    importer.refuse_missing()
     return graph
 
 
@@ -45,22 +47,25 @@ class _Importer:
     def __init__(self, local: Iterable[onnx.FunctionProto], weights: Weights) -> None:
         self._functions = {(_domain(f.domain), f.name, f.overload): f for f in local}
         self._weights = weights
-        self._missing: dict[str, list[str]] = defaultdict(list)
+        self._missing: dict[str, str] = {}
         self._nodes_read = 0
+        self.has_strings = False
 
     def graph(self, proto: onnx.GraphProto, context: _Context) -> Graph:
-        constants = {x.name: self._weights.dense(x) for x in proto.initializer}
+        numeric = [x for x in proto.initializer if x.data_type != x.STRING]
+        self.has_strings |= len(numeric) < len(proto.initializer)
+        constants = {x.name: self._weights.dense(x) for x in numeric}
         constants |= {x.values.name: self._weights.sparse(x) for x in proto.sparse_initializer}
         inputs, outputs = [x.name for x in proto.input], [x.name for x in proto.output]
         graph = self._assemble(inputs, outputs, constants, proto.node, context)
         return replace(graph, declared=[value_info(x) for x in proto.output])
 
     def refuse_missing(self) -> None:
-        missing, self._missing = self._missing, defaultdict(list)
-        if missing:
-            count = "1 operator" if len(missing) == 1 else f"{len(missing)} operators"
-            listed = ", ".join(describe(operator, nodes[0]) for operator, nodes in missing.items())
-            raise UnsupportedError(f"this model needs {count} that vkengine lacks: {listed}.")
+        if count := len(self._missing):
+            raise UnsupportedError(
+                f"this model needs {count} operator{'s' * (count > 1)} that vkengine lacks: "
+                f"{', '.join(self._missing.values())}."
+            )
 
     def _assemble(
         self,
@@ -88,16 +93,20 @@ class _Importer:
         node = Node(name, operator, inputs, outputs, _unavailable, None, ())
         try:
             if local := self._functions.get((domain, operator, proto.overload)):
-                body = self._body(local, node, attributes, context)
-                return node._replace(action=lambda _: body)
+                return node._replace(action=self._body(local, node, attributes, context))
             if converter := registry.find(domain, operator, opset):
                 return self._converted(node, converter, attributes, domain, context)
             if schema := functions.schema_with_body(domain, operator, opset):
                 return node._replace(action=self._standard(schema, node, attributes, context))
+            is_known = (domain, operator) in registry.listed()
+            detail = f": opset {opset} is too old" if is_known else ""
+        except UnsupportedError as error:
+            detail = f": {error}".removesuffix(".")
         except Error as error:
             error.args = (f"{node}: {error}",)
             raise
-        self._missing[f"{domain}.{operator}" if domain else operator].append(name)
+        full_name = f"{domain}.{operator}" if domain else operator
+        self._missing.setdefault(full_name, describe(full_name, name, detail))
         return node
 
     def _converted(
@@ -115,11 +124,11 @@ class _Importer:
             return Binding(signature, signature.forms(node.inputs), keywords)
 
         on_host = registry.find_on_host(domain, node.operator, context.opsets.get(domain, 1))
-        subgraphs = [value for value in values.values() if isinstance(value, Graph)]
+        action = bind(converter)
         return node._replace(
-            action=bind(converter),
+            action=action,
             on_host=bind(on_host) if on_host else None,
-            captures=tuple(name for graph in subgraphs for name in graph.captures),
+            captures=tuple(name for graph in action.subgraphs for name in graph.captures),
         )
 
     def _standard(

@@ -1,11 +1,14 @@
 """Traces a graph, by calling the converter of each node."""
 
 from collections.abc import Mapping, Sequence
+from math import prod
 from typing import Any
 
 from vkengine.core.errors import Error, ModelError
+from vkengine.core.symbolic import hints
 from vkengine.frontend.array import Array
 from vkengine.graph.trace import current
+from vkengine.onnx import limits
 from vkengine.onnx.graphs import Binding, Graph, Node, Subgraph
 from vkengine.onnx.values import Value, is_small, read_back
 
@@ -17,20 +20,13 @@ def run(
     graph: Graph, given: Mapping[str, Value], outputs: Sequence[str] | None = None
 ) -> list[Value]:
     """Some of the graph's values (by default its outputs), from its inputs and captures."""
-    trace = current.trace
-    assert trace is not None
     wanted = graph.outputs if outputs is None else outputs
     values: dict[str, Value] = {**graph.constants, **given, "": None}
-    for node in _needed(graph, wanted):
-        try:
-            with trace.within(label=node.name):
-                results = _convert(node, values)
-        except Error as error:
-            error.args = (f"{node}: {error}",)
-            raise
-        except _SYMPTOMS as error:
-            raise ModelError(f"{node}: its inputs or attributes are not valid: {error}") from error
-        values.update((name, x) for name, x in zip(node.outputs, results, strict=False) if name)
+    with limits.NODES.tally() as count:
+        count(len(graph.nodes))
+        for node in _needed(graph, wanted):
+            results = zip(node.outputs, _results(node, values), strict=False)
+            values.update((name, result) for name, result in results if name)
     return [values[name] for name in wanted]
 
 
@@ -50,6 +46,22 @@ def _needed(graph: Graph, outputs: Sequence[str]) -> list[Node]:
     return nodes[::-1]
 
 
+def _results(node: Node, values: dict[str, Value]) -> Sequence[Value]:
+    assert current.trace is not None
+    try:
+        with current.trace.within(label=node.name):
+            results = _convert(node, values)
+        for result in results:
+            if isinstance(result, Array):
+                limits.ELEMENTS.check(prod(hints(result.shape)))
+    except Error as error:
+        error.args = (f"{node}: {error}",)
+        raise
+    except _SYMPTOMS as error:
+        raise ModelError(f"{node}: its inputs or attributes are not valid: {error}") from error
+    return results
+
+
 def _convert(node: Node, values: dict[str, Value]) -> Sequence[Value]:
     inputs = [values[name] for name in node.inputs]
     result: Any = NotImplemented
@@ -57,7 +69,7 @@ def _convert(node: Node, values: dict[str, Value]) -> Sequence[Value]:
         result = _call(node.on_host, node, values)
     if result is NotImplemented:
         if not isinstance(node.action, Binding):
-            body = node.action(inputs)
+            body = node.action if isinstance(node.action, Graph) else node.action(inputs)
             return run(body, dict(zip(body.inputs, inputs, strict=False)))
         result = _call(node.action, node, values)
     results = result if isinstance(result, tuple) else (result,)

@@ -1,15 +1,19 @@
 """Bounds on what a model file may ask for. An environment variable moves each."""
 
 import os
-from typing import NamedTuple
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from vkengine.core.errors import InputError, ModelError
 
 
-class Limit(NamedTuple):
-    variable: str
-    default: int
-    unit: str
+class Limit(threading.local):
+    def __init__(self, variable: str, default: int, unit: str) -> None:
+        self.variable = variable
+        self.default = default
+        self.unit = unit
+        self._total: int | None = None
 
     @property
     def value(self) -> int:
@@ -25,8 +29,23 @@ class Limit(NamedTuple):
                 f"set {self.variable} to allow more."
             )
 
+    @contextmanager
+    def tally(self) -> Iterator[Callable[[int], None]]:
+        """Gives a function that adds to a checked total, which tallies within this one share."""
+        is_outermost = self._total is None
+        try:
+            self._add(0)
+            yield self._add
+        finally:
+            if is_outermost:
+                self._total = None
+
+    def _add(self, amount: int) -> None:
+        self._total = (self._total or 0) + amount
+        self.check(self._total)
+
 
 NESTING = Limit("VKENGINE_MAX_NESTING", 24, "levels of nested subgraphs and functions")
-NODES = Limit("VKENGINE_MAX_NODES", 500_000, "nodes, with functions and loops written out")
-LOOP_STEPS = Limit("VKENGINE_MAX_LOOP_STEPS", 10_000, "steps of one loop")
-ELEMENTS = Limit("VKENGINE_MAX_ELEMENTS", 2**34, "elements in one tensor")
+NODES = Limit("VKENGINE_MAX_NODES", 200_000, "nodes, with functions and loops written out")
+LOOP_STEPS = Limit("VKENGINE_MAX_LOOP_STEPS", 20_000, "steps of a loop and the loops within it")
+ELEMENTS = Limit("VKENGINE_MAX_ELEMENTS", 2**33, "elements in one tensor")

@@ -1,23 +1,37 @@
 """`Session`: `compile`, applied to an ONNX model."""
 
 import functools
+import itertools
 import logging
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from math import prod
+from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from vkengine.core import dtypes
 from vkengine.core.errors import InputError, InputTypeError
+from vkengine.core.symbolic import Number
+from vkengine.frontend.array import Array
 from vkengine.frontend.compiled import Compiled
 from vkengine.onnx import interpreter
 from vkengine.onnx.feeds import checked
 from vkengine.onnx.files import Source, open_model
 from vkengine.onnx.graphs import Graph
 from vkengine.onnx.importer import import_model
-from vkengine.onnx.types import ValueInfo, value_info
-from vkengine.onnx.values import Value, to_arrays
+from vkengine.onnx.steering import steering_inputs
+from vkengine.onnx.types import ValueInfo, refuse_unsupported, value_info
+from vkengine.onnx.values import SMALL, HostTensor, Value, to_arrays
 from vkengine.runtime.device import Device, as_device
 
 _log = logging.getLogger("vkengine")
+
+
+class _OnHost(NamedTuple):
+    """A feed whose elements also reach the trace as symbolic numbers."""
+
+    position: int
+    shape: tuple[int, ...]
 
 
 class Session:
@@ -34,19 +48,26 @@ class Session:
         self._declared = {x.name: value_info(x) for x in proto.graph.input}
         self.inputs = [x for x in self._declared.values() if x.name not in graph.constants]
         self.outputs = list(graph.declared)
+        for info in (*self.inputs, *self.outputs):
+            refuse_unsupported(info)
         self.precision = precision
         self.device = as_device(device)
         self._output_names = frozenset(graph.outputs)
         # The inputs of every call come first, so that their fixed axes go by position.
         self._regular = [x for x in self.inputs if x.kind == "tensor" and not x.optional]
+        names = [x.name for x in self._regular]
+        flat = [x.name for x in self._regular if x.shape is None or len(x.shape) <= 1]
+        steering = steering_inputs(graph, flat)
+        self._steering = [position for position, name in enumerate(names) if name in steering]
         self._compiled: Compiled | None = Compiled(
-            functools.partial(_trace, graph, [x.name for x in self._regular]),
+            functools.partial(_trace, graph, names),
             precision,
             self.device,
             [_fixed_axes(x) for x in self._regular],
         )
-        if precision == "fp32" and any(x.dtype == dtypes.FLOAT16 for x in graph.constants.values()):
-            _log.info('This float16 model is computed in float32; precision="fp16" is faster.')
+        stored = [*graph.constants.values(), *self.inputs]
+        if precision == "fp32" and any(x.dtype is dtypes.FLOAT16 for x in stored):
+            _log.warning('This float16 model is computed in float32; precision="fp16" is faster.')
 
     def run(
         self, output_names: Sequence[str] | None, feeds: Mapping[str, Any], on_device: bool = False
@@ -64,12 +85,21 @@ class Session:
             options["others"] = self._other_feeds(feeds)
         if output_names:
             options["outputs"] = self._checked_outputs(output_names)
-        results: list[Any] = compiled.run(arguments, options, to_host=not on_device)
+        numbers: list[Number] = []
+        for position in self._steering:
+            feed = arguments[position]
+            if isinstance(feed, np.ndarray) and feed.size <= SMALL:
+                options.setdefault("on_host", []).append(_OnHost(position, feed.shape))
+                numbers += feed.ravel().tolist()
+        results: list[Any] = compiled.run(arguments, options, not on_device, numbers)
         return results
 
     def close(self) -> None:
         """Give back the session's memory. Results that it returned stay valid."""
-        self._compiled = None
+        compiled, self._compiled = self._compiled, None
+        if compiled is not None:
+            compiled.clear()
+            self.device.pool.clear()
 
     def __enter__(self) -> Self:
         return self
@@ -113,9 +143,15 @@ def _fixed_axes(info: ValueInfo) -> set[int]:
 def _trace(
     graph: Graph,
     names: Sequence[str],
-    *regular: Value,
+    *regular: Array,
     others: Mapping[str, Value] | None = None,
     outputs: Sequence[str] | None = None,
+    on_host: Sequence[_OnHost] = (),
+    numbers: Sequence[Number] = (),
 ) -> list[Any]:
-    given = {**dict(zip(names, regular, strict=True)), **(others or {})}
+    given: dict[str, Value] = {**dict(zip(names, regular, strict=True)), **(others or {})}
+    elements = iter(numbers)
+    for position, shape in on_host:
+        own = itertools.islice(elements, prod(shape))
+        given[names[position]] = HostTensor.of(own, regular[position].dtype, shape)
     return [to_arrays(value) for value in interpreter.run(graph, given, outputs)]

@@ -3,9 +3,7 @@
 The body is compiled once, and the host replays it step by step in every run.
 """
 
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,77 +22,41 @@ _NO_COUNT = 2**63 - 1
 _TENSOR, _NOTHING = -1, -2
 
 
-class Loop:
-    def __init__(self, body: Subgraph, carried: int, obeys_condition: bool) -> None:
-        assert current.trace is not None
-        constants = {
-            name: x
-            for name, x in body.captured.items()
-            if isinstance(x, HostTensor) and not x.is_symbolic
-        }
+def finish_loop(
+    body: Subgraph, first: int, count: int | None, state: Sequence[Value], obeys_condition: bool
+) -> list[Any]:
+    """The carried values after steps `first` to `count`, then the stacked outputs if any step ran.
 
-        def step(captured: dict[str, Value], *inputs: Value) -> list[Any]:
-            results = interpreter.call(Subgraph(graph, {**constants, **captured}), *inputs)
-            return [to_arrays(result) for result in results]
+    `state` is the condition and the carried values before those steps.
+    """
+    graph, outer = body
+    constants = {k: x for k, x in outer.items() if isinstance(x, HostTensor) and not x.is_symbolic}
+    varying = {k: to_arrays(x) for k, x in outer.items() if k not in constants}
+    arrays: list[Array] = []
+    skeleton = trees.flatten((varying, [to_arrays(x) for x in state]), arrays)
 
-        graph = body.graph
-        self._captured = {k: to_arrays(x) for k, x in body.captured.items() if k not in constants}
-        self._carried = carried
-        self._obeys_condition = obeys_condition
-        precision = "fp16" if current.trace.origin.half else "fp32"
-        self._step = Compiled(step, precision, current.trace.device)
+    def one_step(captured: dict[str, Value], *inputs: Value) -> list[Any]:
+        results = interpreter.call(Subgraph(graph, {**constants, **captured}), *inputs)
+        return [to_arrays(result) for result in results]
 
-    def run(
-        self, first: int, count: int | None, going: Value, carried: Sequence[Value]
-    ) -> tuple[list[Any], list[Any]]:
-        """The carried values after the last step, and the stacked outputs if there was a step."""
-        arrays: list[Array] = []
-        skeleton = trees.flatten((self._captured, [*map(to_arrays, [going, *carried])]), arrays)
-        self._captured = {}
+    trace = current.trace
+    assert trace is not None
+    step = Compiled(one_step, "fp16" if trace.origin.half else "fp32", trace.device)
 
-        def finish(last: int, *arrays: Array) -> list[Any]:
-            captured, state = trees.unflatten(skeleton, iter(arrays))
-            return _flattened(self._steps(range(first, last), captured, state))
-
-        results = _restored(
-            dispatch.on_host(finish, _NO_COUNT if count is None else count, *arrays)
-        )
-        return results[: self._carried], results[self._carried :]
-
-    def _steps(self, numbers: range, captured: dict[str, Any], state: list[Any]) -> list[Any]:
+    def all_steps(last: int, *arrays: Array) -> list[Any]:
+        captured, state = trees.unflatten(skeleton, iter(arrays))
         rows = []
-        with _counting() as count_step:
-            for number in numbers:
-                if self._obeys_condition and not state[0].numpy().item():
+        with limits.LOOP_STEPS.tally() as add_steps:
+            for number in range(first, last):
+                if obeys_condition and not state[0].numpy().item():
                     break
-                count_step()
-                results = self._step(captured, np.array(number, np.int64), *state)
+                add_steps(1)
+                results = step(captured, np.array(number, np.int64), *state)
                 state = results[: len(state)]
                 rows.append(results[len(state) :])
-        return [*state[1:], *(frontend.stack(column) for column in zip(*rows, strict=True))]
+        return _flattened([*state[1:], *map(frontend.stack, zip(*rows, strict=True))])
 
-
-class _Steps(threading.local):
-    """The steps of the outermost running loop and of all within it, which share one limit."""
-
-    taken: int | None = None
-
-
-_steps = _Steps()
-
-
-@contextmanager
-def _counting() -> Iterator[Any]:
-    def count_step() -> None:
-        _steps.taken = (_steps.taken or 0) + 1
-        limits.LOOP_STEPS.check(_steps.taken)
-
-    is_outermost = _steps.taken is None
-    try:
-        yield count_step
-    finally:
-        if is_outermost:
-            _steps.taken = None
+    return _restored(dispatch.on_host(all_steps, _NO_COUNT if count is None else count, *arrays))
 
 
 def _flattened(values: Sequence[Any]) -> list[Any]:

@@ -5,8 +5,9 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 import onnx
 
+from vkengine.core import dtypes
 from vkengine.core.dtypes import DType
-from vkengine.core.errors import ModelError
+from vkengine.core.errors import ModelError, UnsupportedError
 
 # The element types that Arrays have, as `onnx.TensorProto.DataType` numbers them.
 ElementType: TypeAlias = Literal[1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13]
@@ -44,6 +45,13 @@ def value_info(proto: onnx.ValueInfoProto) -> ValueInfo:
         "sequence" if is_sequence else "tensor",
         optional,
     )
+
+
+def refuse_unsupported(info: ValueInfo) -> None:
+    """For an input or an output of the model, which must be able to pass as an Array."""
+    if info.dtype is not None and info.dtype not in dtypes.CODES:
+        kind = "string" if info.dtype.kind == "O" else info.dtype
+        raise UnsupportedError(f"{info.name!r:.200} has the unsupported type {kind}.")
 
 
 def _size(dimension: onnx.TensorShapeProto.Dimension) -> int | str | None:

@@ -11,17 +11,17 @@ from numpy.typing import NDArray
 
 from vkengine.core import dtypes
 from vkengine.core.errors import ModelError, UnsupportedError
-from vkengine.onnx import limits
+from vkengine.onnx import embedded, limits
 from vkengine.onnx.types import dtype_of
 from vkengine.onnx.values import HostTensor
 
 
 class Weights:
-    """The tensors of one model. `path` is its file, beside which external data lies."""
+    """The tensors of one model, given its file (beside which external data lies) and its bytes."""
 
-    def __init__(self, path: Path | None = None) -> None:
+    def __init__(self, path: Path | None = None, encoded: bytes = b"") -> None:
         self._path = path
-        self._mapped: dict[str, memoryview] = {}
+        self._mapped = {embedded.LOCATION: memoryview(encoded)}
 
     def dense(self, proto: onnx.TensorProto) -> HostTensor:
         if proto.data_type in (proto.STRING, proto.COMPLEX64, proto.COMPLEX128):
@@ -46,33 +46,30 @@ class Weights:
 
     def _elements(self, proto: onnx.TensorProto) -> NDArray[Any]:
         dtype = dtype_of(proto.data_type)
-        if proto.data_location == proto.EXTERNAL:
-            raw = self._external(proto)
+        nbytes = math.prod(proto.dims) * dtype.itemsize if dtype in dtypes.CODES else None
+        place = {entry.key: entry.value for entry in proto.external_data}
+        if proto.data_location == proto.EXTERNAL or place.get("location") == embedded.LOCATION:
+            raw = self._external(proto.name, place, nbytes)
         elif proto.HasField("raw_data"):
             raw = memoryview(proto.raw_data)
         else:
             return onnx.numpy_helper.to_array(proto)
         if dtype in dtypes.CODES:
-            return np.frombuffer(raw, dtype, math.prod(proto.dims))
+            return np.frombuffer(raw, dtype)
         packed = onnx.TensorProto(data_type=proto.data_type, dims=proto.dims, raw_data=bytes(raw))
         return onnx.numpy_helper.to_array(packed)
 
-    def _external(self, proto: onnx.TensorProto) -> memoryview:
-        fields = {entry.key: entry.value for entry in proto.external_data}
-        location = fields.get("location", "")
+    def _external(self, name: str, place: dict[str, str], nbytes: int | None) -> memoryview:
+        location = place.get("location", "")
         if location not in self._mapped:
             self._mapped[location] = self._map(location)
         data = self._mapped[location]
-        start = int(fields.get("offset", 0))
-        bits = 8 * dtype_of(proto.data_type).itemsize
-        narrow = dtype_of(proto.data_type) not in dtypes.CODES
-        length = int(fields.get("length", 0)) or (
-            len(data) - start if narrow else math.prod(proto.dims) * bits // 8
-        )
+        start = int(place.get("offset", 0))
+        length = int(place.get("length", 0)) or (len(data) - start if nbytes is None else nbytes)
         if not 0 <= start <= start + length <= len(data):
             raise ModelError(
                 f"external data file {location!r:.200} is too short: it has {len(data):,} bytes, "
-                f"and tensor {proto.name!r:.200} takes {length:,} from offset {start:,}."
+                f"and tensor {name!r:.200} takes {length:,} from offset {start:,}."
             )
         return data[start : start + length]
 

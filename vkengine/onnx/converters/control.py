@@ -1,5 +1,7 @@
 """If, Loop and Scan. A trace holds the branch that was taken, and loops written out in full."""
 
+import itertools
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,9 +10,10 @@ import numpy as np
 from vkengine.core import dtypes
 from vkengine.core.errors import InputError, UnsupportedError
 from vkengine.core.shapes import as_axis
-from vkengine.onnx import interpreter, limits, movement, stepping
+from vkengine.onnx import interpreter, limits, movement
 from vkengine.onnx.graphs import Subgraph
 from vkengine.onnx.registry import Ints, converts
+from vkengine.onnx.stepping import finish_loop
 from vkengine.onnx.types import ValueInfo
 from vkengine.onnx.values import HostTensor, Tensor, Value
 
@@ -27,30 +30,33 @@ def _(condition: bool, *, then_branch: Subgraph, else_branch: Subgraph) -> tuple
 def _(
     count: int | None = None, condition: bool | None = None, *initial: Value, body: Subgraph
 ) -> tuple[Value, ...]:
-    carried = list(initial)
-    declared = body.graph.declared[1 + len(carried) :]
+    carried, end = list(initial), 1 + len(initial)
+    declared = body.graph.declared[end:]
     collected: list[list[Tensor]] = [[] for _ in declared]
-    going: Any = HostTensor.of([True if condition is None else condition], dtypes.BOOL, ())
-    step = 0
-    while count is None or step < count:
-        is_known = isinstance(going, HostTensor)
-        if condition is not None and is_known and not going.numbers()[0]:
-            break
-        if (condition is not None and not is_known) or step * body.graph.size > _NODES_UNROLLED:
-            rest = stepping.Loop(body, len(carried), obeys_condition=condition is not None)
-            carried, stacks = rest.run(step, count, going, carried)
-            for parts, stack in zip(collected, stacks, strict=False):
-                parts.append(stack)
-            break
-        limits.LOOP_STEPS.check(step + 1)
-        before, number = going, HostTensor.of([step], dtypes.INT64, ())
-        results: list[Any] = interpreter.call(body, number, going, *carried)
-        going, carried = results[0], results[1 : 1 + len(carried)]
-        if going is before or condition is None:  # Nothing can end this loop early.
-            limits.LOOP_STEPS.check(limits.LOOP_STEPS.value + 1 if count is None else count)
-        for parts, item in zip(collected, results[1 + len(carried) :], strict=True):
-            parts.append(movement.unsqueeze(item, [0]))
-        step += 1
+    obeys_condition = condition is not None
+    going: Any = HostTensor.of([condition if obeys_condition else True], dtypes.BOOL, ())
+    with limits.LOOP_STEPS.tally() as add_steps:
+        for step in itertools.count():
+            is_open = obeys_condition and not isinstance(going, HostTensor)
+            if is_open or step * body.graph.size > _NODES_UNROLLED:
+                results = finish_loop(body, step, count, [going, *carried], obeys_condition)
+                carried = results[: len(carried)]
+                for parts, stack in zip(collected, results[len(carried) :], strict=False):
+                    parts.append(stack)
+                break
+            if (count is not None and step >= count) or (
+                obeys_condition and not going.numbers()[0]
+            ):
+                break
+            add_steps(1)
+            results = interpreter.call(
+                body, HostTensor.of([step], dtypes.INT64, ()), going, *carried
+            )
+            if results[0] is going or not obeys_condition:  # Nothing can end this loop early.
+                limits.LOOP_STEPS.check(sys.maxsize if count is None else count)
+            going, carried = results[0], results[1:end]
+            for parts, item in zip(collected, results[end:], strict=True):
+                parts.append(movement.unsqueeze(item, [0]))
     stacks = [
         movement.concat(parts, 0) if parts else _without_steps(info, 0)
         for parts, info in zip(collected, declared, strict=True)
@@ -79,10 +85,12 @@ def scan(
     if len(set(map(len, columns))) != 1:
         raise InputError(f"its inputs differ in length: {list(map(len, columns))}.")
     rows: list[list[Any]] = []
-    for items in zip(*columns, strict=True):
-        results = interpreter.call(body, *state, *items)
-        state = results[: len(state)]
-        rows.append(results[len(state) :])
+    with limits.LOOP_STEPS.tally() as add_steps:
+        add_steps(len(columns[0]))
+        for items in zip(*columns, strict=True):
+            results = interpreter.call(body, *state, *items)
+            state = results[: len(state)]
+            rows.append(results[len(state) :])
     declared = body.graph.declared[len(state) :]
     stacks = []
     for i, info in enumerate(declared):
