@@ -1,3 +1,4 @@
+import dataclasses
 import logging
 import zlib
 
@@ -33,6 +34,15 @@ def rng(request):
 @pytest.fixture
 def device():
     return vke.default_device()
+
+
+@pytest.fixture(scope="session")
+def small_bindings():
+    """A device that refuses to bind more than 256 KiB, so that windows are quick to test."""
+    device = vke.Device(vke.default_device().info.index)
+    limits = dataclasses.replace(device.info.limits, binding_bytes=256 << 10)
+    device.info = device.context.info = dataclasses.replace(device.info, limits=limits)
+    return device
 
 
 @pytest.fixture(autouse=True)

@@ -37,3 +37,8 @@ def device_without(features):
     """The default device opened again with some features, such as "coopmat,narrow", turned off."""
     with mock.patch.dict(os.environ, VKENGINE_DISABLE=features):
         return vke.Device(vke.default_device().info.index)
+
+
+def softmax(x, axis=-1):
+    exponentials = np.exp(x.astype(float) - x.max(axis, keepdims=True))
+    return exponentials / exponentials.sum(axis, keepdims=True)

@@ -1,6 +1,8 @@
 """Run ONNX models, array code and image operations on any GPU, through Vulkan."""
 
-from vkengine import frontend
+from typing import TYPE_CHECKING, Any
+
+from vkengine import frontend, image, nn
 from vkengine.core.errors import (
     DeviceError,
     DeviceLostError,
@@ -11,8 +13,21 @@ from vkengine.core.errors import (
     UnsupportedError,
 )
 from vkengine.frontend import *  # noqa: F403
+from vkengine.frontend.profiling import profile
 from vkengine.runtime.device import Device, default_device, devices
 from vkengine.runtime.info import DeviceInfo
+
+if TYPE_CHECKING:
+    from vkengine.onnx.session import Session as Session
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name == "Session":  # Importing `onnx` takes longer than all the rest.
+            from vkengine.onnx.session import Session
+
+            return Session
+        raise AttributeError(f"module 'vkengine' has no attribute '{name}'")
+
 
 __all__ = [
     "Device",
@@ -26,5 +41,9 @@ __all__ = [
     "UnsupportedError",
     "default_device",
     "devices",
+    "image",
+    "nn",
+    "profile",
 ]
-__all__ += frontend.__all__
+if not TYPE_CHECKING:  # Type checkers follow the import above, but cannot evaluate this.
+    __all__ += [*frontend.__all__, "Session"]

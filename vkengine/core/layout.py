@@ -57,7 +57,7 @@ class Layout(NamedTuple):
         return low, high + 1
 
     def order(self) -> Shape:
-        """The axes as they lie in memory, outermost first. Axes that never step keep their place."""
+        """The axes as they lie in memory, outermost first. Those that never step stay put."""
         stepping = [axis for axis, size in enumerate(self.shape) if size > 1 and self.strides[axis]]
         ranked = iter(sorted(stepping, key=lambda axis: -abs(self.strides[axis])))
         return tuple([next(ranked) if a in stepping else a for a in range(len(self.shape))])

@@ -8,6 +8,7 @@ from vkengine.frontend import (
     elementwise,
     grids,
     indexing,
+    linalg,
     manipulation,
     padding,
     reductions,
@@ -20,11 +21,21 @@ from vkengine.frontend.creation import *
 from vkengine.frontend.elementwise import *
 from vkengine.frontend.grids import *
 from vkengine.frontend.indexing import *
+from vkengine.frontend.linalg import *
 from vkengine.frontend.manipulation import *
 from vkengine.frontend.padding import *
 from vkengine.frontend.reductions import *
 
 if not TYPE_CHECKING:  # Type checkers follow the imports above, but cannot evaluate this.
     __all__ = ["Array", "compile"]
-    for _module in (creation, elementwise, grids, indexing, manipulation, padding, reductions):
+    for _module in (
+        creation,
+        elementwise,
+        grids,
+        indexing,
+        linalg,
+        manipulation,
+        padding,
+        reductions,
+    ):
         __all__ += _module.__all__

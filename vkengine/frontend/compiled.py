@@ -32,7 +32,7 @@ class _Variant(NamedTuple):
 
 
 class Compiled:
-    """A function that runs as recorded programs. `fixed_axes` are not symbolic, by array argument."""
+    """A function that runs as recorded programs. `fixed_axes`, by argument, are not symbolic."""
 
     def __init__(
         self,

@@ -33,7 +33,7 @@ class Primitive(Protocol):
         """`lower(plan, out, *tensors)` plans the work, with plain integers, and returns the result.
 
         The result is not empty, and has `out`'s shape and dtype in any layout. Inputs may have any
-        layout and must not be written. In a program, float16 and float32 may stand in for each other.
+        layout and must not be written. In a program, float16 and float32 are interchangeable.
         """
 
 

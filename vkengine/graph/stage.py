@@ -1,4 +1,4 @@
-"""A stretch of a program that needs no help from the host: recorded once per shape, then replayed."""
+"""A stretch of a program that needs no help from the host: recorded per shape, then replayed."""
 
 import threading
 from collections import OrderedDict

@@ -31,7 +31,7 @@ class Term(NamedTuple):
 
 
 class Formula(NamedTuple):
-    """Its value is that of the last term. Scalars are parameters: changing them costs no pipeline."""
+    """Its value is that of the last term. Scalars are parameters, so they cost no pipeline."""
 
     terms: tuple[Term, ...]
     scalars: tuple[Number, ...] = ()

@@ -29,7 +29,7 @@ def access(offset: int, strides: Sequence[int]) -> Access:
     """The best access along the last of `strides`, for a tensor that starts at `offset`."""
     if strides[-1] == 0:
         return Access.REPEATED
-    aligned = offset % 4 == 0 and not any([stride % 4 for stride in strides[:-1]])
+    aligned = offset % 4 == 0 and not any(stride % 4 for stride in strides[:-1])
     return Access.VECTOR if strides[-1] == 1 and aligned else Access.STRIDED
 
 
@@ -77,7 +77,7 @@ def walk_dispatch(
     params: Mapping[str, Any],
     flops_per_element: int = 0,
 ) -> Dispatch:
-    """One step of `walk`: the tensors have one shape of at most MAX_RANK axes, and fit a binding."""
+    """One step of `walk`: the tensors have one shape of up to MAX_RANK axes, and fit a binding."""
     present = {name: tensor for name, tensor in slots.items() if tensor is not None}
     sizes = next(iter(present.values())).shape
     accesses = 0

@@ -31,7 +31,7 @@ class Stats:
 class Device:
     """An open GPU, chosen by its index in `devices()` or by a part of its name.
 
-    With no choice, `VKENGINE_DEVICE` decides; failing that, discrete beats integrated beats software.
+    With no choice, `VKENGINE_DEVICE` decides; or else discrete beats integrated beats software.
     """
 
     def __init__(self, choice: int | str | None = None) -> None:

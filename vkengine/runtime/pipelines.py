@@ -16,6 +16,7 @@ from vkengine.runtime.shaders import Shader
 from vkengine.runtime.work import Dispatch
 
 DESCRIPTOR = struct.Struct("<3Q")  # VkDescriptorBufferInfo: buffer, offset, range
+_REQUIRE_FULL_SUBGROUPS = 2  # a VkPipelineShaderStageCreateFlagBits that the bindings lack
 
 
 class Module:
@@ -122,7 +123,7 @@ class Pipelines:
             requiredSubgroupSize=self._context.info.limits.subgroup_size
         )
         if "subgroups" in module.shader.features:
-            stage.flags = vk.VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT
+            stage.flags = _REQUIRE_FULL_SUBGROUPS
             if self._context.adapter.can_fix_subgroup_size:
                 stage.pNext = vk.ffi.addressof(fixed_size)
         info = vk.VkComputePipelineCreateInfo(stage=stage, layout=module.layout)

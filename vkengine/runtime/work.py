@@ -1,6 +1,6 @@
 """The plain records that describe work for the GPU.
 
-Kernels only produce these. Barriers, splitting, profiling and replay are written once, against them.
+Kernels only produce these. Barriers, splitting, profiling and replay are written once, for them.
 """
 
 from dataclasses import dataclass, field

@@ -2,9 +2,27 @@
 
 from vkengine.graph.ir import Graph
 from vkengine.graph.passes.constants import Constant, Constants, fold_constants
+from vkengine.graph.passes.fusion import fuse_chains, fuse_epilogues
+from vkengine.graph.passes.patterns import recognise
+from vkengine.graph.passes.precision import choose_storage
+from vkengine.graph.passes.simplify import simplify
+from vkengine.graph.passes.weights import merge_projections, pack_weights
 from vkengine.runtime.device import Device
+
+_PASSES = (
+    simplify,
+    recognise,
+    simplify,
+    merge_projections,
+    fuse_chains,
+    fuse_epilogues,
+    choose_storage,
+    pack_weights,
+)
 
 
 def optimise(graph: Graph, device: Device, constants: Constants) -> list[Constant]:
     """Rewrite `graph` in place. The program keeps the returned constants alive."""
+    for rewrite in _PASSES:
+        rewrite(graph)
     return fold_constants(graph, device, constants)

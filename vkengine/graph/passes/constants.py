@@ -29,7 +29,9 @@ def constant_nodes(graph: Graph) -> set[Node]:
     for node in graph.nodes():
         if isinstance(node.primitive, Input) or not constants.issuperset(node.inputs):
             continue
-        if next(symbols_in(node.primitive), None) is None:
+        # Dequantizing once would make weights large, which is what quantizing is meant to avoid.
+        stays = getattr(node.primitive, "keeps_inputs_small", False)
+        if not stays and next(symbols_in(node.primitive), None) is None:
             constants.add(node)
     return constants
 

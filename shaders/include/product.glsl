@@ -1,0 +1,102 @@
+// The operands of y = a b, for matrix products and for convolutions as implicit products.
+//
+// Both are read along the summed axis in aligned chunks of CHUNK elements (define it first). For a
+// convolution, a row of `a` is an output pixel, a column of `b` an output channel, and the sum runs
+// over the kernel's taps and each tap's channels; `a` is the channels-last image itself. A plain
+// product is the case of one tap. Spatial axes are ordered x, y, z.
+#define DEVICE_ROUNDING
+#define KERNEL_PARAMS                                       \
+    int channels, b_column_stride, b_tap_stride;            \
+    ivec3 in_size, in_strides, out_size, stride, dilation, padding;
+#include "epilogue.glsl"
+
+const int A = 5, B = 6;
+INPUT(a, 5)
+INPUT(b, 6)
+
+layout(constant_id = 10) const int SPATIAL_RANK = 0;
+layout(constant_id = 11) const int KERNEL0 = 1;
+layout(constant_id = 12) const int KERNEL1 = 1;
+layout(constant_id = 13) const int KERNEL2 = 1;
+layout(constant_id = 14) const bool RAGGED = false;  // whether a tap's last chunk is partial
+const int TAPS = KERNEL0 * KERNEL1 * KERNEL2;
+
+int chunks_per_tap() { return ceil_div(channels, CHUNK); }
+int total_chunks() { return TAPS * chunks_per_tap(); }
+
+struct Row {
+    int start;
+    ivec3 corner;  // of the pixel's window in the image
+};
+
+struct Chunk {
+    int a_offset, b_offset;
+    ivec3 shift;   // of its tap from the corner
+    int elements;  // how many belong to the sum: none past the end, and CHUNK or more for all
+};
+
+// Rows and columns past the edge repeat the last one; their results are never stored.
+Row locate_row(int row) {
+    row = min(row, rows - 1);
+    if (SPATIAL_RANK == 0) return Row(row_start(A, row), ivec3(0));
+    Row located = Row(origins[A], ivec3(0));
+    [[unroll]] for (int axis = 0; axis < SPATIAL_RANK; axis++) {
+        located.corner[axis] = take_coordinate(row, out_size[axis]) * stride[axis] - padding[axis];
+        located.start += located.corner[axis] * in_strides[axis];
+    }
+    located.start += row * column_strides[A];  // The frame passes the stride between images here.
+    return located;
+}
+
+int locate_column(int column) { return origins[B] + min(column, columns - 1) * b_column_stride; }
+
+Chunk locate_chunk(int index) {
+    if (TAPS == 1) return Chunk(index * CHUNK, index * CHUNK, ivec3(0), channels - index * CHUNK);
+    int tap = index, channel = take_coordinate(tap, chunks_per_tap()) * CHUNK;
+    uvec3 cell = uvec3(tap) / uvec3(1, KERNEL0, KERNEL0 * KERNEL1) % uvec3(KERNEL0, KERNEL1, KERNEL2);
+    ivec3 shift = ivec3(cell) * dilation, moved = shift * in_strides;
+    return Chunk(channel + moved.x + moved.y + moved.z, channel + tap * b_tap_stride, shift,
+                 tap < TAPS ? channels - channel : 0);
+}
+
+// Whether the row has data in this chunk, rather than padding.
+bool has_data(Row row, Chunk chunk) {
+    bool inside = chunk.elements > 0;
+    [[unroll]] for (int axis = 0; axis < SPATIAL_RANK; axis++) {
+        inside = inside && uint(row.corner[axis] + chunk.shift[axis]) < uint(in_size[axis]);
+    }
+    return inside;
+}
+
+// The next tile for a workgroup, and its batch. Tiles that run together form a squarish patch, so
+// that they share operands in the cache.
+ivec2 enter_tile(ivec2 size) {
+    const int BAND = 8;
+    int down = ceil_div(rows, size.x), across = ceil_div(columns, size.y);
+    int rest = GROUP_INDEX, tile = BATCH_RANK == 0 ? rest : take_coordinate(rest, down * across);
+    enter_batch(rest);
+    int within = take_coordinate(tile, BAND * across), first = tile * BAND;
+    int row = first + take_coordinate(within, min(BAND, down - first));
+    return ivec2(row, within) * size;
+}
+
+#if CHUNK == 4
+// What lies beyond the last channel may be anything, NaN too.
+vec4 trimmed(vec4 values, Chunk chunk) {
+    return RAGGED ? mix(vec4(0.0), values, lessThan(ivec4(0, 1, 2, 3), ivec4(chunk.elements))) : values;
+}
+
+vec4 load_a(Row row, Chunk chunk) {
+    return has_data(row, chunk) ? trimmed(a_load4(row.start + chunk.a_offset), chunk) : vec4(0.0);
+}
+
+vec4 load_b(int column_start, Chunk chunk) {
+    return chunk.elements > 0 ? trimmed(b_load4(column_start + chunk.b_offset), chunk) : vec4(0.0);
+}
+
+// Adds one row's chunk times four columns' chunks to their four sums.
+void accumulate(inout vec4 sums, vec4 row, mat4 four_columns) {
+    mat4 by_depth = transpose(four_columns);
+    [[unroll]] for (int k = 0; k < 4; k++) sums = fma(vec4(row[k]), by_depth[k], sums);
+}
+#endif

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+
+from support import random_array, relative_error, softmax
+from vkengine.nn import scaled_dot_product_attention as attention
+
+TOLERANCES = {np.float32: 2e-6, np.float16: 2e-3}
+
+
+def reference(q, k, v, mask=0.0):
+    scores = q.astype(float) @ k.swapaxes(-1, -2) / np.sqrt(q.shape[-1]) + mask
+    return softmax(scores) @ v
+
+
+@pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.parametrize(
+    ("queries", "keys", "depth", "mask_shape"),
+    [(71, 133, 64, None), (1, 70, 24, (2, 1, 1, 70)), (33, 36, 32, (33, 36)), (5, 3, 7, None)],
+)
+def test_attention_matches_numpy(rng, queries, keys, depth, mask_shape, dtype):
+    q = 2 * random_array(rng, (2, 3, queries, depth), dtype)
+    k, v = random_array(rng, (2, 2, 3, keys, depth), dtype)
+    mask = random_array(rng, mask_shape) if mask_shape else None
+    expected = reference(q, k, v, 0.0 if mask is None else mask)
+    assert relative_error(attention(q, k, v, mask), expected) < TOLERANCES[dtype]
+
+
+@pytest.mark.parametrize("dtype", TOLERANCES)
+def test_causal_with_shared_key_heads(rng, dtype):
+    q, (k, v) = (
+        random_array(rng, (2, 4, 77, 32), dtype),
+        random_array(rng, (2, 2, 2, 77, 32), dtype),
+    )
+    mask = np.triu(np.full((77, 77), -np.inf), 1)
+    expected = reference(q, k.repeat(2, 1), v.repeat(2, 1), mask)
+    result = attention(q, k, v, is_causal=True, enable_gqa=True)
+    assert relative_error(result, expected) < TOLERANCES[dtype]
+
+
+@pytest.mark.parametrize("dtype", TOLERANCES)
+def test_a_query_that_sees_no_key_gives_zeros(rng, dtype):
+    q, k, v = random_array(rng, (3, 100, 32), dtype)
+    visible = np.ones((100, 100), bool)
+    visible[0], visible[1, :-1] = False, False
+    result = attention(q, k, v, visible).numpy()
+    assert not result[0].any()
+    assert relative_error(result[1], v[-1]) < TOLERANCES[dtype]

@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+
+import vkengine as vke
+from support import random_array, relative_error
+from vkengine import nn
+
+TOLERANCES = {np.float32: 1e-6, np.float16: 1e-3}
+
+
+def reference(x, weights, stride=1, padding=0, dilation=1, groups=1):
+    rank = x.ndim - 2
+    strides, pads, dilations = (np.broadcast_to(v, rank) for v in (stride, padding, dilation))
+    padded = np.pad(x.astype(float), [(0, 0), (0, 0), *((pad, pad) for pad in pads)])
+    spans = (np.array(weights.shape[2:]) - 1) * dilations + 1
+    windows = np.lib.stride_tricks.sliding_window_view(padded, spans, range(2, x.ndim))
+    windows = windows[:, :, *(slice(None, None, step) for step in (*strides, *dilations))]
+    summed = [1, *range(2 + rank, 2 + 2 * rank)], range(1, x.ndim)
+    parts = zip(np.split(windows, groups, 1), np.split(weights, groups), strict=True)
+    return np.moveaxis(np.concatenate([np.tensordot(*part, summed) for part in parts], -1), -1, 1)
+
+
+def check_conv(rng, x_shape, weight_shape, options, dtype, device=None):
+    x, weights = random_array(rng, x_shape, dtype), random_array(rng, weight_shape, dtype)
+    conv = {3: nn.conv1d, 4: nn.conv2d, 5: nn.conv3d}[x.ndim]
+    result = conv(vke.asarray(x, device=device), weights, **options)
+    assert relative_error(result, reference(x, weights, **options)) < TOLERANCES[dtype]
+
+
+@pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.parametrize(
+    ("x_shape", "weight_shape", "options"),
+    [
+        ((2, 3, 17, 19), (13, 3, 3, 3), {"padding": 1}),
+        ((1, 16, 11, 13), (24, 16, 3, 2), {"stride": (2, 1), "padding": (3, 0), "dilation": 2}),
+        ((2, 19, 5, 7), (10, 19, 1, 1), {}),
+        ((3, 6, 31), (9, 2, 5), {"groups": 3, "stride": 3}),
+        ((1, 2, 5, 6, 7), (5, 2, 2, 3, 2), {"padding": 1}),
+        ((2, 10, 9, 11), (10, 1, 3, 3), {"groups": 10, "padding": 1, "stride": 2}),
+        ((1, 8, 45), (8, 1, 11), {"groups": 8, "padding": 7, "dilation": 2}),
+    ],
+)
+def test_conv_matches_numpy(rng, x_shape, weight_shape, options, dtype):
+    check_conv(rng, x_shape, weight_shape, options, dtype)
+
+
+def test_image_larger_than_one_binding(rng, small_bindings):
+    options = {"padding": 2, "stride": 2}
+    check_conv(rng, (2, 8, 101, 97), (8, 8, 5, 3), options, np.float32, small_bindings)
+
+
+def test_same_padding_of_an_even_kernel_is_longer_at_the_end(rng):
+    x, weights, bias = (random_array(rng, shape) for shape in [(2, 9), (3, 2, 4), 3])
+    expected = reference(np.pad(x, [(0, 0), (1, 2)])[None], weights)[0] + bias[:, None]
+    assert relative_error(nn.conv1d(x, weights, bias, padding="same"), expected) < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("weight_shape", "options", "message"),
+    [
+        ((4, 2, 3, 3), {}, "do not fit an input of shape"),
+        ((4, 3, 9, 9), {}, "larger than the padded input"),
+        ((4, 3, 3, 3), {"stride": 0}, "must be positive"),
+        ((4, 3, 3, 3), {"stride": 2, "padding": "same"}, "'same' at stride 1"),
+        ((4, 3, 3, 3), {"bias": np.ones(3, np.float32)}, "one value for each channel"),
+    ],
+)
+def test_bad_arguments_are_named(weight_shape, options, message):
+    with pytest.raises(vke.InputError, match=message):
+        nn.conv2d(np.ones((1, 3, 5, 5), np.float32), np.ones(weight_shape, np.float32), **options)

@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+
+import vkengine as vke
+from support import assert_same, device_without, random_array, relative_error
+from vkengine.kernels import tiles
+
+TOLERANCES = {np.float32: 1e-6, np.float16: 1e-3}
+
+
+def check_product(rng, a_shape, b_shape, dtype, device=None):
+    a, b = random_array(rng, a_shape, dtype), random_array(rng, b_shape, dtype)
+    result = vke.matmul(vke.asarray(a, device=device), b)
+    assert result.dtype == dtype
+    assert relative_error(result, a.astype(float) @ b.astype(float)) < TOLERANCES[dtype]
+
+
+@pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.parametrize(
+    ("a_shape", "b_shape"),
+    [
+        ((1, 1), (1, 1)),
+        ((131,), (131, 67)),
+        ((67, 131), (131,)),
+        ((3, 37, 53), (53, 41)),
+        ((2, 1, 19, 40), (3, 40, 24)),
+        ((5, 1, 16), (5, 16, 9)),
+    ],
+)
+def test_matmul_matches_numpy(rng, a_shape, b_shape, dtype):
+    check_product(rng, a_shape, b_shape, dtype)
+
+
+@pytest.mark.parametrize("tile", tiles.TILES, ids=lambda tile: "-".join(map(str, tile)))
+def test_every_tile_is_right(rng, monkeypatch, device, tile):
+    """Where the device cannot run a tile, the planner must know that and use another."""
+    half = tile.shader == tiles.COOPMAT
+    usable = tiles.candidates(device.info.limits, half and "coopmat" in device.info.features)
+    monkeypatch.setattr(tiles, "choose", lambda *_: tile if tile in usable else usable[0])
+    rows, columns, depth = tile.rows + 5, tile.columns + 7, 2 * tile.depth + 11
+    check_product(rng, (rows, depth), (depth, columns), np.float16 if half else np.float32)
+
+
+def test_half_without_matrix_units(rng):
+    check_product(rng, (45, 70), (70, 33), np.float16, device_without("coopmat,narrow"))
+
+
+@pytest.mark.parametrize("dtype", TOLERANCES)
+def test_what_lies_beside_a_slice_is_not_summed(rng, dtype):
+    a, b = np.full((2, 40, 16), np.nan, dtype)
+    a[:, :13], b[:, :13] = random_array(rng, (2, 40, 13), dtype)
+    result = vke.matmul(vke.asarray(a)[:, :13], vke.asarray(b)[:, :13].T)
+    assert relative_error(result, a[:, :13].astype(float) @ b[:, :13].T) < TOLERANCES[dtype]
+
+
+def test_more_matrices_than_workgroups():
+    ones = vke.asarray(np.ones((70000, 2, 2), np.float32))
+    assert_same(ones @ ones, np.full((70000, 2, 2), 2, np.float32))
+
+
+def test_weights_larger_than_one_binding(rng, small_bindings):
+    check_product(rng, (3, 200), (200, 700), np.float32, small_bindings)
+    check_product(rng, (700, 200), (200, 3), np.float32, small_bindings)
+
+
+@pytest.mark.parametrize(("rows", "depth"), [(0, 4), (3, 0)])
+def test_empty_operands(rows, depth):
+    a, b = np.ones((rows, depth), np.float32), np.ones((depth, 5), np.float32)
+    assert_same(vke.matmul(a, b), a @ b)
+
+
+def test_integers_are_exact(rng):
+    a, b = random_array(rng, (2, 5, 7), np.int64), random_array(rng, (7, 3), np.int64)
+    assert_same(vke.matmul(a, b), a @ b)
+
+
+def test_mismatched_sizes_are_named():
+    with pytest.raises(vke.InputError, match=r"\(2, 3\) and \(4, 5\) differ"):
+        vke.matmul(np.ones((2, 3), np.float32), np.ones((4, 5), np.float32))

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+
+import vkengine as vke
+from support import assert_same, device_without, random_array, relative_error, softmax
+from vkengine import nn
+
+
+def standardized(x, axes, centred=True, eps=1e-5):
+    x = x.astype(float)
+    x = x - x.mean(axes, keepdims=True) if centred else x
+    return x / np.sqrt((x * x).mean(axes, keepdims=True) + eps)
+
+
+@pytest.mark.parametrize("disabled", ["", "subgroups"])
+@pytest.mark.parametrize(("shape", "axis"), [((301, 5), 1), ((3, 197, 2), 1), ((2, 9001), -1)])
+def test_softmax_matches_numpy(rng, shape, axis, disabled):
+    x = 10 * random_array(rng, shape)
+    result = nn.softmax(vke.asarray(x, device=device_without(disabled)), axis)
+    assert relative_error(result, softmax(x, axis)) < 1e-6
+
+
+def test_log_softmax_keeps_what_softmax_would_lose():
+    assert_same(nn.log_softmax([0.0, -1000.0]), np.float32([0, -1000]))
+
+
+def test_a_row_of_the_lowest_floats_is_uniform():
+    assert_same(nn.softmax(np.full(2, np.finfo(np.float32).min)), np.float32([0.5, 0.5]))
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-5), (np.float16, 2e-3)])
+@pytest.mark.parametrize("length", [3, 768, 10007])
+def test_layer_norm_matches_numpy(rng, length, dtype, tolerance):
+    x = random_array(rng, (2, 5, length), dtype) + 10
+    weight, bias = random_array(rng, (2, length), dtype)
+    expected = standardized(x, -1) * weight + bias
+    assert relative_error(nn.layer_norm(x, length, weight, bias), expected) < tolerance
+
+
+def test_rms_norm_over_two_axes(rng):
+    x = random_array(rng, (4, 3, 7)) + 1
+    expected = standardized(x, (1, 2), centred=False)
+    assert relative_error(nn.rms_norm(x, (3, 7), eps=1e-5), expected) < 1e-6
+
+
+def test_group_norm_matches_numpy(rng):
+    x, weight = random_array(rng, (2, 6, 5, 3)), random_array(rng, 6)
+    expected = standardized(x.reshape(2, 3, -1), -1).reshape(x.shape) * weight[:, None, None]
+    assert relative_error(nn.group_norm(x, 3, weight), expected) < 1e-6
+
+
+def test_rows_beyond_one_binding(rng, small_bindings):
+    x = random_array(rng, (700, 197))
+    assert relative_error(nn.softmax(vke.asarray(x, device=small_bindings)), softmax(x)) < 1e-6

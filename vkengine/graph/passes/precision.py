@@ -1,0 +1,72 @@
+"""Chooses between float16 and float32 storage for each intermediate result.
+
+Kernels compute in float32 whatever they load, so storage is all that precision decides. With
+"fp32", nothing is stored in less. With "fp16", the activations that flow between matrix products
+are halved. What half precision would break never descends from such a product (masks, positions),
+comes after the last one (coordinates, probabilities), or is a statistic or about to become one.
+"""
+
+from vkengine.core import dtypes
+from vkengine.core.dtypes import DType
+from vkengine.graph.ir import Graph, Node
+from vkengine.graph.passes.constants import constant_nodes
+from vkengine.graph.primitives.elementwise import Elementwise
+from vkengine.graph.primitives.movement import Concat, Overwrite
+from vkengine.graph.primitives.products import Attention, Conv, MatMul
+from vkengine.graph.primitives.reduce import Reduce
+from vkengine.graph.primitives.rows import Normalize, Softmax
+from vkengine.graph.primitives.sources import Input
+from vkengine.graph.primitives.views import View
+
+_HALF, _SINGLE = dtypes.FLOAT16, dtypes.FLOAT32
+_PRODUCT_OPERANDS: dict[type, int] = {MatMul: 2, Conv: 2, Attention: 3}
+_Use = tuple[Node | None, bool]  # a reader (None is the caller), and whether it multiplies by this
+
+
+def choose_storage(graph: Graph) -> None:
+    constants, users = constant_nodes(graph), graph.users()
+    uses: dict[Node, list[_Use]] = {}
+    leads_to_product: set[Node] = set()
+    for node, readers in reversed(users.items()):
+        uses[node] = [use for reader in readers for use in _uses(node, reader, uses)]
+        if any(multiplies or reader in leads_to_product for reader, multiplies in uses[node]):
+            leads_to_product.add(node)
+
+    for node in users:
+        if node.dtype not in (_HALF, _SINGLE) or node in constants:
+            continue
+        if isinstance(node.primitive, MatMul | Conv | Attention):
+            node.primitive = node.primitive._replace(half=node.origin.half)
+        if isinstance(node.primitive, View):
+            node.dtype = node.inputs[0].dtype
+        elif not isinstance(node.primitive, Input) and any(reader for reader, _ in uses[node]):
+            may_halve = node.origin.half and node in leads_to_product
+            node.dtype = _storage(node, uses[node], constants, may_halve)
+
+
+def _uses(node: Node, reader: Node | None, uses: dict[Node, list[_Use]]) -> list[_Use]:
+    if reader is None:
+        return [(None, False)]
+    if isinstance(reader.primitive, View):
+        return uses[reader]
+    return [(reader, node in reader.inputs[: _PRODUCT_OPERANDS.get(type(reader.primitive), 0)])]
+
+
+def _storage(node: Node, uses: list[_Use], constants: set[Node], may_halve: bool) -> DType:
+    primitive = node.primitive
+    if isinstance(primitive, Concat | Overwrite) and all(x.dtype == _HALF for x in node.inputs):
+        return _HALF  # Nothing is lost by moving them as they are.
+    if not may_halve:
+        return _SINGLE
+    if any(multiplies for _, multiplies in uses):
+        return _HALF
+    readers = [reader.primitive for reader, _ in uses if reader is not None]
+    if isinstance(primitive, Reduce) or any(isinstance(r, Softmax | Attention) for r in readers):
+        return _SINGLE
+    if isinstance(primitive, Elementwise) and any(isinstance(r, Reduce) for r in readers):
+        return _SINGLE
+    own = 1 if isinstance(primitive, Normalize) else _PRODUCT_OPERANDS.get(type(primitive), 0)
+    others = {x.dtype for x in node.inputs[own:] if x not in constants}
+    if isinstance(primitive, Attention):
+        return _HALF
+    return _HALF if _SINGLE not in others and (own or _HALF in others) else _SINGLE

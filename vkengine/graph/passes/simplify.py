@@ -1,0 +1,77 @@
+"""Removes repeated work and needless views, so that later passes see one spelling of each thing."""
+
+from collections.abc import Hashable
+
+from vkengine.core.layout import Shape
+from vkengine.core.symbolic import hints, identity
+from vkengine.graph.ir import Graph, Node
+from vkengine.graph.primitives.elementwise import Elementwise
+from vkengine.graph.primitives.movement import Copy
+from vkengine.graph.primitives.sources import Input
+from vkengine.graph.primitives.views import Broadcast, Permute, Reshape
+
+
+def same_shape(first: Shape, second: Shape) -> bool:
+    """Guards that the shapes are equal if they were when traced, and records nothing otherwise."""
+    return hints(first) == hints(second) and first == second
+
+
+def simplify(graph: Graph) -> None:
+    seen: dict[Hashable, Node] = {}
+
+    def rule(node: Node) -> Node:
+        while (simpler := _simpler(node)) is not None:
+            node = simpler
+        if isinstance(node.primitive, Input):
+            return node
+        node.inputs = [x if x in kept else rule(x) for x in node.inputs]
+        node = seen.setdefault((identity(node.primitive), *node.inputs), node)
+        kept.add(node)
+        return node
+
+    kept: set[Node] = set()
+    graph.rewrite(rule)
+
+
+def _simpler(node: Node) -> Node | None:
+    if isinstance(node.primitive, Elementwise):
+        return _before_broadcasting(node)
+    if len(node.inputs) != 1:
+        return None
+    (source,) = node.inputs
+    match node.primitive, source.primitive:
+        case Copy(), _:
+            return source  # Nothing is written in a pure graph, and kernels take any layout.
+        case Reshape() | Broadcast(), _ if identity(node.shape) == identity(source.shape):
+            return source
+        case Permute(axes), _ if axes == tuple(sorted(axes)):
+            return source
+        case (Reshape(), Reshape()) | (Broadcast(), Broadcast()):
+            return node.derive(node.primitive, source.inputs[0])
+        case Permute(outer), Permute(inner):
+            return node.derive(Permute(tuple(inner[axis] for axis in outer)), source.inputs[0])
+        case Reshape(), Permute((0, 2, 1)) if isinstance(source.inputs[0].primitive, Reshape):
+            return _as_plain_transpose(node, source.inputs[0])
+    return None
+
+
+def _before_broadcasting(node: Node) -> Node | None:
+    """Compute on the distinct elements, and broadcast the result instead."""
+    if not any(isinstance(x.primitive, Broadcast) for x in node.inputs):
+        return None
+    inputs = [x.inputs[0] if isinstance(x.primitive, Broadcast) else x for x in node.inputs]
+    smaller = node.derive(node.primitive, *inputs)
+    if any(identity(x.shape) == identity(node.shape) for x in inputs):
+        smaller.shape = node.shape
+        return smaller
+    return node.derive(Broadcast(node.shape), smaller)
+
+
+def _as_plain_transpose(node: Node, flattened: Node) -> Node | None:
+    """Exporters transpose a batch of matrices by merging its batch axes and parting them again."""
+    (source,) = flattened.inputs
+    *batch, rows, columns = range(max(len(source.shape), 2))
+    transposed = (*source.shape[:-2], *source.shape[:-3:-1])
+    if same_shape(flattened.shape[1:], source.shape[-2:]) and same_shape(node.shape, transposed):
+        return node.derive(Permute((*batch, columns, rows)), source)
+    return None

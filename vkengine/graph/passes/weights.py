@@ -1,0 +1,73 @@
+"""Arranges constant operands the way that the product kernels want them."""
+
+from typing import NamedTuple
+
+from vkengine.core import dtypes
+from vkengine.graph.ir import Graph, Node
+from vkengine.graph.passes.constants import constant_nodes
+from vkengine.graph.passes.formulas import either_order, operation
+from vkengine.graph.primitives.movement import Concat
+from vkengine.graph.primitives.products import Conv, MatMul, Pack
+from vkengine.graph.primitives.views import Slice, View
+
+_ALIGNED_COLUMNS = 8
+
+
+class _Projection(NamedTuple):
+    result: Node
+    weights: Node
+    bias: Node | None
+
+
+def merge_projections(graph: Graph) -> None:
+    """Make one wide product of those that multiply one input by weights, as Q, K and V do."""
+    constants, users = constant_nodes(graph), graph.users()
+    for source, readers in users.items():
+        found = [_projection(source, reader, constants, users) for reader in readers if reader]
+        for biased in (True, False):
+            parts = [part for part in found if part and (part.bias is not None) == biased]
+            if len(parts) > 1 and source not in constants:
+                _merge(source, parts)
+
+
+def _projection(
+    source: Node, node: Node, constants: set[Node], users: dict[Node, list[Node | None]]
+) -> _Projection | None:
+    if not isinstance(node.primitive, MatMul) or node.inputs[0] is not source:
+        return None
+    weights = node.inputs[1]
+    if weights not in constants or len(weights.shape) != 2 or weights.shape[1] % _ALIGNED_COLUMNS:
+        return None
+    found = _Projection(node, weights, None)
+    match users[node]:
+        case [Node() as reader]:
+            for product, bias in either_order(reader, "add"):
+                is_bias = isinstance(bias, Node) and bias in constants
+                if product is node and is_bias and bias.shape == weights.shape[1:]:
+                    found = _Projection(reader, weights, bias)
+    # Any other reader might fuse into the product, which is worth more than merging.
+    viewed = all(user and isinstance(user.primitive, View) for user in users[found.result])
+    return found if viewed else None
+
+
+def _merge(source: Node, parts: list[_Projection]) -> None:
+    first = parts[0].result
+    wide = first.derive(MatMul(), source, first.derive(Concat(1), *[p.weights for p in parts]))
+    if biases := [part.bias for part in parts if part.bias is not None]:
+        wide = operation(first, "add", wide, first.derive(Concat(0), *biases))
+    start = 0
+    for result, weights, _ in parts:
+        result.primitive = Slice(len(wide.shape) - 1, start, weights.shape[1])
+        result.inputs = [wide]
+        start += weights.shape[1]
+
+
+def pack_weights(graph: Graph) -> None:
+    constants = constant_nodes(graph)
+    for node in graph.nodes():
+        if isinstance(node.primitive, MatMul | Conv) and node not in constants:
+            weights = node.inputs[1]
+            if weights in constants:
+                dtype = dtypes.FLOAT16 if node.primitive.half else weights.dtype
+                order = node.primitive.weight_order(weights.shape)
+                node.inputs[1] = node.derive(Pack(order, dtype), weights)

@@ -1,0 +1,129 @@
+"""Matrix products, convolution and attention.
+
+An `epilogue` is an elementwise chain that has been fused in. Its first input is the plain result,
+and its others follow the operands. With `half`, operands may be rounded to float16.
+"""
+
+from typing import NamedTuple
+
+from vkengine.core.dtypes import DType
+from vkengine.core.errors import InputError
+from vkengine.core.layout import Shape
+from vkengine.core.shapes import broadcast_shapes
+from vkengine.graph.ir import Operand, Spec
+from vkengine.kernels.attention import attend
+from vkengine.kernels.conv import convolve, weight_order
+from vkengine.kernels.copy import copy
+from vkengine.kernels.formula import Formula
+from vkengine.kernels.matmul import matmul
+from vkengine.kernels.plan import Plan
+from vkengine.kernels.sliding import Window
+from vkengine.runtime.tensor import Tensor
+
+_WIDEST_CHUNK = 8
+
+
+class MatMul(NamedTuple):
+    """Of two floating-point operands with at least two axes each."""
+
+    epilogue: Formula | None = None
+    half: bool = False
+
+    def infer(self, a: Operand, b: Operand, *extras: Operand) -> Spec:
+        if a.shape[-1] != b.shape[-2]:
+            raise InputError(f"matmul: the inner sizes of shapes {a.shape} and {b.shape} differ.")
+        batch = broadcast_shapes([a.shape[:-2], b.shape[:-2]], "matmul's batch")
+        return Spec((*batch, a.shape[-2], b.shape[-1]), a.dtype)
+
+    def lower(self, plan: Plan, out: Spec, a: Tensor, b: Tensor, *extras: Tensor) -> Tensor:
+        result = plan.empty(*out)
+        matmul(plan, a, b, result, self.epilogue, extras, self.half)
+        return result
+
+    def weight_order(self, shape: Shape) -> Shape:
+        return (*range(len(shape) - 2), len(shape) - 1, len(shape) - 2)
+
+
+class Conv(NamedTuple):
+    """Of an NCHW image and OIHW weights, in one to three dimensions."""
+
+    window: Window
+    groups: int
+    epilogue: Formula | None = None
+    half: bool = False
+
+    def infer(self, x: Operand, weights: Operand, *extras: Operand) -> Spec:
+        filters, channels, *kernel = weights.shape
+        if x.shape[1] != channels * self.groups or filters % self.groups != 0:
+            raise InputError(
+                f"conv: weights of shape {weights.shape} in {self.groups} group(s) "
+                f"do not fit an input of shape {x.shape}."
+            )
+        sizes = []
+        for size, taps, stride, dilation, before, after in zip(
+            x.shape[2:], *self.window, strict=True
+        ):
+            room = size + (before + after - (taps - 1) * dilation - 1)
+            if room < 0:
+                raise InputError(
+                    f"conv: a kernel of shape {tuple(kernel)} is larger than the padded input "
+                    f"of shape {x.shape}."
+                )
+            sizes.append(room // stride + 1)
+        return Spec((x.shape[0], filters, *sizes), x.dtype)
+
+    def lower(self, plan: Plan, out: Spec, x: Tensor, weights: Tensor, *extras: Tensor) -> Tensor:
+        # Padded channels let the next convolution read this result as it is.
+        pad_to = _WIDEST_CHUNK if out.shape[1] > _WIDEST_CHUNK else 1
+        result = plan.empty(*out, (0, *range(2, x.ndim), 1), pad_to)
+        convolve(
+            plan, x, weights, result, self.window, self.groups, self.epilogue, extras, self.half
+        )
+        return result
+
+    def weight_order(self, shape: Shape) -> Shape:
+        return weight_order(shape, self.groups)
+
+
+class Attention(NamedTuple):
+    """softmax(scale q kᵀ + mask) v. A query whose keys are all masked out gives `when_masked`."""
+
+    scale: float
+    when_masked: float
+    half: bool = False
+
+    def infer(self, q: Operand, k: Operand, v: Operand, *mask: Operand) -> Spec:
+        if q.shape[-1] != k.shape[-1] or k.shape[-2] != v.shape[-2]:
+            raise InputError(
+                f"attention: query {q.shape}, key {k.shape} and value {v.shape} do not match."
+            )
+        batch = broadcast_shapes([x.shape[:-2] for x in (q, k, v)], "attention's batch")
+        scores = (*batch, q.shape[-2], k.shape[-2])
+        scores = broadcast_shapes([scores, *[m.shape for m in mask]], "attention's mask")
+        return Spec((*scores[:-1], v.shape[-1]), q.dtype)
+
+    def lower(
+        self, plan: Plan, out: Spec, q: Tensor, k: Tensor, v: Tensor, *mask: Tensor
+    ) -> Tensor:
+        # Heads go inside positions, so that merging them again is a view.
+        last = len(out.shape) - 1
+        order = (0, last - 1, *range(1, last - 1), last) if last >= 3 else None
+        result = plan.empty(*out, order)
+        q = q.broadcast((*out.shape[:-1], q.shape[-1]))
+        attend(plan, q, k, v, mask[0] if mask else None, result, *self)
+        return result
+
+
+class Pack(NamedTuple):
+    """Weights in the memory order and the type that their kernel reads."""
+
+    order: Shape
+    dtype: DType
+
+    def infer(self, weights: Operand) -> Spec:
+        return Spec(weights.shape, self.dtype)
+
+    def lower(self, plan: Plan, out: Spec, weights: Tensor) -> Tensor:
+        result = plan.empty(*out, self.order, _WIDEST_CHUNK if out.dtype.itemsize == 2 else 4)
+        copy(plan, weights, result)
+        return result

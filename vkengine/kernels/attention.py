@@ -1,0 +1,108 @@
+"""Scaled dot-product attention: one fused kernel on matrix units, or else three plain ones."""
+
+from vkengine.core import dtypes
+from vkengine.core.integers import ceil_div, round_up
+from vkengine.core.layout import Layout
+from vkengine.kernels.formula import Formula, Term
+from vkengine.kernels.frame import FIRST_OPERAND_SLOT, frame
+from vkengine.kernels.matmul import matmul, operand, uses_matrix_units
+from vkengine.kernels.plan import Plan
+from vkengine.kernels.rows import softmax
+from vkengine.kernels.tiles import fragment_constants
+from vkengine.kernels.windows import windows
+from vkengine.runtime.info import Limits
+from vkengine.runtime.tensor import Tensor
+from vkengine.runtime.work import Dispatch
+
+_SUBGROUPS = 4
+_KEY_BLOCKS = (64, 32)  # The longest that fits in shared memory is used.
+_MASK_SLOT = 1
+_Q_SLOT, _K_SLOT, _V_SLOT = range(FIRST_OPERAND_SLOT, FIRST_OPERAND_SLOT + 3)
+
+_SCALED = (
+    Term("input", dtypes.FLOAT32, (0,)),
+    Term("scalar", dtypes.FLOAT32, (0,)),
+    Term("multiply", dtypes.FLOAT32, (0, 1)),
+)
+_MASKED = (*_SCALED, Term("input", dtypes.FLOAT32, (1,)), Term("add", dtypes.FLOAT32, (2, 3)))
+
+
+def attend(
+    plan: Plan,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    y: Tensor,
+    scale: float,
+    when_masked: float,
+    half: bool,
+) -> None:
+    """y = softmax(scale q kᵀ + mask) v, with broadcasting. The rows of `y` must be contiguous."""
+    masks = [] if mask is None else [mask.broadcast((*y.shape[:-1], k.shape[-2]))]
+    fusable = uses_matrix_units(plan, q, k, half) and uses_matrix_units(plan, k, v, half)
+    if fusable and q.shape[-1] == v.shape[-1] and (sizes := _sizes(plan.info.limits, q.shape[-1])):
+        inputs = [
+            operand(plan, t, True).broadcast((*y.shape[:-2], *t.shape[-2:])) for t in (q, k, v)
+        ]
+        _fused(plan, [*inputs, y, *masks], sizes, {"scale": scale, "when_masked": when_masked})
+        return
+    scores = plan.empty((*y.shape[:-1], k.shape[-2]), dtypes.FLOAT32, pad_to=4)
+    transposed = k.permute([*range(k.ndim - 2), k.ndim - 1, k.ndim - 2])
+    epilogue = Formula(_MASKED if masks else _SCALED, (scale,))
+    matmul(plan, q, transposed, scores, epilogue, masks, half)
+    dtype = dtypes.FLOAT16 if half else dtypes.FLOAT32
+    weights = softmax(plan, scores, scores.ndim - 1, dtype, when_masked=when_masked)
+    matmul(plan, weights, v, y, half=half)
+
+
+def _sizes(limits: Limits, depth: int) -> dict[str, int] | None:
+    """The fused shader's constants, if it can handle heads of this depth."""
+    fragment_rows = (limits.matrix_shape or (0,))[0]
+    sharers = limits.subgroup_size // fragment_rows
+    queries, padded = _SUBGROUPS * fragment_rows, round_up(depth, 16)
+    for block in _KEY_BLOCKS:
+        line = max(block, padded) // 4 + 1
+        shared_bytes = 16 * (2 * block * (padded // 8 + 1) + queries * line) + 4 * queries
+        if (
+            depth
+            and depth % 8 == 0
+            and 0 < 8 * sharers <= block
+            and shared_bytes <= limits.shared_bytes
+        ):
+            return {
+                "THREADS": _SUBGROUPS * limits.subgroup_size,
+                "HEAD_DEPTH": depth,
+                "BLOCK": block,
+                "SCRATCH_LINE": line,
+                **fragment_constants(limits),
+            }
+    return None
+
+
+def _fused(
+    plan: Plan, tensors: list[Tensor], sizes: dict[str, int], params: dict[str, float]
+) -> None:
+    rows = tensors[0].ndim - 2
+    cuts: list[list[int | None]] = [[axis] * len(tensors) for axis in range(rows)]
+    cuts.append([rows, None, None, rows, rows][: len(tensors)])
+    for q, k, v, y, *masks in windows(plan, tensors, cuts):
+        layouts = {0: y.layout, _Q_SLOT: q.layout}
+        for slot, tensor in ((_K_SLOT, k), (_V_SLOT, v)):
+            layouts[slot] = Layout(q.shape, (*tensor.strides[:-2], 0, 1))
+        bound = {"y": y, "q": q, "k": k, "v": v}
+        if masks:
+            bound["mask"], layouts[_MASK_SLOT] = masks[0], masks[0].layout
+        described = frame(layouts, shared_slots=(_K_SLOT, _V_SLOT))
+        keys = k.shape[-2]
+        strides = {"keys": keys, "k_stride": k.strides[-2], "v_stride": v.strides[-2]}
+        plan.emit(
+            Dispatch(
+                "attention",
+                described.batch * ceil_div(described.rows, _SUBGROUPS * sizes["FRAGMENT_ROWS"]),
+                bound,
+                described.constants | sizes,
+                described.params | params | strides,
+                4 * y.size * keys,
+            )
+        )

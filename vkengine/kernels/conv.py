@@ -1,0 +1,176 @@
+"""Convolution in one to three dimensions, on channels-last tensors."""
+
+from collections.abc import Iterator, Sequence
+from math import prod
+from typing import Any
+
+from vkengine.core.integers import ceil_div
+from vkengine.core.layout import Layout, Shape
+from vkengine.kernels.copy import copy
+from vkengine.kernels.formula import Formula
+from vkengine.kernels.frame import result_frame
+from vkengine.kernels.matmul import B_SLOT, emit_product, matmul, operand, uses_matrix_units
+from vkengine.kernels.plan import Plan
+from vkengine.kernels.sliding import Window
+from vkengine.kernels.windows import fits
+from vkengine.runtime.tensor import Tensor
+from vkengine.runtime.work import Dispatch
+
+_DEPTHWISE_THREADS = 128
+_LONGEST_RUN = 4
+_LONGEST_UNROLLED_WINDOW = 9  # Beyond this, a window's pixels no longer fit in registers.
+_MOST_UNROLLED_TAPS = 9
+
+
+def is_depthwise(weight_shape: Shape, groups: int) -> bool:
+    return groups > 1 and weight_shape[0] == groups and weight_shape[1] == 1
+
+
+def weight_order(weight_shape: Shape, groups: int) -> Shape:
+    """The memory order in which the shaders read weights, which are OIHW by their shape."""
+    spatial = range(2, len(weight_shape))
+    return (1, *spatial, 0) if is_depthwise(weight_shape, groups) else (0, *spatial, 1)
+
+
+def convolve(
+    plan: Plan,
+    x: Tensor,
+    weights: Tensor,
+    y: Tensor,
+    window: Window,
+    groups: int,
+    epilogue: Formula | None,
+    extras: Sequence[Tensor],
+    half: bool,
+) -> None:
+    """y = epilogue(x * weights, *extras). Shapes are NCHW; `y` must lie channels-last in memory."""
+    channels_last = (0, *range(2, x.ndim), 1)
+    depthwise = is_depthwise(weights.shape, groups)
+    weights = weights.permute(weight_order(weights.shape, groups))
+    x, *results = [
+        t.permute(channels_last) for t in (x, y, *[e.broadcast(y.shape) for e in extras])
+    ]
+    padded = any(window.pads_before + window.pads_after)
+    if max(groups, *window.kernel, *window.strides) == 1 and not padded:
+        matrix = Layout(
+            (weights.shape[-1], weights.shape[0]),
+            (weights.strides[-1], weights.strides[0]),
+            weights.layout.offset,
+        )
+        matmul(plan, x, weights.view(matrix), results[0], epilogue, results[1:], half)
+        return
+
+    on_matrix_units = not depthwise and uses_matrix_units(plan, x, weights, half)
+    parts = 1 if depthwise else groups
+    x = operand(plan, _by_group(x, parts), on_matrix_units)
+    weights = _tap_by_tap(plan, operand(plan, weights, on_matrix_units))
+    results = [_by_group(_with_flat_pixels(plan, result), parts) for result in results]
+    for image, moved, (out, *more) in _pieces(plan, x, window, results):
+        _emit(plan, image, weights, moved, out, epilogue, more, depthwise, on_matrix_units)
+
+
+def _by_group(tensor: Tensor, groups: int) -> Tensor:
+    """(batch, *spatial, channels) as (group, batch, *spatial, channels of the group)."""
+    (*outer, channels), strides, offset = tensor.layout
+    each = channels // groups
+    return tensor.view(Layout((groups, *outer, each), (each * strides[-1], *strides), offset))
+
+
+def _merges(tensor: Tensor, first: int, last: int) -> Layout | None:
+    """The layout with axes `first` to `last` as one, if they step evenly."""
+    shape = tensor.shape
+    return tensor.layout.reshape(
+        (*shape[:first], prod(shape[first : last + 1]), *shape[last + 1 :])
+    )
+
+
+def _repacked(plan: Plan, tensor: Tensor) -> Tensor:
+    result = plan.empty(tensor.shape, tensor.dtype, pad_to=8)
+    copy(plan, tensor, result)
+    return result
+
+
+def _tap_by_tap(plan: Plan, weights: Tensor) -> Tensor:
+    return weights if _merges(weights, 1, weights.ndim - 2) else _repacked(plan, weights)
+
+
+def _with_flat_pixels(plan: Plan, tensor: Tensor) -> Tensor:
+    return tensor if _merges(tensor, 0, tensor.ndim - 2) else _repacked(plan, tensor)
+
+
+def _pieces(
+    plan: Plan, x: Tensor, window: Window, results: list[Tensor]
+) -> Iterator[tuple[Tensor, Window, list[Tensor]]]:
+    """The work cut into images, and then into bands, until each tensor fits one binding."""
+    axis = next((a for a in range(1, x.ndim - 1) if results[0].shape[a] > 1), None)
+    if axis is None or all(fits(plan, tensor) for tensor in (x, *results)):
+        yield x, window, results
+        return
+    size = results[0].shape[axis]
+    for start, count in ((0, size // 2), (size // 2, size - size // 2)):
+        first, end, pads = start, start + count, list(window.pads_before)
+        if (spatial := axis - 2) >= 0:
+            top = start * window.strides[spatial] - pads[spatial]
+            reach = (count - 1) * window.strides[spatial] + window.spans[spatial]
+            first = min(max(top, 0), x.shape[axis] - 1)
+            end = min(max(top + reach, first + 1), x.shape[axis])
+            pads[spatial] = first - top
+        halves = [result.slice(axis, start, count) for result in results]
+        moved = window._replace(pads_before=tuple(pads))
+        yield from _pieces(plan, x.slice(axis, first, end - first), moved, halves)
+
+
+def _emit(
+    plan: Plan,
+    x: Tensor,
+    weights: Tensor,
+    window: Window,
+    y: Tensor,
+    epilogue: Formula | None,
+    extras: Sequence[Tensor],
+    depthwise: bool,
+    on_matrix_units: bool,
+) -> None:
+    kernel = window.kernel
+    flat = [t.view(_merges(t, 1, t.ndim - 2) or t.layout) for t in (y, *extras)]
+    shape = flat[0].shape
+    images = Layout(shape, (x.strides[0], 0, x.strides[1]))
+    filters = Layout(shape, (shape[-1] * weights.strides[0], 0, 1))
+    frame, tensors = result_frame(flat[0], epilogue, flat[1:], [images, filters], [B_SLOT])
+    tensors |= {"a": x, "b": weights}
+    constants = {"SPATIAL_RANK": len(kernel), "KERNEL": kernel[::-1]}
+    params: dict[str, Any] = {
+        "b_column_stride": weights.strides[0],
+        "b_tap_stride": (_merges(weights, 1, weights.ndim - 2) or weights.layout).strides[1],
+        "in_size": x.shape[-2:1:-1],
+        "in_strides": x.strides[-2:1:-1],
+        "out_size": y.shape[-2:1:-1],
+        "stride": window.strides[::-1],
+        "dilation": window.dilations[::-1],
+        "padding": window.pads_before[::-1],
+    }
+    if not depthwise:
+        emit_product(plan, frame, tensors, on_matrix_units, prod(kernel), constants, params)
+        return
+
+    stride, dilation, width = window.strides[-1], window.dilations[-1], y.shape[-2]
+    short = window.spans[-1] <= _LONGEST_UNROLLED_WINDOW
+    run = _LONGEST_RUN if stride <= 2 else 1
+    constants |= {
+        "RUN": run,
+        "STRIDE": stride,
+        "DILATION": dilation,
+        "UNROLLED_TAPS": kernel[-1] if short else 1,
+        "UNROLLED_LINES": prod(kernel[:-1]) if prod(kernel) <= _MOST_UNROLLED_TAPS else 1,
+    }
+    threads = frame.rows // width * ceil_div(width, run) * ceil_div(frame.columns, 4)
+    plan.emit(
+        Dispatch(
+            "depthwise",
+            ceil_div(threads, _DEPTHWISE_THREADS),
+            tensors,
+            frame.constants | constants,
+            frame.params | params | {"channels": 1},
+            2 * y.size * prod(kernel),
+        )
+    )

@@ -1,0 +1,85 @@
+"""Matrix products, and what convolutions share with them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from vkengine.core import dtypes
+from vkengine.core.layout import Layout
+from vkengine.kernels import tiles
+from vkengine.kernels.formula import Formula
+from vkengine.kernels.frame import FIRST_OPERAND_SLOT, Frame, chunked, result_frame
+from vkengine.kernels.plan import Plan
+from vkengine.kernels.windows import windows
+from vkengine.runtime.tensor import Tensor
+from vkengine.runtime.work import Dispatch
+
+B_SLOT = FIRST_OPERAND_SLOT + 1
+_NOT_SPATIAL = dict.fromkeys(
+    ("in_size", "in_strides", "out_size", "stride", "dilation", "padding"), ()
+)
+
+
+def uses_matrix_units(plan: Plan, a: Tensor, b: Tensor, half: bool) -> bool:
+    """Products of float16 values are exact in float32, so those never need permission."""
+    return "coopmat" in plan.info.features and (half or a.dtype == b.dtype == dtypes.FLOAT16)
+
+
+def operand(plan: Plan, tensor: Tensor, on_matrix_units: bool) -> Tensor:
+    """A tensor that the product shaders can read along its last axis."""
+    return chunked(plan, tensor, 8, dtypes.FLOAT16) if on_matrix_units else chunked(plan, tensor, 4)
+
+
+def matmul(
+    plan: Plan,
+    a: Tensor,
+    b: Tensor,
+    y: Tensor,
+    epilogue: Formula | None = None,
+    extras: Sequence[Tensor] = (),
+    half: bool = False,
+) -> None:
+    """y = epilogue(a @ b, *extras), with broadcasting. The rows of `y` must be contiguous.
+
+    With `half`, float32 operands may be rounded to float16.
+    """
+    on_matrix_units = uses_matrix_units(plan, a, b, half)
+    *batch, rows, columns = y.shape
+    depth = a.shape[-1]
+    b = b.permute([*range(b.ndim - 2), b.ndim - 1, b.ndim - 2])
+    a = operand(plan, a, on_matrix_units).broadcast((*batch, rows, depth))
+    b = operand(plan, b, on_matrix_units).broadcast((*batch, columns, depth))
+    tensors = [a, b, y, *[extra.broadcast(y.shape) for extra in extras]]
+    last, results = len(batch), len(tensors) - 2
+    cuts: list[list[int | None]] = [[axis] * len(tensors) for axis in range(last)]
+    cuts += [[last, None, *[last] * results], [None, last, *[last + 1] * results]]
+    for a, b, y, *extras in windows(plan, tensors, cuts):
+        weights = Layout(a.shape, (*b.strides[:-2], 0, 1), b.layout.offset)
+        frame, bound = result_frame(y, epilogue, extras, [a.layout, weights], [B_SLOT])
+        params = {"b_column_stride": b.strides[-2], "b_tap_stride": 0, **_NOT_SPATIAL}
+        emit_product(plan, frame, bound | {"a": a, "b": b}, on_matrix_units, 1, {}, params)
+
+
+def emit_product(
+    plan: Plan,
+    frame: Frame,
+    tensors: dict[str, Tensor],
+    on_matrix_units: bool,
+    taps: int,
+    constants: dict[str, Any],
+    params: dict[str, Any],
+) -> None:
+    limits, channels = plan.info.limits, tensors["a"].shape[-1]
+    chunk = 8 if on_matrix_units else 4
+    padded_depth = taps * (channels + -channels % chunk)
+    problem = tiles.Problem(frame.batch, frame.rows, frame.columns, padded_depth, on_matrix_units)
+    tile = tiles.choose(limits, problem)
+    plan.emit(
+        Dispatch(
+            tile.shader,
+            tile.groups(problem),
+            tensors,
+            frame.constants | tile.constants(limits) | constants | {"RAGGED": channels % chunk > 0},
+            frame.params | params | {"channels": channels},
+            2 * frame.batch * frame.rows * frame.columns * taps * channels,
+        )
+    )

@@ -1,0 +1,86 @@
+"""Softmax and normalisation: kernels that need a statistic of each row."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from vkengine.core.dtypes import DType
+from vkengine.core.integers import ceil_div, next_power_of_two
+from vkengine.kernels.copy import contiguous
+from vkengine.kernels.formula import Formula
+from vkengine.kernels.frame import result_frame
+from vkengine.kernels.plan import Plan
+from vkengine.kernels.windows import windows
+from vkengine.runtime.tensor import Tensor
+from vkengine.runtime.work import Dispatch
+
+_THREADS = 256
+# Enough loads in flight to hide latency, and few enough registers to keep the device full.
+_QUADS_HELD = 4
+_MOST_QUADS_HELD = 8
+_FLOPS_PER_ELEMENT = 5
+
+
+def softmax(
+    plan: Plan,
+    x: Tensor,
+    axis: int,
+    dtype: DType,
+    logarithm: bool = False,
+    when_masked: float = math.nan,
+    epilogue: Formula | None = None,
+    extras: Sequence[Tensor] = (),
+) -> Tensor:
+    """`when_masked` is the result for a row that is all minus infinity."""
+    constants, params = {"LOGARITHM": logarithm}, {"when_masked": when_masked}
+    return _along_rows(plan, "softmax", x, axis, dtype, epilogue, extras, constants, params)
+
+
+def normalize(
+    plan: Plan,
+    x: Tensor,
+    axis: int,
+    dtype: DType,
+    centred: bool,
+    epsilon: float,
+    epilogue: Formula | None,
+    extras: Sequence[Tensor],
+) -> Tensor:
+    constants, params = {"CENTRED": centred}, {"epsilon": epsilon}
+    return _along_rows(plan, "normalize", x, axis, dtype, epilogue, extras, constants, params)
+
+
+def _along_rows(
+    plan: Plan,
+    shader: str,
+    x: Tensor,
+    axis: int,
+    dtype: DType,
+    epilogue: Formula | None,
+    extras: Sequence[Tensor],
+    constants: dict[str, Any],
+    params: dict[str, Any],
+) -> Tensor:
+    order = [*[a for a in x.layout.order() if a != axis], axis]
+    result = plan.empty(x.shape, dtype, order)
+    source, *results = [t.broadcast(x.shape).permute(order) for t in (x, result, *extras)]
+    if source.strides[-1] != 1:
+        source = contiguous(plan, source)
+    quads = ceil_div(x.shape[axis], 4)
+    lanes = min(next_power_of_two(ceil_div(quads, _QUADS_HELD)), _THREADS)
+    held = _QUADS_HELD if quads <= lanes * _QUADS_HELD else _MOST_QUADS_HELD
+    constants |= {"LANES": lanes, "HELD": held, "LONG_ROWS": quads > lanes * held}
+    cuts = [[a] * (1 + len(results)) for a in range(x.ndim - 1)]
+    for rows, y, *more in windows(plan, [source, *results], cuts):
+        frame, tensors = result_frame(y, epilogue, more, [rows.layout])
+        plan.emit(
+            Dispatch(
+                shader,
+                frame.batch * ceil_div(frame.rows, _THREADS // lanes),
+                tensors | {"x": rows},
+                frame.constants | constants,
+                frame.params | params,
+                _FLOPS_PER_ELEMENT * y.size,
+            )
+        )
+    return result
