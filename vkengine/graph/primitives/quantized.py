@@ -1,0 +1,95 @@
+"""Primitives for quantized models. The front end has checked their inputs."""
+
+from math import prod
+from typing import NamedTuple
+
+from vkengine.core import dtypes
+from vkengine.core.shapes import broadcast_shapes
+from vkengine.graph.ir import Operand, Spec
+from vkengine.kernels.copy import contiguous, copy, reshape
+from vkengine.kernels.plan import Plan
+from vkengine.kernels.quantized import block_matvec, integer_matmul, unpack_blocks
+from vkengine.runtime.tensor import Tensor
+
+
+class KeepSmall(NamedTuple):
+    """Its input, unchanged. Constant folding stops here, so what follows is never stored."""
+
+    keeps_inputs_small = True  # type: ignore[misc]
+
+    def infer(self, x: Operand) -> Spec:
+        return Spec(x.shape, x.dtype)
+
+    def lower(self, plan: Plan, out: Spec, x: Tensor) -> Tensor:
+        return x
+
+
+class IntegerMatMul(NamedTuple):
+    """`(a - a_zero) @ (b - b_zero)` in int32. Zeros may differ by row of a and by column of b."""
+
+    def infer(self, a: Operand, b: Operand, a_zero: Operand, b_zero: Operand) -> Spec:
+        batch = broadcast_shapes([a.shape[:-2], b.shape[:-2]], "matmul")
+        return Spec((*batch, a.shape[-2], b.shape[-1]), dtypes.INT32)
+
+    def lower(
+        self, plan: Plan, out: Spec, a: Tensor, b: Tensor, a_zero: Tensor, b_zero: Tensor
+    ) -> Tensor:
+        *batch, rows, columns = out.shape
+        depth, count = a.shape[-1], prod(batch)
+        # A batch that shares one b is a single tall matrix, which fills tiles better.
+        stacks, height = (1, count * rows) if b.ndim == b_zero.ndim == 2 else (count, rows)
+
+        def stacked(tensor: Tensor, width: int) -> Tensor:
+            return reshape(plan, tensor.broadcast((*batch, rows, width)), (stacks, height, width))
+
+        def repeated(tensor: Tensor, length: int) -> Tensor:
+            shape = (
+                (length, columns) if stacks == 1 and tensor.ndim == 2 else (*batch, length, columns)
+            )
+            return reshape(plan, tensor.broadcast(shape), (stacks, length, columns))
+
+        result = plan.empty(*out)
+        operands = stacked(a, depth), repeated(b, depth), stacked(a_zero, 1), repeated(b_zero, 1)
+        integer_matmul(plan, *operands, stacked(result, columns))
+        return result
+
+
+class UnpackBlocks(NamedTuple):
+    """Weights from codes (rows, blocks, bytes), with scales and any zeros as (rows, blocks)."""
+
+    bits: int
+
+    keeps_inputs_small = True  # type: ignore[misc]
+
+    def infer(self, codes: Operand, scales: Operand, *_: Operand) -> Spec:
+        rows, blocks, block_bytes = codes.shape
+        return Spec((rows, blocks * block_bytes * 8 // self.bits), scales.dtype)
+
+    def lower(self, plan: Plan, out: Spec, *weights: Tensor) -> Tensor:
+        result = plan.empty(*out)
+        unpack_blocks(plan, self.bits, [_aligned(plan, tensor) for tensor in weights], result)
+        return result
+
+
+class BlockMatVec(NamedTuple):
+    """A few vectors times the transpose of the weights that `UnpackBlocks` would make."""
+
+    bits: int
+
+    def infer(self, x: Operand, codes: Operand, *_: Operand) -> Spec:
+        return Spec((x.shape[0], codes.shape[0]), x.dtype)
+
+    def lower(self, plan: Plan, out: Spec, x: Tensor, *weights: Tensor) -> Tensor:
+        result = plan.empty(*out)
+        x, *aligned = (_aligned(plan, tensor) for tensor in (x, *weights))
+        block_matvec(plan, self.bits, x, aligned, result)
+        return result
+
+
+def _aligned(plan: Plan, tensor: Tensor) -> Tensor:
+    """In C order, and fit for 16-byte loads."""
+    if tensor.layout.offset * tensor.dtype.itemsize % 16 == 0:
+        return contiguous(plan, tensor)
+    result = plan.empty(tensor.shape, tensor.dtype)
+    copy(plan, tensor, result)
+    return result

@@ -1,0 +1,235 @@
+"""The attention operators that onnxruntime's optimisers and model builders write."""
+
+from typing import Literal
+
+from vkengine.core import dtypes, symbolic
+from vkengine.core.errors import InputError, ModelError, UnsupportedError
+from vkengine.frontend import (
+    Array,
+    asarray,
+    maximum,
+    minimum,
+    moveaxis,
+    nn,
+    split,
+    stack,
+    take,
+    take_along_axis,
+    unstack,
+    where,
+    zeros,
+)
+from vkengine.onnx.attention import (
+    Attention,
+    appended,
+    banded,
+    below,
+    hidden_unless,
+    join_heads,
+    positions,
+    rotate,
+    split_heads,
+)
+from vkengine.onnx.registry import Ints, converts
+
+_DOMAIN = "com.microsoft"
+
+
+def _visible(mask: Array, batch: int, queries: int, keys: int) -> Array:
+    """Any of the forms that a padding mask takes, as booleans that broadcast against scores."""
+    if mask.ndim == 1:  # the ends of the sequences, and then perhaps their starts
+        visible = below(mask[:batch], keys)
+        return visible & ~below(mask[batch:], keys) if mask.shape[0] == 2 * batch else visible
+    if mask.ndim == 4:  # made for the longest sequence
+        return mask[:, :, keys - queries : keys, :keys] > 0
+    return (mask[:, None, None] if mask.ndim == 2 else mask[:, None]) > 0
+
+
+def _masked(attention: Attention, mask: Array | None, penalty: float, causal: bool) -> Attention:
+    """Padding only lowers a score, so a sequence that is all padding attends to everything."""
+    (batch, _, queries, _), keys = attention.query.shape, attention.key.shape[2]
+    bias = attention.bias
+    if mask is not None:
+        padding = where(_visible(mask, batch, queries, keys), 0.0, penalty)
+        bias = padding if bias is None else padding + bias
+    if causal:
+        bias = banded(bias, positions(queries, keys - queries), keys, -1, 0)
+    return attention._replace(bias=bias)
+
+
+@converts("Attention", domain=_DOMAIN)
+def _(
+    x: Array,
+    weight: Array,
+    bias: Array | None = None,
+    mask: Array | None = None,
+    past: Array | None = None,
+    attention_bias: Array | None = None,
+    *,
+    do_rotary: Literal[0] = 0,
+    mask_filter_value: float = -10000.0,
+    num_heads: int,
+    past_present_share_buffer: Literal[0] = 0,
+    qkv_hidden_sizes: Ints = (),
+    rotary_embedding_dim: int = 0,  # matters only with do_rotary
+    scale: float = 0.0,
+    unidirectional: bool = False,
+    outputs: int,
+) -> tuple[Array, ...]:
+    projected = x @ weight if bias is None else x @ weight + bias
+    cuts = [qkv_hidden_sizes[0], sum(qkv_hidden_sizes[:2])] if qkv_hidden_sizes else 3
+    query, key, value = (split_heads(part, num_heads) for part in split(projected, cuts, -1))
+    if past is not None:
+        key, value = appended(past[0], key), appended(past[1], value)
+    attention = Attention(query, key, value, attention_bias, scale or None)
+    y = join_heads(_masked(attention, mask, mask_filter_value, unidirectional).output())
+    return (y, stack([key, value])) if outputs > 1 else (y,)
+
+
+@converts("MultiHeadAttention", domain=_DOMAIN)
+def _(
+    query: Array,
+    key: Array | None = None,
+    value: Array | None = None,
+    bias: Array | None = None,
+    mask: Array | None = None,
+    attention_bias: Array | None = None,
+    past_key: Array | None = None,
+    past_value: Array | None = None,
+    *,
+    mask_filter_value: float = -10000.0,
+    num_heads: int,
+    scale: float = 0.0,
+    unidirectional: bool = False,
+    outputs: int,
+) -> tuple[Array, ...]:
+    parts = [
+        heads
+        for x in (query, key, value)
+        if x is not None
+        for heads in (unstack(moveaxis(x, 1, 3), 2) if x.ndim == 5 else [split_heads(x, num_heads)])
+    ]
+    if len(parts) != 3:
+        raise ModelError("it needs queries, keys and values, apart or packed.")
+    if bias is not None:
+        width = num_heads * parts[0].shape[-1]
+        biases = [part.reshape(num_heads, 1, -1) for part in split(bias, [width, 2 * width])]
+        biased = 1 if key is not None and key.ndim == 4 else 3  # Cached heads have theirs already.
+        parts[:biased] = [x + shift for x, shift in zip(parts[:biased], biases, strict=False)]
+    key, value = appended(past_key, parts[1]), appended(past_value, parts[2])
+    attention = Attention(parts[0], key, value, attention_bias, scale or None)
+    attention = _masked(attention, mask, mask_filter_value, unidirectional)
+    scores = [attention.scores().biased] if outputs > 3 else []
+    return join_heads(attention.output()), key, value, *scores
+
+
+@converts("GroupQueryAttention", domain=_DOMAIN)
+def _(
+    query: Array,
+    key: Array | None,
+    value: Array | None,
+    past_key: Array | None,
+    past_value: Array | None,
+    last_positions: Array,
+    total_length: int,
+    cos: Array | None = None,
+    sin: Array | None = None,
+    position_ids: Array | None = None,
+    attention_bias: Array | None = None,
+    sinks: Array | None = None,
+    key_scale: Array | None = None,
+    value_scale: Array | None = None,
+    query_norm: Array | None = None,
+    key_norm: Array | None = None,
+    query_lengths: Array | None = None,
+    *,
+    causal: bool = True,
+    do_rotary: bool = False,
+    k_norm_epsilon: float | None = None,
+    k_quant_type: Literal["NONE"] = "NONE",
+    kv_num_heads: int,
+    local_window_size: int = -1,
+    num_heads: int,
+    q_norm_epsilon: float | None = None,
+    qk_norm_epsilon: float = 1e-6,
+    qk_output: Literal[0, 1, 2] = 0,
+    rotary_interleaved: bool = False,
+    scale: float = 0.0,
+    sliding_window_cache: Literal[0] = 0,
+    smooth_softmax: int = 0,
+    softcap: float = 0.0,
+    v_quant_type: Literal["NONE"] = "NONE",
+) -> tuple[Array, ...]:
+    if key_scale is not None or value_scale is not None:
+        raise UnsupportedError("a quantized cache is not supported.")
+    if key is None or value is None:
+        packed = split_heads(query, num_heads + 2 * kv_num_heads)
+        query, key, value = split(packed, [num_heads, num_heads + kv_num_heads], 1)
+    query = _normalized(
+        split_heads(query, num_heads), query_norm, q_norm_epsilon or qk_norm_epsilon
+    )
+    key = _normalized(split_heads(key, kv_num_heads), key_norm, k_norm_epsilon or qk_norm_epsilon)
+    count = query.shape[2]
+    lengths = asarray(last_positions, dtypes.INT32).ravel() + 1
+    # A prompt that is padded on the right is shorter than its queries.
+    cached = maximum(lengths - (count if query_lengths is None else query_lengths), 0)
+    places = positions(count, cached)
+    if do_rotary:
+        if cos is None or sin is None:
+            raise ModelError("do_rotary needs tables of cosines and sines.")
+        angles = places if position_ids is None else position_ids
+        cos, sin = (take(table, angles, axis=0) for table in (cos, sin))
+        query, key = (rotate(x, cos, sin, rotary_interleaved) for x in (query, key))
+    key = _written(past_key, key, cached, total_length)
+    value = _written(past_value, split_heads(value, kv_num_heads), cached, total_length)
+
+    bias = None if attention_bias is None else attention_bias[..., :total_length]
+    bias = hidden_unless(below(lengths, total_length), bias)
+    bias = banded(bias, places, total_length, local_window_size - 1, 0 if causal else -1)
+    if sinks is None and smooth_softmax == 1:
+        sinks = zeros(1, query.dtype)
+    used = key[:, :, :total_length], value[:, :, :total_length]
+    attention = Attention(query, *used, bias, scale or None, softcap, sinks)
+    scores = [attention.scores()[qk_output + 1]] if qk_output else []
+    return join_heads(attention.output()), key, value, *scores
+
+
+def _normalized(heads: Array, weight: Array | None, epsilon: float) -> Array:
+    return heads if weight is None else nn.rms_norm(heads, heads.shape[-1], weight, epsilon)
+
+
+def _written(past: Array | None, new: Array, cached: Array, total_length: int) -> Array:
+    """A cache with `new` after each sequence's `cached` entries. It grows only if it must."""
+    if past is None:
+        return new
+    capacity = past.shape[2]
+    slots = positions(symbolic.apply(max, capacity, total_length))
+    into_new = slots - cached[:, None]
+    sources = where(into_new < 0, slots, capacity + minimum(into_new, new.shape[2] - 1))
+    return take_along_axis(appended(past, new), sources[:, None, :, None], axis=2)
+
+
+@converts("RotaryEmbedding", domain=_DOMAIN)
+def _(
+    x: Array,
+    position_ids: Array,
+    cos: Array,
+    sin: Array,
+    *,
+    interleaved: bool = False,
+    is_packed_batching: Literal[0] = 0,
+    num_heads: int = 0,
+    rotary_embedding_dim: int = 0,
+    scale: float = 1.0,
+) -> Array:
+    if scale != 1:
+        raise UnsupportedError(f"attribute 'scale' cannot be {scale}.")
+    pairs = rotary_embedding_dim // 2 or cos.shape[1]
+    if pairs > cos.shape[1]:
+        raise InputError(f"tables of shape {cos.shape} cannot rotate {pairs} pairs.")
+    heads = split_heads(x, num_heads or x.shape[-1] // (2 * pairs))
+    if position_ids.ndim < 2:
+        position_ids = positions(heads.shape[2], position_ids)
+    cos, sin = (take(table[:, :pairs], position_ids, axis=0) for table in (cos, sin))
+    y = rotate(heads, cos, sin, interleaved)
+    return y if x.ndim == 4 else join_heads(y)

@@ -1,0 +1,99 @@
+"""Pooling, and MaxUnpool."""
+
+from math import prod
+
+from vkengine.core import dtypes
+from vkengine.frontend import Array, arange, reductions, zeros
+from vkengine.frontend.nn.pooling import pool
+from vkengine.frontend.nn.transposed import unfolded_size
+from vkengine.kernels.pooling import Mode, Statistic
+from vkengine.onnx.registry import Ints, converts
+from vkengine.onnx.sliding import AutoPad, explicit_window, padded_pool
+
+
+@converts("MaxPool")
+def _(
+    x: Array,
+    *,
+    auto_pad: AutoPad = "NOTSET",
+    ceil_mode: bool = False,
+    dilations: Ints = (),
+    kernel_shape: Ints,
+    pads: Ints = (),
+    storage_order: bool = False,
+    strides: Ints = (),
+) -> tuple[Array, Array]:
+    window = explicit_window(kernel_shape, strides, dilations, pads)
+    values, places = (
+        padded_pool(x, Statistic(mode, column_major=storage_order), window, auto_pad, ceil_mode)
+        for mode in (Mode.MAX, Mode.ARGMAX)
+    )
+    planes = arange(prod(x.shape[:2]), dtype=dtypes.INT64)
+    return values, planes.reshape(*x.shape[:2], *[1] * (x.ndim - 2)) * prod(x.shape[2:]) + places
+
+
+@converts("AveragePool")
+def _(
+    x: Array,
+    *,
+    auto_pad: AutoPad = "NOTSET",
+    ceil_mode: bool = False,
+    count_include_pad: bool = False,
+    dilations: Ints = (),
+    kernel_shape: Ints,
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Array:
+    window = explicit_window(kernel_shape, strides, dilations, pads)
+    statistic = Statistic(Mode.PADDED_MEAN if count_include_pad else Mode.MEAN)
+    return padded_pool(x, statistic, window, auto_pad, ceil_mode)
+
+
+@converts("LpPool")
+def _(
+    x: Array,
+    *,
+    auto_pad: AutoPad = "NOTSET",
+    ceil_mode: bool = False,
+    dilations: Ints = (),
+    kernel_shape: Ints,
+    p: float = 2,
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Array:
+    window = explicit_window(kernel_shape, strides, dilations, pads)
+    return padded_pool(x, Statistic(Mode.NORM, p), window, auto_pad, ceil_mode)
+
+
+@converts("GlobalAveragePool")
+def _(x: Array) -> Array:
+    return reductions.mean(x, tuple(range(2, x.ndim)), keepdims=True)
+
+
+@converts("GlobalMaxPool")
+def _(x: Array) -> Array:
+    return reductions.max(x, tuple(range(2, x.ndim)), keepdims=True)
+
+
+@converts("GlobalLpPool")
+def _(x: Array, *, p: float = 2) -> Array:
+    planes = x.reshape(*x.shape[:2], prod(x.shape[2:]))
+    norms = pool(planes, Statistic(Mode.NORM, p), explicit_window(planes.shape[2:], (), (), ()))
+    return norms.reshape(*x.shape[:2], *[1] * (x.ndim - 2))
+
+
+@converts("MaxUnpool", since=9)
+def _(
+    x: Array,
+    indices: Array,
+    output_shape: Ints | None = None,
+    *,
+    kernel_shape: Ints,
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Array:
+    window = explicit_window(kernel_shape, strides, (), pads)
+    shape = output_shape or (*x.shape[:2], *unfolded_size(x.shape[2:], window))
+    result = zeros(prod(shape), x.dtype)
+    result[indices.ravel()] = x.ravel()
+    return result.reshape(shape)

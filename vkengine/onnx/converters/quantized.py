@@ -1,0 +1,150 @@
+"""The standard's quantized operators."""
+
+from vkengine.core import dtypes
+from vkengine.core.errors import InputError
+from vkengine.core.integers import ceil_div
+from vkengine.core.shapes import as_axis
+from vkengine.frontend import Array, asarray, repeat
+from vkengine.frontend.manipulation import narrow
+from vkengine.onnx.precision import full_precision
+from vkengine.onnx.quantization import (
+    along,
+    as_float,
+    dequantize,
+    integer_convolve,
+    integer_matmul,
+    kept_small,
+    nearest_codes,
+    quantize_dynamically,
+    requantize,
+    stored_codes,
+)
+from vkengine.onnx.registry import Ints, converts
+from vkengine.onnx.sliding import AutoPad, auto_padded, weight_window
+from vkengine.onnx.types import dtype_of
+from vkengine.onnx.values import Tensor, array_dtype, to_array
+
+
+def _spread(parameter: Array, x: Array, axis: int, block_size: int) -> Array:
+    """A scale or zero point for all of `x`, for each index of an axis, or for each block of it."""
+    if parameter.size == 1:
+        return parameter.reshape(())
+    axis = as_axis(axis, x.ndim)
+    size = x.shape[axis]
+    wanted = (size,)
+    if block_size:
+        wanted = (*x.shape[:axis], ceil_div(size, block_size), *x.shape[axis + 1 :])
+    if parameter.shape != wanted:
+        raise InputError(f"scales and zero points must have shape {wanted}, not {parameter.shape}.")
+    if not block_size:
+        return along(parameter, axis, x.ndim)
+    return narrow(repeat(kept_small(parameter), block_size, axis), axis, 0, size)
+
+
+@converts("QuantizeLinear", since=10)
+def _(
+    x: Array,
+    scale: Array,
+    zero: Tensor | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+    saturate: bool = True,  # concerns only 8-bit floats, which nothing is quantized to
+) -> Array:
+    dtype = dtypes.UINT8 if zero is None else zero.dtype
+    offset = None if zero is None else _spread(to_array(zero), x, axis, block_size)
+    with full_precision():
+        steps = as_float(x) / as_float(_spread(scale, x, axis, block_size))
+        if precision:
+            steps = as_float(asarray(steps, array_dtype(dtype_of(precision))))
+        return nearest_codes(steps, offset, dtype_of(output_dtype) if output_dtype else dtype)
+
+
+@converts("DequantizeLinear", since=10)
+def _(
+    x: Tensor,
+    scale: Array,
+    zero: Array | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Array:
+    codes = stored_codes(x)
+    offset = None if zero is None else _spread(zero, codes, axis, block_size)
+    y = dequantize(codes, _spread(scale, codes, axis, block_size), offset)
+    return asarray(y, array_dtype(dtype_of(output_dtype)) if output_dtype else scale.dtype)
+
+
+@converts("DynamicQuantizeLinear", since=11)
+def _(x: Array) -> tuple[Array, Array, Array]:
+    return quantize_dynamically(x)
+
+
+@converts("MatMulInteger", since=10)
+def _(a: Array, b: Array, a_zero: Array | None = None, b_zero: Array | None = None) -> Array:
+    return integer_matmul(a, b, a_zero, b_zero)
+
+
+@converts("QLinearMatMul", since=10)
+def _(
+    a: Array,
+    a_scale: Array,
+    a_zero: Array,
+    b: Array,
+    b_scale: Array,
+    b_zero: Array,
+    y_scale: Array,
+    y_zero: Array,
+) -> Array:
+    sums = integer_matmul(a, b, a_zero, b_zero)
+    if a_scale.size != 1:
+        a_scale = along(a_scale, -2, 2)
+    return requantize(sums, a_scale, b_scale, y_scale, y_zero)
+
+
+@converts("ConvInteger", since=10)
+def _(
+    x: Array,
+    weight: Array,
+    x_zero: Array | None = None,
+    weight_zero: Array | None = None,
+    *,
+    auto_pad: AutoPad = "NOTSET",
+    dilations: Ints = (),
+    group: int = 1,
+    kernel_shape: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Array:
+    window = weight_window(weight.shape, kernel_shape, strides, dilations, pads)
+    window = auto_padded(window, auto_pad, x.shape[2:])
+    return integer_convolve(x, weight, x_zero, weight_zero, window, group)
+
+
+@converts("QLinearConv", since=10)
+def _(
+    x: Array,
+    x_scale: Array,
+    x_zero: Array,
+    weight: Array,
+    weight_scale: Array,
+    weight_zero: Array,
+    y_scale: Array,
+    y_zero: Array,
+    bias: Array | None = None,
+    *,
+    auto_pad: AutoPad = "NOTSET",
+    dilations: Ints = (),
+    group: int = 1,
+    kernel_shape: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Array:
+    window = weight_window(weight.shape, kernel_shape, strides, dilations, pads)
+    window = auto_padded(window, auto_pad, x.shape[2:])
+    sums = integer_convolve(x, weight, x_zero, weight_zero, window, group)
+    sums = sums if bias is None else sums + along(bias, 1, x.ndim)
+    return requantize(sums, x_scale, along(weight_scale, 1, x.ndim), y_scale, y_zero)
