@@ -22,6 +22,8 @@ layout(constant_id = 20) const int THREADS = 128;
 layout(constant_id = 21) const int HEAD_DEPTH = 64;
 layout(constant_id = 22) const int BLOCK = 64;
 layout(constant_id = 23) const int SCRATCH_LINE = 17;
+// lavapipe needs all subgroups to pass the same subgroup barriers.
+layout(constant_id = 24) const bool SKIP_IDLE_SUBGROUPS = true;
 
 const int QUERIES = THREADS / SUBGROUP_SIZE * FRAGMENT_ROWS;
 const int DEPTH = (HEAD_DEPTH + 15) / 16 * 16, CHUNKS = DEPTH / 8, LINE = CHUNKS + 1;
@@ -87,7 +89,7 @@ void main() {
         place();
         barrier();
         fetch(first_key + BLOCK);
-        if (!has_queries) continue;
+        if (SKIP_IDLE_SUBGROUPS && !has_queries) continue;
 
         vec4 scores[MY_QUADS];
         int my_first_key = first_key + share * MY_QUADS * 4;

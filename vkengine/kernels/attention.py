@@ -10,12 +10,13 @@ from vkengine.kernels.plan import Plan
 from vkengine.kernels.rows import softmax
 from vkengine.kernels.tiles import fragment_constants
 from vkengine.kernels.windows import windows
-from vkengine.runtime.info import Limits
+from vkengine.runtime.info import DeviceInfo
 from vkengine.runtime.tensor import Tensor
 from vkengine.runtime.work import Dispatch
 
 _SUBGROUPS = 4
 _KEY_BLOCKS = (64, 32)  # The longest that fits in shared memory is used.
+_SOFTWARE_KEY_BLOCKS = (8, 16)  # Software drivers take a minute to compile the long ones.
 _MASK_SLOT = 1
 _Q_SLOT, _K_SLOT, _V_SLOT = range(FIRST_OPERAND_SLOT, FIRST_OPERAND_SLOT + 3)
 
@@ -41,7 +42,7 @@ def attend(
     """y = softmax(scale q kᵀ + mask) v, with broadcasting. The rows of `y` must be contiguous."""
     masks = [] if mask is None else [mask.broadcast((*y.shape[:-1], k.shape[-2]))]
     fusable = uses_matrix_units(plan, q, k, half) and uses_matrix_units(plan, k, v, half)
-    if fusable and q.shape[-1] == v.shape[-1] and (sizes := _sizes(plan.info.limits, q.shape[-1])):
+    if fusable and q.shape[-1] == v.shape[-1] and (sizes := _sizes(plan.info, q.shape[-1])):
         inputs = [
             operand(plan, t, True).broadcast((*y.shape[:-2], *t.shape[-2:])) for t in (q, k, v)
         ]
@@ -56,12 +57,14 @@ def attend(
     matmul(plan, weights, v, y, half=half)
 
 
-def _sizes(limits: Limits, depth: int) -> dict[str, int] | None:
+def _sizes(info: DeviceInfo, depth: int) -> dict[str, int] | None:
     """The fused shader's constants, if it can handle heads of this depth."""
-    fragment_rows = (limits.matrix_shape or (0,))[0]
+    limits = info.limits
+    assert limits.matrix_shape is not None
+    fragment_rows = limits.matrix_shape[0]
     sharers = limits.subgroup_size // fragment_rows
     queries, padded = _SUBGROUPS * fragment_rows, round_up(depth, 16)
-    for block in _KEY_BLOCKS:
+    for block in _SOFTWARE_KEY_BLOCKS if info.kind == "software" else _KEY_BLOCKS:
         line = max(block, padded) // 4 + 1
         shared_bytes = 16 * (2 * block * (padded // 8 + 1) + queries * line) + 4 * queries
         if (
@@ -75,6 +78,7 @@ def _sizes(limits: Limits, depth: int) -> dict[str, int] | None:
                 "HEAD_DEPTH": depth,
                 "BLOCK": block,
                 "SCRATCH_LINE": line,
+                "SKIP_IDLE_SUBGROUPS": info.kind != "software",
                 **fragment_constants(limits),
             }
     return None
