@@ -69,4 +69,5 @@ def _plan(device: Device) -> Plan:
 
 def _enqueue(device: Device, plan: Plan) -> None:
     if plan.dispatches:
-        device.stream.enqueue(plan.dispatches)
+        plan.faults.place(device)
+        plan.faults.enqueue(device, plan.dispatches)

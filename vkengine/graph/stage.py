@@ -14,6 +14,7 @@ from vkengine.graph.trace import Feed
 from vkengine.kernels.copy import contiguous
 from vkengine.kernels.plan import Plan
 from vkengine.runtime.device import Device
+from vkengine.runtime.faults import Faults
 from vkengine.runtime.stream import Recording, Work
 from vkengine.runtime.tensor import Tensor
 from vkengine.runtime.transfers import unstage
@@ -60,6 +61,7 @@ class Replay(NamedTuple):
     inputs: list[Tensor]
     outputs: list[Tensor]
     values: dict[int, Number]  # of the symbols, by index
+    faults: Faults
 
     def run(self, device: Device, feeds: Sequence[Feed], to_host: bool) -> list[Feed]:
         """Copy in, replay and copy out as one unit. Each run owns its staging and its results."""
@@ -77,7 +79,7 @@ class Replay(NamedTuple):
             for buffer, output in zip(buffers, self.outputs, strict=True)
         ]
         work += map(_copy, self.outputs, results)
-        submission = device.stream.enqueue(work, submit=True)
+        submission = self.faults.enqueue(device, work, submit=True)
         if not to_host:
             return list(results)
         device.stream.wait(submission)
@@ -109,6 +111,7 @@ class Replays:
         device = self._device
         plan = Plan(device.info, memory.Temporary, device.transfers.upload)
         inputs, outputs = stage.lower(plan, lambda symbol: values[symbol.index])
+        plan.faults.place(device)
         waves = memory.schedule(plan.dispatches, device.info)
         used = [
             [t.memory for dispatch in wave for t in dispatch.tensors.values()] for wave in waves
@@ -121,7 +124,7 @@ class Replays:
                 self._arena.grow(needed)
             self._arena.place(temporaries)
             recording = device.stream.record([dispatch for wave in waves for dispatch in wave])
-            self._replays[key] = replay = Replay(recording, inputs, outputs, values)
+            self._replays[key] = replay = Replay(recording, inputs, outputs, values, plan.faults)
             if len(self._replays) > _RECORDINGS_KEPT:
                 self._replays.popitem(last=False)
         return replay

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from vkengine.core.dtypes import DType
 from vkengine.core.layout import Layout, Shape
+from vkengine.runtime.faults import Faults
 from vkengine.runtime.info import DeviceInfo
 from vkengine.runtime.tensor import Memory, Tensor
 from vkengine.runtime.work import Dispatch
@@ -24,6 +25,7 @@ class Plan:
         self.info = info
         self.upload = upload  # for small tables that derive from shapes
         self.dispatches: list[Dispatch] = []
+        self.faults = Faults()
         self.label = ""
         self._allocate = allocate
 

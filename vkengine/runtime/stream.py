@@ -1,7 +1,8 @@
 """The command stream: work goes in in order, is batched, and is waited for only on request."""
 
+import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from vkengine.runtime import quirks
@@ -45,6 +46,13 @@ class _Batch(NamedTuple):
     doomed: list[Block]
 
 
+class _Checks(threading.local):
+    """What one thread wants called once submissions of its own have finished."""
+
+    def __init__(self) -> None:
+        self.pending: deque[tuple[int, Callable[[], None]]] = deque()
+
+
 class Stream:
     def __init__(self, context: Context, pipelines: Pipelines) -> None:
         self._context = context
@@ -63,6 +71,7 @@ class Stream:
         self._open: CommandList | None = None
         self._batch = _Batch([], [], [], [])
         self._running: deque[tuple[int, _Batch]] = deque()
+        self._checks = _Checks()
         self._uniforms = Pool(context, Purpose.UNIFORM, self)
         self._unused_binding = self._uniforms.allocate(2 * ALIGNMENT)
 
@@ -106,6 +115,15 @@ class Stream:
         self.queue.wait(submission)
         with self._context.lock:
             self._retire(submission)
+        pending, due = self._checks.pending, []
+        while pending and pending[0][0] <= submission:
+            due.append(pending.popleft()[1])
+        for check in due:  # If one raises, the rest are dropped: one wait gives one error.
+            check()
+
+    def check_after(self, submission: int, check: Callable[[], None]) -> None:
+        """Call `check`, which may raise, in this thread's first wait that covers `submission`."""
+        self._checks.pending.append((submission, check))
 
     def synchronize(self) -> None:
         """Wait for everything enqueued so far."""
