@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from vkengine import frontend, image, nn
+from vkengine import frontend, image, nn, random
 from vkengine.core.errors import (
     DeviceError,
     DeviceLostError,
@@ -44,6 +44,7 @@ __all__ = [
     "image",
     "nn",
     "profile",
+    "random",
 ]
 if not TYPE_CHECKING:  # Type checkers follow the import above, but cannot evaluate this.
     __all__ += [*frontend.__all__, "Session"]

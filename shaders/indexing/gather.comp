@@ -1,17 +1,16 @@
-// values = table[indices] along one axis; see indexed.glsl. Negative indices count from the end,
-// and those out of range give zero.
+// values = table[indices] along one axis; see table.glsl. Negative indices count from the end, and
+// those out of range give zero.
 #version 450
 #extension GL_GOOGLE_include_directive : require
 
-#define WALKED 3
-#include "indexed.glsl"
+#include "table.glsl"
 
 OUTPUT(values, 0)
-INPUT(table, 1)
+INPUT(table, 2)
 
 void main() {
     if (!locate()) return;
-    Targets targets = find_targets(READ(indices, 2), true);
+    Targets targets = find_targets(resolve(READ(indices, 1), table_length));
     Quad found = quad_of(uvec4(0));
     if (moves_vectors()) {
         if (targets.bound.x) found = table_raw4(targets.index.x);
@@ -20,7 +19,7 @@ void main() {
         found.low[lane] = bits.x;
         found.high[lane] = bits.y;
     }
-    if (values_type != table_type) found = narrow(values_type, widen(table_type, found));
+    found = stored_as(values_type, table_type, found);
 
     // The first stretch writes everything, and later ones only what they hold.
     if (first_bound > 0) {

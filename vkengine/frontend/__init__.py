@@ -12,9 +12,12 @@ from vkengine.frontend import (
     manipulation,
     padding,
     reductions,
+    scans,
+    sorting,
 )
 from vkengine.frontend import dispatch as dispatch
 from vkengine.frontend import interop as interop
+from vkengine.frontend import subscripts as subscripts
 from vkengine.frontend.array import Array as Array
 from vkengine.frontend.compiled import compile as compile
 from vkengine.frontend.creation import *
@@ -25,6 +28,8 @@ from vkengine.frontend.linalg import *
 from vkengine.frontend.manipulation import *
 from vkengine.frontend.padding import *
 from vkengine.frontend.reductions import *
+from vkengine.frontend.scans import *
+from vkengine.frontend.sorting import *
 
 if not TYPE_CHECKING:  # Type checkers follow the imports above, but cannot evaluate this.
     __all__ = ["Array", "compile"]
@@ -37,5 +42,7 @@ if not TYPE_CHECKING:  # Type checkers follow the imports above, but cannot eval
         manipulation,
         padding,
         reductions,
+        scans,
+        sorting,
     ):
         __all__ += _module.__all__

@@ -145,10 +145,10 @@ class Array:
     any, all = _along_axis("any"), _along_axis("all")
 
     def __getitem__(self, key: Any) -> "Array":
-        return frontend.indexing.getitem(self, key)
+        return frontend.subscripts.getitem(self, key)
 
     def __setitem__(self, key: Any, value: "ArrayLike") -> None:
-        frontend.indexing.setitem(self, key, value)
+        frontend.subscripts.setitem(self, key, value)
 
     def __len__(self) -> int:
         if not self.shape:

@@ -1,22 +1,35 @@
-"""`x[key]`, `x[key] = value`, and the functions that take elements by index."""
+"""Functions that make indices, and that read or write elements at them.
+
+Indices on the host are checked at once. Checking those on the device would take a wait, so there
+one that is out of range reads zero and writes nothing.
+"""
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal
 
-from numpy.typing import DTypeLike
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from vkengine.core import dtypes, symbolic
 from vkengine.core.errors import InputError, InputIndexError, InputTypeError
-from vkengine.core.shapes import as_axis
+from vkengine.core.shapes import as_axis, broadcast_shapes
+from vkengine.frontend import elementwise
 from vkengine.frontend.array import Array, ArrayLike
-from vkengine.frontend.creation import as_arrays, asarray
-from vkengine.frontend.dispatch import apply, view, write
-from vkengine.frontend.manipulation import broadcast_to, reshape, slice_axis
-from vkengine.graph.primitives.indexed import Gather, Iota, resized
-from vkengine.graph.primitives.views import Reshape, Slice
+from vkengine.frontend.creation import asarray, empty, full, host_array
+from vkengine.frontend.dispatch import apply, on_host
+from vkengine.frontend.manipulation import broadcast_to, concat, reshape, slice_axis, swapaxes
+from vkengine.graph.primitives.indexed import Gather, Resolve, Scatter, resized
+from vkengine.graph.primitives.reduce import RunTotals, Scan
+from vkengine.graph.primitives.sequences import Iota
+from vkengine.graph.primitives.sorting import Sort
 from vkengine.runtime.device import Device
 
-__all__ = ["arange", "take", "take_along_axis"]
+__all__ = ["arange", "flatnonzero", "nonzero", "scatter", "take", "take_along_axis"]
+
+Reduction = Literal["add", "multiply", "maximum", "minimum"]
+# What each reduction amounts to on booleans.
+_LOGICAL = {"add": "maximum", "multiply": "minimum", "maximum": "maximum", "minimum": "minimum"}
 
 
 def arange(
@@ -32,14 +45,14 @@ def arange(
     bounds = (0, start, step) if stop is None else (start, stop, step)
     if not all(map(symbolic.is_number, bounds)):
         raise InputTypeError(f"arange takes Python numbers, not {bounds}.")
-    start, stop, step = (symbolic.apply(_unchanged, bound) for bound in bounds)
+    start, stop, step = (n.item() if isinstance(n, np.generic) else n for n in bounds)
     values = symbolic.hints((start, stop, step))
     if values[2] == 0 or not all(map(math.isfinite, values)):
         raise InputError(f"arange needs finite bounds and a step other than 0, not {bounds}.")
     natural = dtypes.promote([], [0, *values])
     wanted = natural if dtype is None else dtypes.as_dtype(dtype)
-    length = symbolic.apply(_range_length, start, stop, step)
-    result = apply(Iota(length, dtypes.INT64), device=device)
+    counting = wanted if wanted.kind in "iu" and values[::2] == (0, 1) else dtypes.INT64
+    result = apply(Iota(symbolic.apply(_range_length, start, stop, step), counting), device=device)
     if natural.kind == "f":
         result = asarray(result, dtypes.promote([natural, wanted]))
     if type(step) is not int or step != 1:
@@ -49,10 +62,6 @@ def arange(
     return asarray(result, wanted)
 
 
-def _unchanged(number: float) -> float:
-    return number
-
-
 def _range_length(start: float, stop: float, step: float) -> int:
     whole = all(isinstance(number, int) for number in (start, stop, step))
     return max(0, int(-((start - stop) // step)) if whole else math.ceil((stop - start) / step))
@@ -60,45 +69,173 @@ def _range_length(start: float, stop: float, step: float) -> int:
 
 def take(x: ArrayLike, indices: ArrayLike, /, axis: int | None = None) -> Array:
     """The slices of `x` at `indices` along an axis, or the elements of the flattened `x`."""
-    x, indices = as_arrays(x, indices)
+    x = _beside(x, indices)
     if axis is None:
         x, axis = reshape(x, x.size), 0
     axis = as_axis(axis, x.ndim)
-    rows = take_along_axis(x, reshape(indices, resized((1,) * x.ndim, axis, indices.size)), axis)
-    return reshape(rows, resized(x.shape, axis, *indices.shape))
+    return gather_slices(x, as_indices(indices, x.shape[axis], x.device), axis)
 
 
 def take_along_axis(x: ArrayLike, indices: ArrayLike, /, axis: int = -1) -> Array:
     """For each line of `x` along an axis, its elements at the same line of `indices`."""
-    x, indices = as_arrays(x, indices)
-    return apply(Gather(as_axis(axis, x.ndim)), x, indices)
+    x = _beside(x, indices)
+    axis = as_axis(axis, x.ndim)
+    return apply(Gather(axis), x, _line_indices("take_along_axis", x, indices, axis))
 
 
-def getitem(x: Array, key: Any) -> Array:
-    items = list(key) if isinstance(key, tuple) else [key]
-    used = sum(item is not None and item is not ... for item in items)
-    if used > x.ndim:
-        raise InputIndexError(f"{used} indices are too many for an array of shape {x.shape}.")
-    at = next((i for i, item in enumerate(items) if item is ...), len(items))
-    items[at : at + 1] = [slice(None)] * (x.ndim - used)
-    shape, axis = [], 0
-    for item in items:
-        if item is None:
-            shape.append(1)
-            continue
-        size = x.shape[axis]
-        if isinstance(item, slice):
-            if not (item.start is item.stop is item.step is None):
-                x = slice_axis(x, axis, item.start, item.stop, item.step or 1)
-            shape.append(x.shape[axis])
-        else:
-            if not -size <= item < size:
-                raise InputIndexError(f"index {item} is out of range for an axis of size {size}.")
-            x = view(Slice(axis, item + size if item < 0 else item, 1), x)
-        axis += 1
-    return view(Reshape(tuple(shape)), x)
+def scatter(
+    x: ArrayLike,
+    indices: ArrayLike,
+    values: ArrayLike,
+    /,
+    axis: int = -1,
+    *,
+    reduce: Reduction | None = None,
+) -> Array:
+    """A copy of `x` with `values` in the places that `take_along_axis` would read.
+
+    Where indices repeat, the last value wins. With `reduce`, all of them are instead combined with
+    the element of `x`, in an order that is the same on every run.
+    """
+    x = _beside(x, indices)
+    axis = as_axis(axis, x.ndim)
+    if reduce not in (None, *_LOGICAL):
+        raise InputError(f"scatter: reduce must be one of {list(_LOGICAL)}, not {reduce!r}.")
+    places = _line_indices("scatter", x, indices, axis)
+    row = resized(x.shape, axis, 1)
+    if broadcast_shapes([row, resized(places.shape, axis, 1)], "scatter") != row:
+        raise InputError(f"scatter: indices of shape {places.shape} exceed shape {x.shape}.")
+    return scatter_elements(x, places, asarray(values, x.dtype, device=x.device), axis, reduce)
 
 
-def setitem(x: Array, key: Any, value: ArrayLike) -> None:
-    target = getitem(x, key)
-    write(target, broadcast_to(asarray(value, x.dtype, device=x.device), target.shape))
+def flatnonzero(x: ArrayLike, /) -> Array:
+    """The positions in the flattened `x` of the elements that are not zero. Waits for the GPU."""
+    x = asarray(x, dtypes.BOOL)
+    mask = reshape(x, x.size)
+    counts = apply(Scan("add", 0, dtypes.INT32), mask)
+    (count,) = on_host(_last_or_zero, slice_axis(counts, 0, -1))
+    places = elementwise.where(mask, counts - 1, -1)
+    result = empty(count, dtypes.INT64, device=x.device)
+    return apply(Scatter(0), result, places, arange(x.size, device=x.device))
+
+
+def _last_or_zero(x: Array) -> list[int]:
+    return [int(x.numpy().sum())]
+
+
+def nonzero(x: ArrayLike, /) -> tuple[Array, ...]:
+    """The coordinates of the elements that are not zero, one array per axis. Waits for the GPU."""
+    x = asarray(x)
+    if x.ndim == 0:
+        raise InputError("nonzero needs an array with at least one axis.")
+    rest, coordinates = flatnonzero(x), []
+    for size in x.shape[:0:-1]:
+        coordinates.append(rest % size)
+        rest = rest // size
+    return (rest, *coordinates[::-1])
+
+
+def as_indices(indices: ArrayLike, size: int, device: Device) -> Array:
+    """Integers as an Array. Those that come from the host must fit an axis of this size."""
+    if not isinstance(indices, Array) and not is_symbolic(indices):
+        indices = host_array(indices, None if np.size(indices) else dtypes.INT64)
+        check_indices(indices, size)
+    array = asarray(indices, device=device)
+    if array.dtype.kind not in "iu":
+        raise InputTypeError(f"indices must be integers, not {array.dtype}.")
+    return array
+
+
+def is_symbolic(numbers: Any) -> bool:
+    if isinstance(numbers, list | tuple):
+        return any(map(is_symbolic, numbers))
+    return isinstance(numbers, symbolic.Symbolic)
+
+
+def check_indices(indices: NDArray[Any], size: int) -> None:
+    if indices.size and indices.dtype.kind in "iu":
+        check_index(indices.min().item(), size)
+        check_index(indices.max().item(), size)
+
+
+def check_index(index: int, size: int) -> None:
+    if not -size <= index < size:
+        raise InputIndexError(f"index {index} is out of range for an axis of size {size}.")
+
+
+def flat_index(indices: Sequence[Array], sizes: Sequence[int], blame: str | None = None) -> Array:
+    """One index into several axes as if they were merged. It is out of range if any part is."""
+    if len(indices) == 1:
+        return indices[0]
+    flat, *rest = [
+        apply(Resolve(size, dtypes.INT64, blame), index)
+        for index, size in zip(indices, sizes, strict=True)
+    ]
+    for index, size in zip(rest, sizes[1:], strict=True):
+        flat = flat * size + index
+    return flat
+
+
+def gather_slices(x: Array, indices: Array, axis: int, blame: str | None = None) -> Array:
+    """`take` without checks on the host. See `Gather` for `blame`."""
+    rows = apply(Gather(axis, blame), x, spread(indices, axis, x.ndim))
+    return reshape(rows, resized(x.shape, axis, *indices.shape))
+
+
+def spread(indices: Array, axis: int, ndim: int) -> Array:
+    """The flattened indices along one of `ndim` axes, so that they broadcast along the others."""
+    return reshape(indices, resized((1,) * ndim, axis, indices.size))
+
+
+def scatter_elements(
+    x: Array,
+    indices: Array,
+    values: Array,
+    axis: int,
+    reduce: Reduction | None = None,
+    *,
+    blame: str | None = None,
+    distinct: bool = False,
+    in_place: bool = False,
+) -> Array:
+    """`scatter` without checks on the host. It is quicker if indices are known to be `distinct`.
+
+    Sorting brings repeated indices together. That needs no atomics, which exist only for some
+    dtypes and would add floats in an order that varies.
+    """
+    count = indices.shape[axis]
+    values = broadcast_to(values, resized(x.shape, axis, count))
+    places = apply(Resolve(x.shape[axis], dtypes.INT32, blame), indices)
+    may_repeat = not distinct and not (type(count) is int and count <= 1)
+    if may_repeat:
+        order = swapaxes(apply(Sort(count, False), swapaxes(places, axis, -1)), axis, -1)
+        places, values = apply(Gather(axis), places, order), apply(Gather(axis), values, order)
+    if reduce is not None:
+        op = _LOGICAL[reduce] if x.dtype == dtypes.BOOL else reduce
+        totals = apply(RunTotals(op, axis), values, places) if may_repeat else values
+        values = getattr(elementwise, op)(apply(Gather(axis), x, places), totals)
+    if may_repeat:
+        places = _last_of_each_run(places, axis)
+    return apply(Scatter(axis, in_place), x, places, values)
+
+
+def _last_of_each_run(places: Array, axis: int) -> Array:
+    """Sorted places, with -1 for each that the next one repeats."""
+    end = full(resized(places.shape, axis, 1), -1, places.dtype, device=places.device)
+    following = slice_axis(concat([places, end], axis), axis, 1)
+    return elementwise.where(places == following, -1, places)
+
+
+def _beside(x: ArrayLike, other: ArrayLike) -> Array:
+    if isinstance(x, Array):
+        return x
+    return asarray(x, device=other.device if isinstance(other, Array) else None)
+
+
+def _line_indices(operation: str, x: Array, indices: ArrayLike, axis: int) -> Array:
+    array = as_indices(indices, x.shape[axis], x.device)
+    if array.ndim != x.ndim:
+        raise InputError(
+            f"{operation}: indices of shape {array.shape} need as many axes as shape {x.shape}."
+        )
+    return array

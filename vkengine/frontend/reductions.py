@@ -7,16 +7,20 @@ from typing import TypeAlias
 
 from numpy.typing import DTypeLike
 
-from vkengine.core import dtypes
+from vkengine.core import dtypes, symbolic
 from vkengine.core.errors import InputError
 from vkengine.core.shapes import as_axes, as_axis
 from vkengine.frontend.array import Array, ArrayLike
 from vkengine.frontend.creation import asarray
 from vkengine.frontend.dispatch import apply
+from vkengine.frontend.elementwise import sqrt, square
 from vkengine.frontend.manipulation import reshape
 from vkengine.graph.primitives.reduce import Reduce
 
-__all__ = ["all", "any", "argmax", "argmin", "count_nonzero", "max", "mean", "min", "prod", "sum"]
+__all__ = [
+    "all", "any", "argmax", "argmin", "count_nonzero", "max", "mean", "min", "prod", "std", "sum",
+    "var",
+]  # fmt: skip
 
 Axes: TypeAlias = int | Sequence[int] | None
 
@@ -52,6 +56,22 @@ def prod(
 def mean(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
     """The arithmetic mean. Integers and booleans give float32."""
     return reduced("mean", _as_floats(x), axis, keepdims)
+
+
+def var(
+    x: ArrayLike, /, axis: Axes = None, *, correction: float = 0, keepdims: bool = False
+) -> Array:
+    """The variance, whose divisor is the number of elements less `correction`."""
+    x = _as_floats(x)
+    return asarray(_variance(x, axis, correction, keepdims), x.dtype)
+
+
+def std(
+    x: ArrayLike, /, axis: Axes = None, *, correction: float = 0, keepdims: bool = False
+) -> Array:
+    """The standard deviation: the square root of `var`."""
+    x = _as_floats(x)
+    return asarray(sqrt(_variance(x, axis, correction, keepdims)), x.dtype)
 
 
 def max(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
@@ -92,6 +112,15 @@ def count_nonzero(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False)
 def _as_floats(x: ArrayLike) -> Array:
     x = asarray(x)
     return x if x.dtype.kind == "f" else asarray(x, dtypes.FLOAT32)
+
+
+def _variance(x: Array, axis: Axes, correction: float, keepdims: bool) -> Array:
+    x = asarray(x, dtypes.promote([x.dtype, dtypes.FLOAT32]))
+    squares = square(x - reduced("mean", x, axis))
+    if correction == 0:
+        return reduced("mean", squares, axis, keepdims)
+    divisor = symbolic.apply(builtins.max, count_along(x, axis) - correction, 0)
+    return reduced("sum", squares, axis, keepdims) / divisor
 
 
 def _extreme(op: str, x: Array, axis: Axes, keepdims: bool) -> Array:

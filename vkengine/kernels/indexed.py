@@ -1,50 +1,58 @@
-"""Gathers and scatters along one axis; the Python side of `indexed.glsl`."""
+"""Gathers and scatters along one axis; the Python side of `table.glsl`."""
 
-from collections.abc import Mapping
-from typing import Any
-
-from vkengine.core import dtypes
 from vkengine.core.errors import UnsupportedError
-from vkengine.kernels.formula import scalar_words
 from vkengine.kernels.plan import Plan
-from vkengine.kernels.walk import MAX_RANK, collapsed, walk, walk_dispatch
+from vkengine.kernels.walk import MAX_RANK, collapsed, walk_dispatch
 from vkengine.kernels.windows import stretches, windows
 from vkengine.runtime.tensor import Tensor
+from vkengine.runtime.work import Dispatch
 
-_LONGEST_TABLE = 2**31 - 1
-
-
-def iota(plan: Plan, out: Tensor) -> None:
-    """Fill a vector with 0, 1, 2 ..."""
-    for start, count in stretches(plan, out, 0):
-        first = scalar_words(start, dtypes.UINT64)
-        walk(plan, "iota", {"y": out.slice(0, start, count)}, {}, {"first": first})
+_LONGEST_AXIS = 2**31 - 1
 
 
 def gather(
-    plan: Plan, table: Tensor, indices: Tensor, axis: int, out: Tensor, fault: Tensor | None = None
+    plan: Plan, table: Tensor, indices: Tensor, axis: int, out: Tensor, blame: str | None
 ) -> None:
-    """Look `indices` up along an axis of `table`. Both broadcast to `out` along the others."""
-    _indexed(plan, "gather", {"values": out, "table": table, "indices": indices}, axis, fault, {})
+    """Look `indices` up along an axis of `table`. Both broadcast to `out` along the others.
+
+    With `blame`, an index out of range is an error of the model's node with that name.
+    """
+    _move(plan, "gather", out, indices, table, axis, _fault(plan, blame, table.shape[axis]))
 
 
-def _indexed(
+def scatter(plan: Plan, values: Tensor, indices: Tensor, axis: int, table: Tensor) -> None:
+    """Write `values` to `table` at distinct int32 `indices`, which broadcast. -1 writes nothing."""
+    if values.size and table.size:
+        _move(plan, "scatter", values, indices, table, axis, _fault(plan, None, table.shape[axis]))
+
+
+def resolve(plan: Plan, indices: Tensor, length: int, out: Tensor, blame: str | None) -> None:
+    """Count `indices` from the start of an axis; `resolve.comp` says what becomes of bad ones."""
+    fault = _fault(plan, blame, length)
+    for y, part in windows(plan, [out, indices]):
+        dispatch = _dispatch("resolve", {"y": y, "indices": part}, {}, {"axis_length": length})
+        dispatch.tensors |= fault
+        plan.emit(dispatch)
+
+
+def _fault(plan: Plan, blame: str | None, length: int) -> dict[str, Tensor]:
+    if length > _LONGEST_AXIS:
+        raise UnsupportedError(f"indices reach at most {_LONGEST_AXIS:,} places, not {length:,}.")
+    return {} if blame is None else {"fault": plan.faults.index_flag(blame, length)}
+
+
+def _move(
     plan: Plan,
     shader: str,
-    slots: Mapping[str, Tensor | None],
+    values: Tensor,
+    indices: Tensor,
+    table: Tensor,
     axis: int,
-    fault: Tensor | None,
-    constants: Mapping[str, Any],
+    fault: dict[str, Tensor],
 ) -> None:
-    present = {name: tensor for name, tensor in slots.items() if tensor is not None}
-    values, table, *rest = present.values()
     length, stride = table.shape[axis], table.strides[axis]
-    if length > _LONGEST_TABLE:
-        raise UnsupportedError(f"{shader} indexes at most {_LONGEST_TABLE:,} rows, not {length:,}.")
     table = table.broadcast((*values.shape[:axis], length, *values.shape[axis + 1 :]))
-    rest = [tensor.broadcast(values.shape) for tensor in rest]
-    cuts = [[a, None if a == axis else a, *[a] * len(rest)] for a in range(values.ndim)]
-    constants = {"KEEPS_ALIGNMENT": stride % 4 == 0, **constants}
+    cuts = [[a, a, None if a == axis else a] for a in range(values.ndim)]
     for start, count in stretches(plan, table, axis):
         params = {
             "table_length": length,
@@ -52,14 +60,19 @@ def _indexed(
             "first_bound": start,
             "bound_count": count,
         }
-        stretch = [values, table.slice(axis, start, count), *rest]
-        for part, bound, *others in windows(plan, stretch, cuts):
-            walked = collapsed([part, bound.slice(axis, 0, 1).broadcast(part.shape), *others])
-            if walked[0].ndim > MAX_RANK:
-                raise UnsupportedError(f"{shader} takes at most {MAX_RANK} axes that do not merge.")
-            step = {**slots, **dict(zip(present, walked, strict=True))}
-            dispatch = walk_dispatch(shader, step, constants, params)
-            dispatch.tensors["table"] = bound
-            if fault is not None:
-                dispatch.tensors["fault"] = fault
+        stretch = [values, indices.broadcast(values.shape), table.slice(axis, start, count)]
+        for part, part_indices, bound in windows(plan, stretch, cuts):
+            origin = bound.slice(axis, 0, 1).broadcast(part.shape)
+            slots = {"values": part, "indices": part_indices, "table": origin}
+            dispatch = _dispatch(shader, slots, {"KEEPS_ALIGNMENT": stride % 4 == 0}, params)
+            dispatch.tensors |= {"table": bound, **fault}
             plan.emit(dispatch)
+
+
+def _dispatch(
+    shader: str, slots: dict[str, Tensor], constants: dict[str, bool], params: dict[str, int]
+) -> Dispatch:
+    walked = collapsed(list(slots.values()))
+    if walked[0].ndim > MAX_RANK:
+        raise UnsupportedError(f"indexing takes at most {MAX_RANK} axes that cannot be merged.")
+    return walk_dispatch(shader, dict(zip(slots, walked, strict=True)), constants, params)

@@ -17,11 +17,12 @@ from vkengine.kernels.teams import (
     accumulator,
     as_lines,
     largest_team,
+    line_access,
+    line_windows,
     runs_along,
     team_dispatch,
 )
-from vkengine.kernels.walk import Access, access
-from vkengine.kernels.windows import stretches, windows
+from vkengine.kernels.windows import stretches
 from vkengine.runtime.tensor import Tensor
 
 _COMBINED_BY = {
@@ -55,9 +56,7 @@ def reduce(plan: Plan, op: str, x: Tensor, axes: Sequence[int], out: Tensor) -> 
     locates = op.startswith("arg")
     count = prod(x.shape[axis] for axis in axes)
     if locates and count > _MOST_POSITIONS:
-        raise UnsupportedError(
-            f"{op} takes at most {_MOST_POSITIONS:,} elements, not {count:,}."
-        )
+        raise UnsupportedError(f"{op} takes at most {_MOST_POSITIONS:,} elements, not {count:,}.")
     x, out = _merged(x, out, axes)
     sources, combined_by = {"x": x}, _COMBINED_BY[op]
     while True:
@@ -135,7 +134,6 @@ def _pass(
     divisor: int | None,
 ) -> None:
     whole = as_lines(list(tensors.values()), axis)
-    cuts = [[other] * len(whole) for other in range(OTHER_AXES)]
     first_part = 0
     for start, length in ranges:
         parts = _parts(length, division)
@@ -144,12 +142,12 @@ def _pass(
             for name, tensor in zip(tensors, whole, strict=True)
         ]
         first_part += parts
-        for window in windows(plan, stretch, cuts):
+        for window in line_windows(plan, stretch):
             x, y = window[0], window[-1]
             *outer, row, _ = x.shape
             constants = {
                 "ALONG": division.along,
-                "X_ACCESS": _access(x, division.along),
+                "X_ACCESS": line_access(x, division.along),
                 "DIVIDES": divisor is not None,
             }
             params = {
@@ -161,11 +159,3 @@ def _pass(
             }
             bound = dict(zip(tensors, window, strict=True))
             plan.emit(team_dispatch(plan, "reduce", op, bound, y, constants, params))
-
-
-def _access(lines: Tensor, along: bool) -> Access:
-    *outer, row, line = [
-        0 if n == 1 else s for n, s in zip(lines.shape, lines.strides, strict=True)
-    ]
-    best = access(lines.layout.offset, [*outer, row, line] if along else [*outer, line, row])
-    return Access.VECTOR if best == Access.VECTOR else Access.STRIDED

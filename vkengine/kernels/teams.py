@@ -1,6 +1,6 @@
 """The Python side of `teams.glsl` and `combine.glsl`, on which reductions and scans are built."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from math import inf, prod
 from typing import Any
 
@@ -13,6 +13,8 @@ from vkengine.core.integers import ceil_div, next_power_of_two
 from vkengine.core.layout import Layout, collapse
 from vkengine.kernels.formula import operation_codes, scalar_words
 from vkengine.kernels.plan import Plan
+from vkengine.kernels.walk import Access, access
+from vkengine.kernels.windows import windows
 from vkengine.runtime.tensor import Tensor
 from vkengine.runtime.work import Dispatch
 
@@ -61,6 +63,19 @@ def runs_along(lines: Tensor) -> bool:
     return lines.shape[-2] == 1 or abs(lines.strides[-1]) <= abs(lines.strides[-2])
 
 
+def line_access(lines: Tensor, along: bool) -> Access:
+    """How to reach four neighbours `along` a line, or else from four neighbouring lines."""
+    shape, strides, offset = lines.layout
+    *outer, row, line = [0 if n == 1 else stride for n, stride in zip(shape, strides, strict=True)]
+    best = access(offset, [*outer, row, line] if along else [*outer, line, row])
+    return Access.VECTOR if best == Access.VECTOR else Access.STRIDED
+
+
+def line_windows(plan: Plan, lines: Sequence[Tensor]) -> Iterator[Sequence[Tensor]]:
+    """`windows` that keep lines whole."""
+    return windows(plan, lines, [[axis] * len(lines) for axis in range(OTHER_AXES)])
+
+
 def largest_team(along: bool, teams_per_row: int) -> int:
     return THREADS if along else THREADS // min(next_power_of_two(teams_per_row), _TEAMS_ABREAST)
 
@@ -74,7 +89,7 @@ def team_dispatch(
     constants: Mapping[str, Any],
     params: Mapping[str, Any],
 ) -> Dispatch:
-    """Work on the lines of the tensor "x". `params` has at least team_size, teams and part_length."""
+    """Work on the lines of the tensor "x". `params` include team_size, teams and part_length."""
     x = tensors["x"]
     parts = max(1, ceil_div(x.shape[-1], params["part_length"]))
     return Dispatch(
@@ -83,9 +98,9 @@ def team_dispatch(
         tensors,
         {"OP": combine_code(plan, op, x.dtype), **constants},
         {
-            "shape": _innermost_first(x.shape),
-            "x_strides": _innermost_first(x.strides),
-            "y_strides": _innermost_first(y.strides),
+            "shape": innermost_first(x.shape),
+            "x_strides": innermost_first(x.strides),
+            "y_strides": innermost_first(y.strides),
             "neutral": scalar_words(_neutral(op, x.dtype), x.dtype),
             **params,
         },
@@ -93,7 +108,7 @@ def team_dispatch(
     )
 
 
-def _innermost_first(values: Sequence[int]) -> list[int]:
+def innermost_first(values: Sequence[int]) -> list[int]:
     return [*values[-2::-1], values[-1]]
 
 

@@ -1,4 +1,7 @@
-"""Primitives that move elements to or from places given by data."""
+"""Primitives that move elements to or from places given by data.
+
+`blame` names a model's node. With it, an index out of range raises an error at the next wait.
+"""
 
 from typing import NamedTuple
 
@@ -6,31 +9,18 @@ from vkengine.core.dtypes import DType
 from vkengine.core.layout import Shape
 from vkengine.core.shapes import broadcast_shapes
 from vkengine.graph.ir import Operand, Spec
-from vkengine.kernels.indexed import gather, iota
+from vkengine.kernels.copy import copy
+from vkengine.kernels.elementwise import result_order
+from vkengine.kernels.indexed import gather, resolve, scatter
 from vkengine.kernels.plan import Plan
 from vkengine.runtime.tensor import Tensor
 
 
-class Iota(NamedTuple):
-    """The integers from 0 up to `length`."""
-
-    length: int
-    dtype: DType
-
-    def infer(self) -> Spec:
-        return Spec((self.length,), self.dtype)
-
-    def lower(self, plan: Plan, out: Spec) -> Tensor:
-        result = plan.empty(*out)
-        iota(plan, result)
-        return result
-
-
 class Gather(NamedTuple):
-    """NumPy's `take_along_axis`. An index out of range gives zero, and is a fault if `checked`."""
+    """NumPy's `take_along_axis`, except that an index out of range gives zero."""
 
     axis: int
-    checked: bool = False
+    blame: str | None = None
 
     def infer(self, table: Operand, indices: Operand) -> Spec:
         row = resized(table.shape, self.axis, 1)
@@ -38,8 +28,46 @@ class Gather(NamedTuple):
 
     def lower(self, plan: Plan, out: Spec, table: Tensor, indices: Tensor) -> Tensor:
         result = plan.empty(*out)
-        gather(plan, table, indices, self.axis, result)
+        gather(plan, table, indices, self.axis, result, self.blame)
         return result
+
+
+class Resolve(NamedTuple):
+    """Indices counted from the start of an axis. Those out of range become negative.
+
+    As int64, they are so far below zero that a flat index made with them is out of range too.
+    """
+
+    length: int
+    dtype: DType
+    blame: str | None = None
+
+    def infer(self, indices: Operand) -> Spec:
+        return Spec(indices.shape, self.dtype)
+
+    def lower(self, plan: Plan, out: Spec, indices: Tensor) -> Tensor:
+        result = plan.empty(*out)
+        resolve(plan, indices, self.length, result, self.blame)
+        return result
+
+
+class Scatter(NamedTuple):
+    """A table with values written along an axis, at resolved int32 indices that do not repeat."""
+
+    axis: int
+    in_place: bool = False  # Never in a graph, which is pure.
+
+    def infer(self, table: Operand, indices: Operand, values: Operand) -> Spec:
+        return Spec(table.shape, table.dtype)
+
+    def lower(
+        self, plan: Plan, out: Spec, table: Tensor, indices: Tensor, values: Tensor
+    ) -> Tensor:
+        if not self.in_place:
+            table, original = plan.empty(*out, result_order(out.shape, [table])), table
+            copy(plan, original, table)
+        scatter(plan, values, indices, self.axis, table)
+        return table
 
 
 def resized(shape: Shape, axis: int, *sizes: int) -> Shape:

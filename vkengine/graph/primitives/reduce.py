@@ -3,9 +3,12 @@
 from typing import NamedTuple
 
 from vkengine.core import dtypes
+from vkengine.core.dtypes import DType
 from vkengine.graph.ir import Operand, Spec
+from vkengine.kernels.copy import contiguous, copy
 from vkengine.kernels.plan import Plan
 from vkengine.kernels.reduce import reduce
+from vkengine.kernels.scan import scan, total_runs
 from vkengine.kernels.teams import accumulator
 from vkengine.runtime.tensor import Tensor
 
@@ -27,3 +30,35 @@ class Reduce(NamedTuple):
         result = plan.empty(*out, x.layout.order())
         reduce(plan, self.op, x, self.axes, result)
         return result
+
+
+class Scan(NamedTuple):
+    """Running totals. Floats give floats, and integers and booleans give any integer dtype."""
+
+    op: str  # add or multiply
+    axis: int
+    dtype: DType
+
+    def infer(self, x: Operand) -> Spec:
+        return Spec(x.shape, self.dtype)
+
+    def lower(self, plan: Plan, out: Spec, x: Tensor) -> Tensor:
+        result = plan.empty(*out, x.layout.order())
+        scan(plan, self.op, x, self.axis, result)
+        return result
+
+
+class RunTotals(NamedTuple):
+    """Values in which the last of each run with equal keys (int32) has become the run's total."""
+
+    op: str  # add, multiply, maximum or minimum
+    axis: int
+
+    def infer(self, values: Operand, keys: Operand) -> Spec:
+        return Spec(values.shape, values.dtype)
+
+    def lower(self, plan: Plan, out: Spec, values: Tensor, keys: Tensor) -> Tensor:
+        totals = plan.empty(out.shape, dtypes.FLOAT32 if out.dtype == dtypes.FLOAT16 else out.dtype)
+        copy(plan, values, totals)
+        total_runs(plan, self.op, totals, keys, self.axis)
+        return contiguous(plan, totals, out.dtype)

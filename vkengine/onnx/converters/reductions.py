@@ -4,11 +4,12 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from vkengine.core import dtypes
-from vkengine.frontend import elementwise, reductions
+from vkengine.core.shapes import as_axis
+from vkengine.frontend import elementwise, reductions, scans
 from vkengine.frontend.array import Array
 from vkengine.frontend.comparisons import isfinite
 from vkengine.frontend.creation import asarray
-from vkengine.frontend.manipulation import flip, squeeze
+from vkengine.frontend.manipulation import flip, narrow, squeeze
 from vkengine.frontend.reductions import reduced
 from vkengine.onnx.registry import Ints, converts
 
@@ -109,3 +110,16 @@ def _locates(name: str, find: Callable[..., Array]) -> None:
 
 _locates("ArgMax", reductions.argmax)
 _locates("ArgMin", reductions.argmin)
+
+
+def _accumulates(name: str, since: int, accumulate: Callable[..., Array]) -> None:
+    @converts(name, since)
+    def _(x: Array, axis: int, *, exclusive: bool = False, reverse: bool = False) -> Array:
+        axis = as_axis(axis, x.ndim)
+        flipped = (axis,) if reverse else ()
+        totals = accumulate(flip(x, flipped), axis, x.dtype, include_initial=exclusive)
+        return flip(narrow(totals, axis, 0, x.shape[axis]), flipped)
+
+
+_accumulates("CumSum", 11, scans.cumulative_sum)
+_accumulates("CumProd", 26, scans.cumulative_prod)

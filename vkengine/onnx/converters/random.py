@@ -1,0 +1,114 @@
+"""Random operators. Every run draws anew; a node's seed decides where its sequence starts."""
+
+import struct
+from typing import Literal
+
+from vkengine.core import dtypes
+from vkengine.core.dtypes import DType
+from vkengine.core.errors import InputError
+from vkengine.frontend import random, reductions
+from vkengine.frontend.array import Array
+from vkengine.frontend.creation import asarray
+from vkengine.frontend.elementwise import exp, where
+from vkengine.frontend.manipulation import broadcast_to
+from vkengine.frontend.scans import cumulative_sum
+from vkengine.graph.trace import tracing
+from vkengine.onnx.registry import Ints, Operand, converts
+from vkengine.onnx.types import ElementType, dtype_of
+from vkengine.onnx.values import Tensor
+
+
+def _generator(seed: float | None) -> random.Generator:
+    if seed is None:
+        return random.shared
+    with tracing(None):  # Seeded inside the trace, it would start again on every run.
+        return random.Generator(int.from_bytes(struct.pack("<d", seed), "little"))
+
+
+def _dtype(x: Tensor, element_type: int | None) -> DType:
+    return x.dtype if element_type is None else dtype_of(element_type)
+
+
+@converts("RandomNormal")
+def _(
+    *,
+    shape: Ints,
+    dtype: ElementType = 1,
+    mean: float = 0.0,
+    scale: float = 1.0,
+    seed: float | None = None,
+) -> Array:
+    return _generator(seed).normal(mean, scale, shape, dtype=dtype_of(dtype))
+
+
+@converts("RandomNormalLike")
+def _(
+    x: Tensor,
+    *,
+    dtype: ElementType | None = None,
+    mean: float = 0.0,
+    scale: float = 1.0,
+    seed: float | None = None,
+) -> Array:
+    return _generator(seed).normal(mean, scale, x.shape, dtype=_dtype(x, dtype))
+
+
+@converts("RandomUniform")
+def _(
+    *,
+    shape: Ints,
+    dtype: ElementType = 1,
+    low: float = 0.0,
+    high: float = 1.0,
+    seed: float | None = None,
+) -> Array:
+    return _generator(seed).uniform(low, high, shape, dtype=dtype_of(dtype))
+
+
+@converts("RandomUniformLike")
+def _(
+    x: Tensor,
+    *,
+    dtype: ElementType | None = None,
+    low: float = 0.0,
+    high: float = 1.0,
+    seed: float | None = None,
+) -> Array:
+    return _generator(seed).uniform(low, high, x.shape, dtype=_dtype(x, dtype))
+
+
+@converts("Bernoulli", since=15)
+def _(chance: Array, *, dtype: ElementType | None = None, seed: float | None = None) -> Array:
+    return asarray(_generator(seed).uniform(size=chance.shape) < chance, _dtype(chance, dtype))
+
+
+@converts("Multinomial", since=7)
+def _(
+    logits: Array, *, dtype: Literal[6, 7] = 6, sample_size: int = 1, seed: float | None = None
+) -> Array:
+    logits = asarray(logits, dtypes.FLOAT32)
+    bounds = cumulative_sum(exp(logits - reductions.max(logits, 1, keepdims=True)), 1)[:, None]
+    draws = _generator(seed).uniform(size=(logits.shape[0], sample_size, 1)) * bounds[..., -1:]
+    return asarray(reductions.sum(bounds[..., :-1] <= draws, 2), dtype_of(dtype))
+
+
+@converts("Dropout", since=12)
+def _dropout(
+    x: Array, ratio: Operand = 0.5, training: bool = False, *, seed: int | None = None
+) -> tuple[Array, Array]:
+    if not training:
+        return x, broadcast_to(True, x.shape)
+    if not isinstance(ratio, Array) and not 0 <= ratio < 1:
+        raise InputError(f"the ratio must be from 0 up to 1, not {ratio}.")
+    is_kept = _generator(seed).uniform(size=x.shape) >= ratio
+    return asarray(where(is_kept, x / (1 - ratio), 0), x.dtype), is_kept
+
+
+@converts("Dropout", since=10)
+def _(x: Array, *, ratio: float = 0.5) -> tuple[Array, Array]:
+    return _dropout(x)
+
+
+@converts("Dropout", since=7)
+def _(x: Array, *, ratio: float = 0.5) -> tuple[Array, Array]:
+    return x, broadcast_to(asarray(1, x.dtype), x.shape)
