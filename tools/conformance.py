@@ -4,6 +4,7 @@ Inputs are fed at run time, and results are held to each case's own tolerances.
 """
 
 import argparse
+import logging
 import os
 import pickle
 import time
@@ -108,6 +109,7 @@ def main() -> None:
     parser.add_argument("--all-types", action="store_true", help="not only plain numeric tensors")
     parser.add_argument("-v", "--verbose", action="store_true", help="print tracebacks")
     options = parser.parse_args()
+    logging.getLogger("vkengine").setLevel(logging.ERROR)
     outcomes: Counter[str] = Counter()
     for case in cases():
         if not _is_selected(case, options.words) or not (case.is_plain or options.all_types):

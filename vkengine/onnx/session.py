@@ -80,6 +80,10 @@ class Session:
             arguments = [checked(x, feeds[x.name]) for x in self._regular]
         except KeyError:
             raise self._wrong_names(feeds) from None
+        except (TypeError, IndexError):
+            if isinstance(feeds, Mapping):
+                raise
+            raise InputTypeError("feeds come as a dict from input names to arrays.") from None
         options: dict[str, Any] = {}
         if len(feeds) != len(arguments) or len(arguments) != len(self.inputs):
             options["others"] = self._other_feeds(feeds)

@@ -7,7 +7,10 @@ import numpy as np
 from vkengine import frontend
 from vkengine.core import dtypes
 from vkengine.core.dtypes import DType
-from vkengine.core.errors import UnsupportedError
+from vkengine.core.errors import InputTypeError, UnsupportedError
+from vkengine.frontend import dispatch
+from vkengine.frontend.array import Array
+from vkengine.graph.primitives.bits import Reinterpret
 from vkengine.onnx.arithmetic import compute
 from vkengine.onnx.registry import converts, evaluates
 from vkengine.onnx.types import ElementType, dtype_of
@@ -39,3 +42,11 @@ def _(
 @evaluates("CastLike", since=15)
 def _(x: Tensor, like: Tensor, *, saturate: bool = True, round_mode: _RoundMode = "up") -> Tensor:
     return cast(x, like.dtype)
+
+
+@converts("BitCast", since=26)
+def _(x: Array, *, to: ElementType) -> Array:
+    dtype = dtype_of(to)
+    if dtype.itemsize != x.dtype.itemsize:
+        raise InputTypeError(f"{x.dtype} and {dtype} differ in width.")
+    return dispatch.apply(Reinterpret(x.dtype, dtype), x)

@@ -8,7 +8,7 @@ from vkengine.core.errors import InputError
 from vkengine.core.integers import ceil_div
 from vkengine.core.shapes import as_axes, as_axis
 from vkengine.frontend.array import Array
-from vkengine.frontend.manipulation import narrow
+from vkengine.frontend.manipulation import slice_axis
 from vkengine.onnx import movement
 from vkengine.onnx.registry import Ints, Operand, converts, evaluates
 from vkengine.onnx.values import Tensor, is_plain
@@ -102,12 +102,18 @@ def pad(
         raise InputError(f"pads {pads} must have two numbers for each of {len(axes)} axes.")
     widths: list[Any] = [(0, 0)] * x.ndim
     for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
-        widths[axis] = (symbolic.apply(max, before, 0), symbolic.apply(max, after, 0))
-        if before < 0 or after < 0:  # Negative pads crop.
-            start, cut = widths[axis][0] - before, widths[axis][1] - after
-            if start + cut > x.shape[axis]:
-                raise InputError(f"pads {pads} remove more than there is of shape {x.shape}.")
-            x = narrow(x, axis, start, x.shape[axis] - start - cut)
+        size = x.shape[axis]
+        if before >= 0 and after >= 0:
+            widths[axis] = (before, after)
+            continue
+        # Negative pads crop. One that is longer than the axis also eats into the other's border.
+        total = before + size + after
+        if total < 0:
+            raise InputError(f"pads {pads} remove more than there is of shape {x.shape}.")
+        end = symbolic.apply(max, size + after, 0)
+        x = slice_axis(x, axis, symbolic.apply(max, -before, 0), end)
+        leading = symbolic.apply(min, symbolic.apply(max, before, 0), total)
+        widths[axis] = (leading, total - leading - x.shape[axis])
     if isinstance(value, Array):
         value = value.reshape(()) if value.size else None
     return frontend.pad(x, widths, mode, 0 if value is None else value)
