@@ -3,12 +3,11 @@
 from math import prod
 
 from vkengine.core import dtypes
-from vkengine.core.shapes import as_axis
 from vkengine.frontend import reductions, sorting
 from vkengine.frontend.array import Array
 from vkengine.frontend.creation import asarray, ones
 from vkengine.frontend.elementwise import where
-from vkengine.frontend.indexing import arange, spread, take, take_along_axis
+from vkengine.frontend.indexing import arange, take, take_along_axis
 from vkengine.frontend.manipulation import moveaxis, reshape, unstack
 from vkengine.onnx.registry import converts
 
@@ -23,19 +22,6 @@ def _(
 @converts("TopK")
 def _(x: Array, *, k: int, axis: int = -1) -> tuple[Array, Array]:
     return sorting.top_k(x, k, axis)
-
-
-@converts("Hardmax", since=13)
-def _hardmax(x: Array, *, axis: int = -1) -> Array:
-    axis = as_axis(axis, x.ndim)
-    best = reductions.reduced("argmax", x, axis)
-    return asarray(best == spread(arange(x.shape[axis]), axis, x.ndim), x.dtype)
-
-
-@converts("Hardmax")
-def _(x: Array, *, axis: int = 1) -> Array:
-    axis = as_axis(axis, x.ndim)
-    return reshape(_hardmax(reshape(x, (prod(x.shape[:axis]), prod(x.shape[axis:])))), x.shape)
 
 
 @converts("Unique", since=11)
