@@ -41,7 +41,12 @@ class _Features:
                 (self.sizes, "subgroupSizeControl"),
                 (self.sizes, "computeFullSubgroups"),
             ],
-            "coopmat": [(self.matrices, "cooperativeMatrix"), (self.v12, "vulkanMemoryModel")],
+            "coopmat": [
+                (self.matrices, "cooperativeMatrix"),
+                (self.v12, "vulkanMemoryModel"),
+                # Once the memory model is on, GLSL's ordinary atomics need this too.
+                (self.v12, "vulkanMemoryModelDeviceScope"),
+            ],
         }
 
     def linked(self, sizes: bool, matrices: bool) -> Any:
