@@ -21,10 +21,10 @@ from tools.bench.isolation import run_isolated
 from tools.bench.models import MODELS
 from tools.bench.options import Options
 from tools.bench.outcome import TOLERANCES, Failed, Measured, Results
-from tools.bench.suites import inference, kernels, latency
+from tools.bench.suites import images, inference, kernels, latency
 
 PROGRAM = "python -m tools.bench"
-SUITES = {"models": inference, "kernels": kernels, "latency": latency}
+SUITES = {"models": inference, "kernels": kernels, "images": images, "latency": latency}
 LEGEND = (
     "Figures are medians. In brackets: how many times as fast vkengine is. Error is vkengine's "
     "relative L2 distance from PyTorch in float32."

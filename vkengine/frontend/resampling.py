@@ -1,18 +1,20 @@
-"""What every front end that resizes has in common: sizes, dtypes and choices among names."""
+"""What all front ends that resize or sample share: sizes, dtypes and choices among names."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
 
 from vkengine.core import dtypes
-from vkengine.core.errors import InputError, InputTypeError
+from vkengine.core.errors import InputError, InputTypeError, UnsupportedError
 from vkengine.core.layout import Shape
 from vkengine.core.shapes import as_shape
 from vkengine.frontend.array import Array
 from vkengine.frontend.dispatch import apply, on_host
 from vkengine.graph.primitives.images import Interp, Resized
+from vkengine.kernels.warp import MAX_RANK
 
 # Kernels compute in float32, which holds all of these exactly.
 PIXEL_TYPES = (dtypes.UINT8, dtypes.INT8, dtypes.UINT16, dtypes.INT16, *dtypes.FLOATS[:2])
+SAMPLING_TAPS = {"nearest": 1, "bilinear": 2, "bicubic": 4}
 
 
 def check_choice(operation: str, name: str, value: Any, choices: Collection[str]) -> None:
@@ -26,6 +28,15 @@ def check_pixel_type(operation: str, dtype: dtypes.DType) -> None:
         raise InputTypeError(
             f"{operation} takes 8- and 16-bit integers, float16 and float32, not {dtype}."
         )
+
+
+def check_samplable(operation: str, x: Array) -> None:
+    """Check that the axes after batch and channel can be read at any position."""
+    check_pixel_type(operation, x.dtype)
+    if x.ndim < 3 or 0 in x.shape[2:]:
+        raise InputError(f"{operation}: there are no pixels to sample in shape {x.shape}.")
+    if x.ndim > 2 + MAX_RANK:
+        raise UnsupportedError(f"{operation} samples along at most {MAX_RANK} axes.")
 
 
 def target_size(operation: str, size: Any, count: int) -> Shape:

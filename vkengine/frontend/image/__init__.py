@@ -1,5 +1,7 @@
 """Image operations with OpenCV's results, on HW, HWC and NHWC arrays."""
 
+from vkengine.frontend.image.colors import convert_color, normalize
+from vkengine.frontend.image.detection import non_max_suppression
 from vkengine.frontend.image.filters import (
     box_blur,
     dilate,
@@ -9,15 +11,22 @@ from vkengine.frontend.image.filters import (
     separable_filter,
     sobel,
 )
-from vkengine.frontend.image.resizing import resize
+from vkengine.frontend.image.resizing import letterbox, resize
+from vkengine.frontend.image.warps import warp_affine, warp_perspective
 
 __all__ = [
     "box_blur",
+    "convert_color",
     "dilate",
     "erode",
     "filter2d",
     "gaussian_blur",
+    "letterbox",
+    "non_max_suppression",
+    "normalize",
     "resize",
     "separable_filter",
     "sobel",
+    "warp_affine",
+    "warp_perspective",
 ]

@@ -4,12 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vkengine.core.dtypes import DType
 from vkengine.core.errors import InputError
 from vkengine.frontend.array import Array, ArrayLike
 from vkengine.frontend.creation import asarray
 from vkengine.frontend.manipulation import expand_dims, squeeze
+from vkengine.kernels.color import MAX_CHANNELS
 
 _MISSING_AXES = {2: (0, 3), 3: (0,), 4: ()}
 
@@ -49,3 +51,16 @@ def as_pixel(value: float, dtype: DType) -> float:
         return value
     limits = np.iinfo(dtype)
     return float(np.clip(np.rint(value), limits.min, limits.max))
+
+
+def as_colour(operation: str, value: Any, batch: Array) -> tuple[float, ...]:
+    """One value for all channels of the images, or one for each of up to four."""
+    count = int(batch.shape[3]) if np.ndim(value) else 1
+    if count > MAX_CHANNELS:
+        raise InputError(f"{operation}: beyond {MAX_CHANNELS} channels, value must be one number.")
+    return tuple([as_pixel(v, batch.dtype) for v in numbers(operation, "value", value, count)])
+
+
+def as_rows(matrix: NDArray[Any]) -> tuple[tuple[float, ...], ...]:
+    """A matrix in a form that a primitive can hold."""
+    return tuple(map(tuple, matrix.tolist()))

@@ -11,7 +11,7 @@ from vkengine.core import dtypes
 from vkengine.core.errors import InputError
 from vkengine.frontend.array import Array, ArrayLike
 from vkengine.frontend.dispatch import apply
-from vkengine.frontend.image.arguments import as_batch, as_pixel, kernel_size, numbers
+from vkengine.frontend.image.arguments import as_batch, as_pixel, as_rows, kernel_size, numbers
 from vkengine.frontend.resampling import check_choice, check_pixel_type
 from vkengine.graph.primitives.images import Filter, Filtered, SeparableFilter
 from vkengine.kernels.filters import Combine, Surround, Weights
@@ -121,7 +121,7 @@ def filter2d(
     batch, restore = as_batch("filter2d", img)
     weights = _kernel("filter2d", kernel, 2)
     result = _result("filter2d", batch, weights.shape, border, value, dtype, delta)
-    return restore(apply(Filter(_rows(weights), Combine.SUM, result), batch))
+    return restore(apply(Filter(as_rows(weights), Combine.SUM, result), batch))
 
 
 def erode(
@@ -155,7 +155,7 @@ def _morphology(
     is_separable = mask.all() and min(mask.shape) > 1 and mask.size > _MOST_TAPS_IN_ONE_PASS
     for part in (mask[:, :1], mask[:1]) if is_separable else (mask,):
         result = _result(operation, batch, part.shape, border, value)
-        batch = apply(Filter(_rows(part), combine, result), batch)
+        batch = apply(Filter(as_rows(part), combine, result), batch)
     return restore(batch)
 
 
@@ -200,10 +200,6 @@ def _kernel(operation: str, kernel: NumPyLike, ndim: int) -> NDArray[Any]:
             f"not {weights.dtype} of shape {weights.shape}."
         )
     return weights.astype(np.float64)
-
-
-def _rows(matrix: NDArray[Any]) -> tuple[Weights, ...]:
-    return tuple(map(tuple, matrix.tolist()))
 
 
 def _gaussian(size: int, sigma: float, dtype: dtypes.DType) -> Weights:

@@ -1,13 +1,16 @@
 """Changing the size of images."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from vkengine.core import symbolic
 from vkengine.core.errors import InputError
 from vkengine.frontend.array import Array, ArrayLike
-from vkengine.frontend.image.arguments import as_batch
+from vkengine.frontend.creation import asarray
+from vkengine.frontend.image.arguments import as_batch, as_colour
+from vkengine.frontend.padding import pad
 from vkengine.frontend.resampling import check_choice, resample, target_size
 from vkengine.graph.primitives.images import Resized
 from vkengine.kernels import taps
@@ -35,6 +38,40 @@ def resize(
     arguments = (mode, bool(antialias), growth)
     axes = [Resized(1, height, _opencv_taps, arguments), Resized(2, width, _opencv_taps, arguments)]
     return restore(resample("resize", batch, axes, blends=mode != "nearest"))
+
+
+class Letterboxed(NamedTuple):
+    """The point (x, y) of the original lies at (x * scale + left, y * scale + top) in `image`."""
+
+    image: Array
+    scale: float
+    top: int
+    left: int
+
+
+def letterbox(
+    img: ArrayLike,
+    size: int | Sequence[int],
+    value: float | Sequence[float] = 114,
+    mode: str = "bilinear",
+    antialias: bool = False,
+) -> Letterboxed:
+    """The image fitted into `size` without distortion, centred on `value`, which may be a colour."""
+    batch, restore = as_batch("letterbox", img)
+    colour = asarray(as_colour("letterbox", value, batch), batch.dtype, device=batch.device)
+    (height, width), (_, rows, columns, _) = target_size("letterbox", size, 2), batch.shape
+    if rows == 0 or columns == 0:
+        raise InputError(f"letterbox: the image is empty, with {rows} rows and {columns} columns.")
+    scale = symbolic.apply(min, height / rows, width / columns)
+    rows, columns = [symbolic.apply(_scaled, n, scale) for n in (rows, columns)]
+    top, left = (height - rows) // 2, (width - columns) // 2
+    margins = [(0, 0), (top, height - rows - top), (left, width - columns - left), (0, 0)]
+    framed = pad(resize(batch, (rows, columns), mode, antialias), margins, constant_values=colour)
+    return Letterboxed(restore(framed), scale, top, left)
+
+
+def _scaled(size: int, scale: float) -> int:
+    return max(round(size * scale), 1)
 
 
 def _opencv_taps(size: int, source: int, mode: str, antialias: bool, growth: int) -> taps.Taps:

@@ -6,13 +6,28 @@ from typing import Any
 
 import numpy as np
 
-from vkengine.core.errors import InputError
+from vkengine import frontend
+from vkengine.core import dtypes, symbolic
+from vkengine.core.errors import InputError, InputTypeError
+from vkengine.core.shapes import as_shape
 from vkengine.core.symbolic import hint, is_number
 from vkengine.frontend.array import Array, ArrayLike
-from vkengine.frontend.creation import asarray
-from vkengine.frontend.resampling import check_choice, resample, target_size
+from vkengine.frontend.creation import as_arrays, asarray
+from vkengine.frontend.dispatch import apply
+from vkengine.frontend.resampling import (
+    SAMPLING_TAPS,
+    check_choice,
+    check_samplable,
+    resample,
+    target_size,
+)
 from vkengine.graph.primitives.images import Resized
+from vkengine.graph.primitives.warps import GridSample
 from vkengine.kernels import taps
+from vkengine.kernels.lines import Border
+from vkengine.kernels.warp import Sampler
+
+__all__ = ["affine_grid", "grid_sample", "interpolate"]
 
 _SMOOTH_MODES = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}  # with their axes
 _NEAREST_MODES = ("nearest", "nearest-exact")
@@ -46,6 +61,46 @@ def interpolate(
         for axis, (n, factor) in enumerate(zip(sizes, factors, strict=True), 2)
     ]
     return resample("interpolate", x, axes, blends=mode not in _NEAREST_MODES)
+
+
+def grid_sample(
+    x: ArrayLike,
+    grid: ArrayLike,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: bool | None = False,
+) -> Array:
+    """`x` at the positions in `grid`, whose last axis is (x, y) or (x, y, z), each from -1 to 1.
+
+    `mode` is "nearest", "bilinear" or "bicubic", and `padding_mode` "zeros", "border" or
+    "reflection".
+    """
+    x, grid = as_arrays(x, grid)
+    reflection = Border.REFLECT101 if align_corners else Border.REFLECT
+    borders = {"zeros": Border.CONSTANT, "border": Border.REPLICATE, "reflection": reflection}
+    check_choice("grid_sample", "mode", mode, SAMPLING_TAPS)
+    check_choice("grid_sample", "padding_mode", padding_mode, borders)
+    check_samplable("grid_sample", x)
+    if grid.ndim != x.ndim or (grid.shape[0], grid.shape[-1]) != (x.shape[0], x.ndim - 2):
+        raise InputError(f"grid_sample: a grid of shape {grid.shape} does not fit input {x.shape}.")
+    if grid.dtype not in (dtypes.FLOAT16, dtypes.FLOAT32):
+        raise InputTypeError(f"grid_sample: the grid must be float16 or float32, not {grid.dtype}.")
+    sampler = Sampler(SAMPLING_TAPS[mode], borders[padding_mode])
+    return apply(GridSample(sampler, bool(align_corners)), x, grid)
+
+
+def affine_grid(theta: ArrayLike, size: Sequence[int], align_corners: bool | None = False) -> Array:
+    """The grid that samples through Nx2x3 or Nx3x4 matrices, for a result of shape `size`."""
+    theta, size = asarray(theta), as_shape(size)
+    rank = len(size) - 2
+    if rank not in (2, 3) or theta.shape != (size[0], rank, rank + 1):
+        raise InputError(f"affine_grid: theta of shape {theta.shape} does not fit size {size}.")
+    *columns, grid = frontend.unstack(theta.reshape(size[0], *[1] * rank, rank, rank + 1), axis=-1)
+    for axis, (column, n) in enumerate(zip(columns, size[:1:-1], strict=True)):
+        span = symbolic.apply(max, n - bool(align_corners), 1)
+        centres = frontend.arange(1 - n, n, 2, dtypes.FLOAT32, device=theta.device) / span
+        grid = grid + column * centres.reshape(n, *[1] * (axis + 1))
+    return asarray(grid, dtypes.floating(theta.dtype))
 
 
 def _check_mode(x: Array, mode: str, align_corners: bool, antialias: bool) -> None:

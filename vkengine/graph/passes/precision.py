@@ -10,6 +10,7 @@ from vkengine.core import dtypes
 from vkengine.core.dtypes import DType
 from vkengine.graph.ir import Graph, Node
 from vkengine.graph.passes.constants import constant_nodes
+from vkengine.graph.primitives.boxes import PoolRegions
 from vkengine.graph.primitives.elementwise import Elementwise
 from vkengine.graph.primitives.movement import Concat, Overwrite
 from vkengine.graph.primitives.products import Attention, Conv, MatMul
@@ -17,6 +18,7 @@ from vkengine.graph.primitives.reduce import Reduce
 from vkengine.graph.primitives.rows import Normalize, Softmax
 from vkengine.graph.primitives.sources import Input
 from vkengine.graph.primitives.views import View
+from vkengine.graph.primitives.warps import GridSample, Warp
 
 _HALF, _SINGLE = dtypes.FLOAT16, dtypes.FLOAT32
 _PRODUCT_OPERANDS: dict[type, int] = {MatMul: 2, Conv: 2, Attention: 3}
@@ -47,6 +49,8 @@ def choose_storage(graph: Graph) -> None:
 def _uses(node: Node, reader: Node | None, uses: dict[Node, list[_Use]]) -> list[_Use]:
     if reader is None:
         return [(None, False)]
+    if isinstance(reader.primitive, GridSample | Warp | PoolRegions) and node in reader.inputs[1:]:
+        return [(None, False)]  # Coordinates need their precision as much as results do.
     if isinstance(reader.primitive, View):
         return uses[reader]
     return [(reader, node in reader.inputs[: _PRODUCT_OPERANDS.get(type(reader.primitive), 0)])]

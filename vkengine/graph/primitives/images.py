@@ -1,4 +1,4 @@
-"""Resizing and filtering."""
+"""Resizing, filtering and mixing channels."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -7,12 +7,15 @@ from typing import Any, NamedTuple
 from vkengine.core.dtypes import DType
 from vkengine.graph.ir import Operand, Spec
 from vkengine.kernels import filters, interp
+from vkengine.kernels.color import mix_channels
 from vkengine.kernels.copy import reshape
 from vkengine.kernels.filters import Combine, Surround, Weights
 from vkengine.kernels.lines import CHANNEL, COLUMN, IMAGE, ROW, around
 from vkengine.kernels.plan import Plan
 from vkengine.kernels.taps import Taps
 from vkengine.runtime.tensor import Tensor
+
+_PLANAR = (IMAGE, CHANNEL, ROW, COLUMN)
 
 
 class Resized(NamedTuple):
@@ -85,16 +88,32 @@ class Filter(NamedTuple):
         return result
 
 
+class MixChannels(NamedTuple):
+    """An affine map of each NHWC pixel. A second input is the half-size chroma of video."""
+
+    matrix: tuple[Weights, ...]
+    dtype: DType | None = None  # None for that of the input
+    planar: bool = False  # whether the result lies in memory as NCHW
+
+    def infer(self, x: Operand, chroma: Operand | None = None) -> Spec:
+        dtype = x.dtype if self.dtype is None else self.dtype
+        return Spec((*x.shape[:CHANNEL], len(self.matrix)), dtype)
+
+    def lower(self, plan: Plan, out: Spec, x: Tensor, chroma: Tensor | None = None) -> Tensor:
+        result = plan.empty(*out, _PLANAR if self.planar else None)
+        mix_channels(plan, x, chroma, result, self.matrix)
+        return result
+
+
 def _as_lines(plan: Plan, out: Spec, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """A new result, then `x` and that result with planar channels as images of their own."""
     if CHANNEL in around(x, (ROW, COLUMN))[1] or x.shape[CHANNEL] == 1:
         result = plan.empty(*out)
         return result, x, result
-    planar = (IMAGE, CHANNEL, ROW, COLUMN)
-    result = plan.empty(*out, planar)
+    result = plan.empty(*out, _PLANAR)
     planes = x.shape[IMAGE] * x.shape[CHANNEL]
     source, target = [
-        reshape(plan, tensor.permute(planar), (planes, *tensor.shape[ROW:CHANNEL], 1))
+        reshape(plan, tensor.permute(_PLANAR), (planes, *tensor.shape[ROW:CHANNEL], 1))
         for tensor in (x, result)
     ]
     return result, source, target

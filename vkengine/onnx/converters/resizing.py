@@ -1,4 +1,4 @@
-"""Resize and Upsample. Sizes and coordinates are computed in float32, as onnxruntime does."""
+"""Changing sizes. Resize computes sizes and coordinates in float32, as onnxruntime does."""
 
 import math
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from vkengine.core import dtypes, symbolic
 from vkengine.core.errors import InputError, UnsupportedError
 from vkengine.core.shapes import as_axes
 from vkengine.frontend.array import Array
+from vkengine.frontend.manipulation import narrow
 from vkengine.frontend.resampling import PIXEL_TYPES, resample
 from vkengine.graph.primitives.images import Resized
 from vkengine.kernels import taps
@@ -88,6 +89,19 @@ def _by_scales(
 @converts("Upsample", since=7)
 def _(x: Array, *, scales: Floats, mode: Literal["nearest", "linear"] = "nearest") -> Array:
     return _by_scales(x, scales, mode=mode)
+
+
+@converts("CenterCropPad", since=18)
+def _(x: Array, shape: Ints, *, axes: Ints | None = None) -> Array:
+    axes = as_axes(axes, x.ndim)
+    if len(shape) != len(axes) or any(size < 0 for size in shape):
+        raise InputError(f"shape must be {len(axes)} sizes, not {shape}.")
+    margins = [(0, 0)] * x.ndim
+    for axis, size in zip(axes, shape, strict=True):
+        kept = symbolic.apply(min, size, x.shape[axis])
+        x = narrow(x, axis, (x.shape[axis] - kept) // 2, kept)
+        margins[axis] = (size - kept) // 2, (size - kept + 1) // 2
+    return frontend.pad(x, margins)
 
 
 def _targets(

@@ -1,0 +1,79 @@
+import cv2
+import numpy as np
+import pytest
+
+import vkengine as vke
+from image_support import BORDERS, assert_close, stored_as
+from support import random_array
+from vkengine.kernels import windows
+
+MODES = {"nearest": cv2.INTER_NEAREST, "bilinear": cv2.INTER_LINEAR, "bicubic": cv2.INTER_CUBIC}
+WARP_BORDERS = {**BORDERS, "wrap": cv2.BORDER_WRAP}
+TURN = cv2.getRotationMatrix2D((11.3, 7.9), 31, 0.43)
+TILT = np.vstack([TURN, [0.0021, -0.0043, 1.1]])
+
+
+@pytest.mark.parametrize(
+    ("mode", "border"),
+    [*(("bilinear", b) for b in WARP_BORDERS), ("nearest", "constant"), ("bicubic", "constant")],
+)
+@pytest.mark.parametrize("name", ["affine", "perspective"])
+def test_warps_match_opencv(rng, name, mode, border):
+    image, colour = random_array(rng, (19, 23, 3), np.uint8), (10, 200, 77)
+    matrix = TURN if name == "affine" else TILT
+    expected = getattr(cv2, f"warp{name.title()}")(
+        image, matrix, (37, 29), None, MODES[mode], WARP_BORDERS[border], colour
+    )
+    warp = getattr(vke.image, f"warp_{name}")
+    assert_close(warp(image, matrix, (29, 37), mode, border, colour), expected)
+
+
+@pytest.mark.parametrize("inverse", [False, True])
+@pytest.mark.parametrize("place", [np.asarray, vke.asarray])
+def test_a_matrix_for_each_image(rng, place, inverse):
+    images = random_array(rng, (2, 19, 23, 4))
+    matrices = np.stack([TURN, [[1, 0.2, -3.5], [0, 1.3, 2.25]]]).astype(np.float32)
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP * inverse
+    expected = [
+        cv2.warpAffine(x, m, (23, 19), flags=flags) for x, m in zip(images, matrices, strict=True)
+    ]
+    result = vke.image.warp_affine(images, place(matrices), inverse=inverse)
+    assert_close(result, np.stack(expected), atol=1e-4)
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 3, 1, 2)])
+def test_work_is_cut_to_fit_a_binding(rng, monkeypatch, order):
+    monkeypatch.setattr(windows, "window_bytes", lambda plan: 2000)
+    images = random_array(rng, (2, 19, 23, 3), np.uint8)
+    expected = np.stack([cv2.warpAffine(image, TURN, (67, 59)) for image in images])
+    assert_close(vke.image.warp_affine(stored_as(images, order), TURN, (59, 67)), expected)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"matrix": np.eye(3)}, "2x3 matrix"),
+        ({"matrix": np.ones((2, 3))}, "invertible"),
+        ({"matrix": TURN, "size": (0, 4)}, "positive"),
+        ({"matrix": TURN, "value": (1, 2)}, "one finite number or 3"),
+        ({"matrix": TURN, "border": "valid"}, "border must be one of"),
+    ],
+)
+def test_warp_refuses(arguments, message):
+    with pytest.raises(vke.InputError, match=message):
+        vke.image.warp_affine(np.zeros((5, 5, 3), np.uint8), **arguments)
+
+
+@pytest.mark.parametrize("align_corners", [False, True])
+@pytest.mark.parametrize("shape", [(2, 5, 7, 9), (1, 2, 3, 1, 5)])
+def test_the_identity_grid_returns_the_input(rng, shape, align_corners):
+    x, rank = random_array(rng, shape), len(shape) - 2
+    theta = np.tile(np.eye(rank, rank + 1, dtype=np.float32), (shape[0], 1, 1))
+    grid = vke.nn.affine_grid(theta, shape, align_corners)
+    assert_close(vke.nn.grid_sample(x, grid, align_corners=align_corners), x)
+
+
+def test_positions_that_are_not_finite_read_nothing():
+    grid = np.array([[[[np.nan, 0], [0, np.inf], [-1e30, 0], [0, 0]]]], np.float32)
+    result = vke.nn.grid_sample(np.ones((1, 1, 3, 3), np.float32), grid)
+    assert_close(result, np.array([[[[0, 0, 0, 1]]]], np.float32))

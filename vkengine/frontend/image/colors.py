@@ -1,0 +1,126 @@
+"""Converting between colour spaces, and to the input of a network."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from vkengine.core import dtypes
+from vkengine.core.errors import InputError
+from vkengine.frontend.array import Array, ArrayLike
+from vkengine.frontend.dispatch import apply
+from vkengine.frontend.image.arguments import as_batch, as_rows, numbers
+from vkengine.frontend.manipulation import concat, copy, permute_dims, reshape
+from vkengine.frontend.resampling import check_choice, check_pixel_type
+from vkengine.graph.primitives.images import MixChannels
+from vkengine.kernels.color import MAX_CHANNELS
+
+_CHANNELS = {"rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4, "gray": 1, "nv12": 1}
+
+# Matrices have a row for each channel of their result, whose last entry is a constant.
+_GRAY_FROM_RGBA = [[0.299, 0.587, 0.114, 0, 0]]
+# BT.601 in the limited range of video.
+_YUV_FROM_RGBA = [
+    [0.257, 0.504, 0.098, 0, 16],
+    [-0.148, -0.291, 0.439, 0, 128],
+    [0.439, -0.368, -0.071, 0, 128],
+]
+_RGB_FROM_YUV = np.array([[1.164, 0, 1.596], [1.164, -0.391, -0.813], [1.164, 2.018, 0]])
+_YUV_BLACK = (16, 128, 128)
+
+
+def convert_color(img: ArrayLike, source: str, target: str) -> Array:
+    """`cv2.cvtColor` between "rgb", "bgr", "rgba", "bgra", "gray" and "nv12".
+
+    NV12 is uint8, with half as many rows of interleaved chroma below its rows of luma. A single
+    gray or NV12 image has no channel axis; a batch of them keeps one of size 1.
+    """
+    batch, restore = as_batch("convert_color", img)
+    check_choice("convert_color", "source", source, _CHANNELS)
+    check_choice("convert_color", "target", target, _CHANNELS)
+    check_pixel_type("convert_color", batch.dtype)
+    if batch.shape[3] != _CHANNELS[source]:
+        raise InputError(
+            f"convert_color: {source} has {_CHANNELS[source]} channels, not {batch.shape[3]}."
+        )
+    result = _converted(batch, source, target)
+    if restore(batch).ndim == 4:
+        return result
+    return result[0, :, :, 0] if _CHANNELS[target] == 1 else result[0]
+
+
+def normalize(
+    img: ArrayLike,
+    mean: float | Sequence[float] = 0,
+    std: float | Sequence[float] = 1,
+    scale: float | None = None,
+    *,
+    swap_rb: bool = False,
+    dtype: DTypeLike = np.float32,
+) -> Array:
+    """`(img * scale - mean) / std` as an NCHW batch, which is what most networks take.
+
+    By default `scale` maps an integer dtype's largest value to 1, and leaves floats as they are.
+    `swap_rb` exchanges the first and third channels, before `mean` and `std` apply.
+    """
+    batch, _ = as_batch("normalize", img)
+    check_pixel_type("normalize", batch.dtype)
+    check_pixel_type("normalize", dtype := dtypes.as_dtype(dtype))
+    channels, fewest = int(batch.shape[3]), 3 if swap_rb else 1
+    if not fewest <= channels <= MAX_CHANNELS:
+        raise InputError(f"normalize needs {fewest} to {MAX_CHANNELS} channels, not {channels}.")
+    if scale is None:
+        scale = 1 if batch.dtype.kind == "f" else 1 / np.iinfo(batch.dtype).max
+    means = np.array(numbers("normalize", "mean", mean, channels))
+    deviations = np.array(numbers("normalize", "std", std, channels))
+    if not deviations.all():
+        raise InputError("normalize: std must not be 0.")
+    picks = np.eye(channels)[[2, 1, 0, 3][:channels] if swap_rb else slice(None)]
+    weights = picks * numbers("normalize", "scale", scale, 1)
+    matrix = np.column_stack([weights, -means]) / deviations[:, None]
+    return permute_dims(
+        apply(MixChannels(as_rows(matrix), dtype, planar=True), batch), (0, 3, 1, 2)
+    )
+
+
+def _converted(batch: Array, source: str, target: str) -> Array:
+    images, rows, columns, _ = batch.shape
+    if "nv12" in (source, target):
+        multiple = 3 if source == "nv12" else 2
+        if batch.dtype != dtypes.UINT8 or rows % multiple != 0 or columns % 2 != 0:
+            raise InputError(
+                "convert_color: NV12 needs uint8 and a picture of even height and width; "
+                f"this {source} is {batch.dtype}, {rows} rows by {columns}."
+            )
+    if source == target:
+        return copy(batch)
+    matrix = _from_rgba(target) @ _to_rgba(source, batch.dtype)
+    if source == "nv12":
+        luma, chroma = batch[:, : rows // 3 * 2], batch[:, rows // 3 * 2 :]
+        chroma = reshape(chroma, (images, rows // 3, columns // 2, 2))
+        return copy(luma) if target == "gray" else apply(MixChannels(as_rows(matrix)), luma, chroma)
+    if target == "nv12":
+        luma = apply(MixChannels(as_rows(matrix[:1])), batch)
+        chroma = apply(MixChannels(as_rows(matrix[1:])), batch[:, ::2, ::2])
+        return concat([luma, reshape(chroma, (images, rows // 2, columns, 1))], axis=1)
+    return apply(MixChannels(as_rows(matrix)), batch)
+
+
+def _to_rgba(space: str, dtype: dtypes.DType) -> NDArray[Any]:
+    """With a fifth row that passes the constant 1 on."""
+    if space == "nv12":
+        colours = np.column_stack([_RGB_FROM_YUV, -_RGB_FROM_YUV @ _YUV_BLACK])
+    elif space == "gray":
+        colours = np.array([[1, 0]] * 3)
+    else:
+        colours = np.eye(len(space) + 1)[[space.index(name) for name in "rgba" if name in space]]
+    one = np.eye(colours.shape[1])[-1]
+    opaque = one * (1 if dtype.kind == "f" else np.iinfo(dtype).max)
+    return np.vstack([colours, opaque, one] if len(colours) == 3 else [colours, one])
+
+
+def _from_rgba(space: str) -> NDArray[Any]:
+    if space in ("gray", "nv12"):
+        return np.array(_GRAY_FROM_RGBA if space == "gray" else _YUV_FROM_RGBA)
+    return np.eye(5)[["rgba".index(name) for name in space]]
