@@ -4,10 +4,14 @@
 from typing import TYPE_CHECKING
 
 from vkengine.frontend import (
+    contractions,
     creation,
+    data_types,
     elementwise,
     grids,
     indexing,
+    inspection,
+    kernel,
     linalg,
     manipulation,
     padding,
@@ -20,10 +24,14 @@ from vkengine.frontend import interop as interop
 from vkengine.frontend import subscripts as subscripts
 from vkengine.frontend.array import Array as Array
 from vkengine.frontend.compiled import compile as compile
+from vkengine.frontend.contractions import *
 from vkengine.frontend.creation import *
+from vkengine.frontend.data_types import *
 from vkengine.frontend.elementwise import *
 from vkengine.frontend.grids import *
 from vkengine.frontend.indexing import *
+from vkengine.frontend.inspection import *
+from vkengine.frontend.kernel import *
 from vkengine.frontend.linalg import *
 from vkengine.frontend.manipulation import *
 from vkengine.frontend.padding import *
@@ -34,15 +42,7 @@ from vkengine.frontend.sorting import *
 if not TYPE_CHECKING:  # Type checkers follow the imports above, but cannot evaluate this.
     __all__ = ["Array", "compile"]
     for _module in (
-        creation,
-        elementwise,
-        grids,
-        indexing,
-        linalg,
-        manipulation,
-        padding,
-        reductions,
-        scans,
-        sorting,
-    ):
+        contractions, creation, data_types, elementwise, grids, indexing, inspection,
+        kernel, linalg, manipulation, padding, reductions, scans, sorting,
+    ):  # fmt: skip
         __all__ += _module.__all__

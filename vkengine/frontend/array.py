@@ -197,6 +197,13 @@ class Array:
             raise InputError("an array on the GPU cannot reach NumPy without a copy.")
         return np.asarray(self.numpy(), dtype)
 
+    def __dlpack__(self, **options: Any) -> Any:
+        """Exports a copy on the host."""
+        return self.__array__(copy=options.pop("copy", None)).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return np.empty(0).__dlpack_device__()
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return frontend.interop.call_ufunc(ufunc, method, *inputs, **options)
 

@@ -19,8 +19,8 @@ from vkengine.graph.trace import current
 from vkengine.runtime.device import Device
 
 __all__ = [
-    "asarray", "empty", "empty_like", "full", "full_like", "ones", "ones_like", "zeros",
-    "zeros_like",
+    "asarray", "empty", "empty_like", "from_dlpack", "full", "full_like", "ones", "ones_like",
+    "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -34,7 +34,14 @@ def asarray(
 ) -> Array:
     """`obj` as an Array. NumPy arrays keep their dtype, and Python floats become float32."""
     if isinstance(obj, Array) and device in (None, obj.device):
-        return frontend.astype(obj, obj.dtype if dtype is None else dtype, copy=bool(copy))
+        if dtype is None or dtypes.as_dtype(dtype) == obj.dtype:
+            return frontend.copy(obj) if copy else obj
+        if copy is not False:
+            return frontend.astype(obj, dtype)
+    if copy is False:
+        raise InputError("asarray: another device or dtype takes a copy, but copy is False.")
+    if isinstance(obj, list | tuple) and any(isinstance(item, Array) for item in obj):
+        return asarray(frontend.stack(obj), dtype, device=device)  # without a trip to the host
     if current.trace is None:
         return constant(host_array(obj, dtype), device)
     items = np.asarray(obj, object) if isinstance(obj, Symbolic | list | tuple) else np.empty(0)
@@ -42,6 +49,11 @@ def asarray(
         example = host_array([hint(item) for item in items.flat], dtype)
         return apply(Numbers(tuple(items.flat), items.shape, example.dtype))
     return constant(host_array(obj, dtype).copy())
+
+
+def from_dlpack(x: Any, /, *, device: Device | None = None, copy: bool | None = None) -> Array:
+    """A copy of another library's array, which must be in the host's memory."""
+    return asarray(x if isinstance(x, Array) else np.from_dlpack(x), device=device, copy=copy)
 
 
 def constant(array: NDArray[Any], device: Device | None = None) -> Array:
@@ -58,7 +70,9 @@ def host_array(obj: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
     wanted = None if dtype is None else dtypes.as_dtype(dtype)
     try:
         array = np.asarray(obj, wanted)
-    except (ValueError, OverflowError) as error:
+    except InputError:
+        raise
+    except (ValueError, OverflowError, TypeError) as error:
         raise InputError(f"cannot make an array of this {type(obj).__name__}: {error}") from None
     if wanted is None and array.dtype == dtypes.FLOAT64 and not _holds_array(obj):
         return array.astype(dtypes.FLOAT32)
@@ -85,7 +99,8 @@ def full(
     device: Device | None = None,
 ) -> Array:
     """A new array with `fill_value` everywhere. That may be an array which broadcasts."""
-    return frontend.copy(frontend.broadcast_to(asarray(fill_value, dtype, device=device), shape))
+    sizes = _checked_shape(shape)
+    return frontend.copy(frontend.broadcast_to(asarray(fill_value, dtype, device=device), sizes))
 
 
 def zeros(
@@ -106,11 +121,15 @@ def empty(
     shape: int | Sequence[int], dtype: DTypeLike | None = None, *, device: Device | None = None
 ) -> Array:
     """A new array whose elements are undefined, by default float32."""
+    spec = Spec(_checked_shape(shape), dtypes.as_dtype(float if dtype is None else dtype))
+    return apply(Undefined(spec), device=device)
+
+
+def _checked_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
     sizes = as_shape(shape)
     if any(size < 0 for size in sizes):
         raise InputError(f"shape {sizes} has a negative size.")
-    spec = Spec(sizes, dtypes.as_dtype(float if dtype is None else dtype))
-    return apply(Undefined(spec), device=device)
+    return sizes
 
 
 def full_like(

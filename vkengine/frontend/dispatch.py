@@ -42,9 +42,13 @@ def write(target: Array, source: Array) -> None:
         traced(trace, target).write(node)
         return
     tensor = tensor_of(target, target.device)
+    check_writable(tensor)
+    eager.write(target.device, tensor_of(source, target.device), tensor)
+
+
+def check_writable(tensor: Tensor) -> None:
     if any(size > 1 and not step for size, step in zip(tensor.shape, tensor.strides, strict=True)):
         raise InputError(READ_ONLY_BROADCAST)
-    eager.write(target.device, tensor_of(source, target.device), tensor)
 
 
 def read(x: Array) -> NDArray[Any]:

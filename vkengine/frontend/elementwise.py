@@ -165,9 +165,9 @@ def astype(
     x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: Device | None = None
 ) -> Array:
     """`x` in another dtype. Floats become integers by truncation, and integers wrap."""
-    if not isinstance(x, Array) or device not in (None, x.device):
-        x = asarray(x, device=device)
     target = dtypes.as_dtype(dtype)
+    if not isinstance(x, Array) or device not in (None, x.device):
+        return asarray(x, target, device=device)
     if target == x.dtype:
         return apply(Copy(), x) if copy else x
     return operation("cast", [x], [x.dtype], target)

@@ -36,6 +36,8 @@ def reshape(x: ArrayLike, /, shape: int | Sequence[int], *, copy: bool | None = 
             sizes[open_axes.pop()] = x.size // others
     if open_axes or prod(sizes) != x.size:
         raise InputError(f"reshape: an array of shape {x.shape} cannot take the shape {shape}.")
+    if copy is False and x.content.layout.reshape(symbolic.hints(sizes)) is None:
+        raise InputError(f"reshape: this view of shape {x.shape} must be copied to become {shape}.")
     return view(Reshape(tuple(sizes)), apply(Copy(), x) if copy else x)
 
 

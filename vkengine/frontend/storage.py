@@ -29,7 +29,7 @@ class Traced:
     def __init__(self, storage: Storage) -> None:
         self.storage = storage
         self._views: tuple[View, ...] = ()
-        self._layout = Layout.dense(hints(storage.node.shape))
+        self.layout = Layout.dense(hints(storage.node.shape))
         self._derived_from = self._node = storage.node
         self.shape, self.dtype = storage.node.shape, storage.node.dtype
 
@@ -43,11 +43,11 @@ class Traced:
 
     def view(self, view: View) -> "Traced":
         node = self.storage.trace.add(view, self.node)
-        layout = _viewed(self._layout, resolve(view, hint))
+        layout = _viewed(self.layout, resolve(view, hint))
         if layout is None:  # NumPy would copy, so later writes must not show through.
             return Traced(Storage(self.storage.trace, node))
         result = Traced(self.storage)
-        result._views, result._layout, result._node = (*self._views, view), layout, node
+        result._views, result.layout, result._node = (*self._views, view), layout, node
         result.shape = node.shape
         return result
 

@@ -75,7 +75,8 @@ def bind(context: Context, dispatch: Dispatch, pipeline: Pipeline, spare: Buffer
         start = memory.offset + low * width
         start -= start % alignment
         end = memory.offset + high * width
-        end = max(end + -end % _WIDEST_LOAD, start + _WIDEST_LOAD)
+        if isinstance(dispatch.shader, str) or low == high:  # A custom kernel may use length().
+            end = max(end + -end % _WIDEST_LOAD, start + _WIDEST_LOAD)
         if end - start > limits.binding_bytes:
             raise UnsupportedError(
                 f"{dispatch.name} needs {end - start:,} bytes of a tensor of shape {tensor.shape} "

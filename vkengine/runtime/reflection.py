@@ -12,11 +12,16 @@ from vkengine.core.errors import InputError, UnsupportedError
 _MAGIC = 0x07230203
 _HEADER_WORDS = 5
 _LOCAL_SIZE_MODE = 17
+_COMPUTE_MODEL = 5
+_WORKGROUP_SIZE_BUILT_IN = 25
+_FUNCTION_END = 0x00010038
+_DAMAGED = "this SPIR-V is cut short or damaged."
 
 
 class _Op(IntEnum):
     NAME = 5
     MEMBER_NAME = 6
+    ENTRY_POINT = 15
     EXECUTION_MODE = 16
     CAPABILITY = 17
     TYPE_BOOL = 20
@@ -31,6 +36,7 @@ class _Op(IntEnum):
     SPEC_CONSTANT_TRUE = 48
     SPEC_CONSTANT_FALSE = 49
     SPEC_CONSTANT = 50
+    SPEC_CONSTANT_COMPOSITE = 51
     FUNCTION = 54
     VARIABLE = 59
     DECORATE = 71
@@ -41,12 +47,15 @@ class _Decoration(IntEnum):
     SPEC_ID = 1
     BUFFER_BLOCK = 3
     ARRAY_STRIDE = 6
+    BUILT_IN = 11
     NON_WRITABLE = 24
     BINDING = 33
+    DESCRIPTOR_SET = 34
     OFFSET = 35
 
 
 class _Storage(IntEnum):
+    OPAQUE = 0
     UNIFORM = 2
     PUSH_CONSTANT = 9
     STORAGE_BUFFER = 12
@@ -99,18 +108,34 @@ class Parameters:
 class Interface:
     buffers: dict[str, Binding] = field(default_factory=dict)
     """By name. Several names share a slot where a shader views one buffer in several types."""
+    elements: dict[str, str] = field(default_factory=dict)
+    """The scalar format of each buffer that is just one open array of scalars or vectors."""
     uniforms: dict[int, Parameters] = field(default_factory=dict)
     push_constants: Parameters | None = None
     constants: dict[str, Constant] = field(default_factory=dict)
     local_size: tuple[int, ...] = (1, 1, 1)
+    local_size_ids: tuple[int | None, ...] = (None, None, None)
+    """The specialization constants that override `local_size`."""
+    entry_points: set[str] = field(default_factory=set)
     capabilities: set[int] = field(default_factory=set)
+
+    @property
+    def members(self) -> list[Member]:
+        """Those of all uniform and push-constant blocks."""
+        blocks = [*self.uniforms.values(), self.push_constants]
+        return [member for block in blocks if block for member in block.members]
 
 
 def reflect(code: bytes) -> Interface:
     """The interface of a SPIR-V module that still has its debug names."""
     if len(code) % 4 or len(code) < 4 * _HEADER_WORDS or memoryview(code).cast("I")[0] != _MAGIC:
         raise InputError("these bytes are not SPIR-V.")
-    return _Module(code).interface
+    if memoryview(code).cast("I")[-1] != _FUNCTION_END:
+        raise InputError(_DAMAGED)
+    try:
+        return _Module(code).interface
+    except (LookupError, TypeError, struct.error):
+        raise InputError(_DAMAGED) from None
 
 
 def _declarations(code: bytes) -> Iterator[tuple[int, list[int]]]:
@@ -119,7 +144,7 @@ def _declarations(code: bytes) -> Iterator[tuple[int, list[int]]]:
     while position < len(words):
         length, opcode = divmod(words[position], 1 << 16)
         if length == 0 or position + length > len(words):
-            raise InputError("this SPIR-V is cut short or damaged.")
+            raise InputError(_DAMAGED)
         if opcode == _Op.FUNCTION:
             return
         yield opcode, words[position + 1 : position + length].tolist()
@@ -160,6 +185,12 @@ class _Module:
                 self._names[target, member] = _as_string(name)
             case _Op.CAPABILITY, [capability]:
                 self.interface.capabilities.add(capability)
+            case _Op.ENTRY_POINT, [model, _, *name] if model == _COMPUTE_MODEL:
+                self.interface.entry_points.add(_as_string(name))
+            case _Op.SPEC_CONSTANT_COMPOSITE, [_, result, *parts]:
+                if self._decorations[result].get(_Decoration.BUILT_IN) == _WORKGROUP_SIZE_BUILT_IN:
+                    ids = [self._decorations[part].get(_Decoration.SPEC_ID) for part in parts]
+                    self.interface.local_size_ids = tuple(ids)
             case _Op.EXECUTION_MODE, [_, mode, *size] if mode == _LOCAL_SIZE_MODE:
                 self.interface.local_size = tuple(size)
             case _Op.TYPE_BOOL, [result]:
@@ -188,6 +219,11 @@ class _Module:
 
     def _declare_block(self, variable: int, storage: int, block: int) -> None:
         slot = self._decorations[variable].get(_Decoration.BINDING, 0)
+        is_block = storage != _Storage.OPAQUE and self._types[block][0] == _Op.TYPE_STRUCT
+        if not is_block or self._decorations[variable].get(_Decoration.DESCRIPTOR_SET):
+            raise UnsupportedError(
+                f"binding {slot} is not a single buffer or uniform block in descriptor set 0."
+            )
         if storage == _Storage.PUSH_CONSTANT:
             self.interface.push_constants = self._parameters(block)
         elif (
@@ -195,11 +231,22 @@ class _Module:
         ):
             self.interface.uniforms[slot] = self._parameters(block)
         else:
-            read_only = any(
-                _Decoration.NON_WRITABLE in self._decorations[key] for key in (variable, (block, 0))
+            members = self._types[block][1]
+            read_only = _Decoration.NON_WRITABLE in self._decorations[variable] or all(
+                _Decoration.NON_WRITABLE in self._decorations[block, i] for i in range(len(members))
             )
             name = self._names.get(variable) or self._names.get((block, 0), f"binding_{slot}")
             self.interface.buffers[name] = Binding(slot, not read_only)
+            if element := self._element(members[0]):
+                self.interface.elements[name] = element
+
+    def _element(self, kind: int) -> str | None:
+        """The format of the scalars in an open array, unless it holds structs."""
+        if self._types.get(kind, (None,))[0] != _Op.TYPE_RUNTIME_ARRAY:
+            return None
+        while kind in self._types and self._types[kind][0] != _Op.TYPE_STRUCT:
+            kind = self._types[kind][1][0]
+        return self._formats.get(kind)
 
     def _parameters(self, block: int) -> Parameters:
         members = []
