@@ -31,14 +31,13 @@ def test_matmul_matches_numpy(rng, a_shape, b_shape, dtype):
     check_product(rng, a_shape, b_shape, dtype)
 
 
-@pytest.mark.parametrize("tile", tiles.TILES, ids=lambda tile: "-".join(map(str, tile)))
-def test_every_tile_is_right(rng, monkeypatch, device, tile):
-    """Where the device cannot run a tile, the planner must know that and use another."""
-    half = tile.shader == tiles.COOPMAT
-    usable = tiles.candidates(device.info.limits, half and "coopmat" in device.info.features)
-    monkeypatch.setattr(tiles, "choose", lambda *_: tile if tile in usable else usable[0])
-    rows, columns, depth = tile.rows + 5, tile.columns + 7, 2 * tile.depth + 11
-    check_product(rng, (rows, depth), (depth, columns), np.float16 if half else np.float32)
+@pytest.mark.parametrize("dtype", TOLERANCES)
+def test_every_tile_is_right(rng, monkeypatch, device, dtype):
+    on_matrix_units = dtype == np.float16 and "coopmat" in device.info.features
+    for tile in tiles.candidates(device.info, on_matrix_units):
+        monkeypatch.setattr(tiles, "choose", lambda *_, tile=tile: tile)
+        rows, columns, depth = tile.rows + 5, tile.columns + 7, 2 * tile.depth + 11
+        check_product(rng, (rows, depth), (depth, columns), dtype)
 
 
 def test_half_without_matrix_units(rng):

@@ -72,7 +72,7 @@ def emit_product(
     chunk = 8 if on_matrix_units else 4
     padded_depth = taps * (channels + -channels % chunk)
     problem = tiles.Problem(frame.batch, frame.rows, frame.columns, padded_depth, on_matrix_units)
-    tile = tiles.choose(limits, problem)
+    tile = tiles.choose(plan.info, problem)
     plan.emit(
         Dispatch(
             tile.shader,

@@ -4,7 +4,7 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from vkengine.core.integers import ceil_div
-from vkengine.runtime.info import Limits
+from vkengine.runtime.info import DeviceInfo, Limits
 
 COOPMAT, TILED, DIRECT = "product_coopmat", "product_tiled", "product_direct"
 _CHUNK_BYTES = 16
@@ -81,19 +81,81 @@ def fragment_constants(limits: Limits) -> dict[str, int]:
     return dict(zip(names, limits.matrix_shape or (), strict=True))
 
 
-TILES = (
-    Tile(COOPMAT, rows=32, columns=32, depth=32, part_rows=16, part_columns=16),
-    Tile(TILED, rows=32, columns=32, depth=16, part_rows=4, part_columns=4),
+# Each is the fastest for some common problem. They run from few large workgroups to many small.
+_GPU_TILES = (
+    Tile(COOPMAT, rows=192, columns=128, depth=64, part_rows=48, part_columns=64),
+    Tile(COOPMAT, rows=128, columns=192, depth=64, part_rows=64, part_columns=48),
+    Tile(COOPMAT, rows=128, columns=128, depth=64, part_rows=32, part_columns=64),
+    Tile(COOPMAT, rows=128, columns=64, depth=64, part_rows=32, part_columns=32),
+    Tile(COOPMAT, rows=128, columns=32, depth=32, part_rows=32, part_columns=32),
+    Tile(COOPMAT, rows=64, columns=16, depth=32, part_rows=32, part_columns=16),
+    Tile(COOPMAT, rows=64, columns=64, depth=128, part_rows=32, part_columns=32, slices=2),
+    Tile(COOPMAT, rows=64, columns=32, depth=128, part_rows=32, part_columns=32, slices=4),
+    Tile(COOPMAT, rows=32, columns=32, depth=256, part_rows=16, part_columns=32, slices=4),
+    Tile(COOPMAT, rows=16, columns=32, depth=256, part_rows=16, part_columns=32, slices=8),
+    Tile(COOPMAT, rows=16, columns=16, depth=512, part_rows=16, part_columns=16, slices=8),
+    Tile(TILED, rows=128, columns=128, depth=32, part_rows=8, part_columns=8),
+    Tile(TILED, rows=128, columns=32, depth=16, part_rows=8, part_columns=4),
+    Tile(TILED, rows=64, columns=64, depth=32, part_rows=4, part_columns=4),
+    Tile(TILED, rows=32, columns=32, depth=64, part_rows=4, part_columns=4, slices=4),
+    Tile(DIRECT, rows=4, columns=8, depth=512, part_rows=4, part_columns=4, slices=64),
     Tile(DIRECT, rows=1, columns=16, depth=256, part_rows=1, part_columns=4, slices=32),
+    Tile(DIRECT, rows=1, columns=4, depth=1024, part_rows=1, part_columns=4, slices=128),
+)
+# Software drivers take up to minutes to compile the unrolled loops of the tiles above.
+_SOFTWARE_TILES = (
+    Tile(COOPMAT, rows=32, columns=32, depth=32, part_rows=16, part_columns=16, slices=2),
+    Tile(TILED, rows=64, columns=32, depth=4, part_rows=8, part_columns=4),
+    Tile(DIRECT, rows=1, columns=32, depth=32, part_rows=1, part_columns=4, slices=8),
 )
 
 
+class _Costs(NamedTuple):
+    """Nanoseconds on one compute unit, fitted to an H100. Only their ratios matter."""
+
+    launch: float
+    product: float  # for each multiplication
+    operand: float  # for each element loaded
+    result: float  # for each result of each slice
+    step: float  # the latency of one step along the sum
+    wave: float  # the latency of filling a compute unit anew
+
+
+_COSTS = {
+    COOPMAT: _Costs(launch=2000, product=0.00049, operand=0.034, result=0.15, step=160, wave=760),
+    TILED: _Costs(launch=2800, product=0.0058, operand=0.067, result=0.17, step=160, wave=0),
+    DIRECT: _Costs(launch=3000, product=0.009, operand=0.004, result=0.14, step=880, wave=0),
+}
+_REGISTERS_PER_UNIT = 65536
+_REGISTERS_PER_THREAD = 64  # besides those for results and operands
+_THREADS_PER_UNIT = 2048
+
+
 @cache
-def candidates(limits: Limits, on_matrix_units: bool) -> list[Tile]:
+def candidates(info: DeviceInfo, on_matrix_units: bool) -> list[Tile]:
     unusable = TILED if on_matrix_units else COOPMAT
-    return [tile for tile in TILES if tile.shader != unusable and tile.fits(limits)]
+    tiles = _SOFTWARE_TILES if info.kind == "software" else _GPU_TILES
+    return [tile for tile in tiles if tile.shader != unusable and tile.fits(info.limits)]
 
 
 @lru_cache(maxsize=4096)
-def choose(limits: Limits, problem: Problem) -> Tile:
-    return candidates(limits, problem.on_matrix_units)[problem.rows < 4]
+def choose(info: DeviceInfo, problem: Problem) -> Tile:
+    usable = candidates(info, problem.on_matrix_units)
+    if info.kind == "software":
+        return usable[-1] if problem.rows < 4 else usable[0]
+    return min(usable, key=lambda tile: _estimate(tile, problem, info.limits))
+
+
+def _estimate(tile: Tile, problem: Problem, limits: Limits) -> float:
+    """The time of the busiest compute unit. Workgroups that fit in it together share latency."""
+    costs, threads = _COSTS[tile.shader], tile.threads(limits)
+    groups = ceil_div(tile.groups(problem), limits.compute_units)
+    steps = ceil_div(problem.depth, tile.depth)
+    results = tile.rows * tile.columns
+    operands = (tile.rows + tile.columns) * tile.depth
+    registers = results * tile.slices + _REGISTERS_PER_THREAD * threads
+    registers += 0 if tile.shader == DIRECT else operands * 4 // tile.chunk
+    resident = max(1, min(_REGISTERS_PER_UNIT // registers, _THREADS_PER_UNIT // threads))
+    step = costs.product * results * tile.depth + costs.operand * operands
+    work = groups * (steps * step + costs.result * results * tile.slices)
+    return costs.launch + work + ceil_div(groups, resident) * (steps * costs.step + costs.wave)

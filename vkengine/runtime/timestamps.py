@@ -59,7 +59,7 @@ class Stopwatch:
             )
             vk.vkDestroyQueryPool(self._context.handle, pool, vk.ffi.NULL)
             check(result, "read timestamps")
-            ticks += values
+            ticks.extend(values)
         tick = self._context.adapter.properties.limits.timestampPeriod * 1e-9
         times = [(t - ticks[0]) % (1 << self._context.timestamp_bits) * tick for t in ticks]
         return [
