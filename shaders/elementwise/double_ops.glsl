@@ -44,7 +44,7 @@ double double_value(uint op, double a, double b) {
     bool ordered = !is_nan(a) && !is_nan(b);
     switch (op) {
     case ADD: return a + b;
-    case SUBTRACT: return a - b;
+    case SUBTRACT: return exact_sum(a, -b).x;
     case MULTIPLY: return a * b;
     case DIVIDE: return a / b;
     case MAXIMUM: return ordered ? max(a, b) : a + b;
@@ -105,16 +105,15 @@ Quad convert_to_double(uint source, Quad a) {
 
 Quad convert_from_double(uint target, Quad a) {
     if (target == BOOL) return quad_of(notEqual(a.low | a.high << 1, uvec4(0)));
+    // To round only once, cut to a float32 whose last bit notes whether any later ones were set.
+    if (target == F16) a.low = a.low & 0xe0000000u | min(a.low & 0x1fffffffu, 1u) << 29;
     dvec4 values;
     [[unroll]] for (int lane = 0; lane < 4; lane++) {
         values[lane] = packDouble2x32(uvec2(a.low[lane], a.high[lane]));
     }
-    if (target == F32) return quad_of(vec4(values));
-    if (target == F16) {  // An inexact float32 is made odd, so that it cannot pass for a tie.
-        vec4 rounded = vec4(values);
-        uvec4 inward = floatBitsToUint(rounded) - uvec4(greaterThan(abs(rounded), abs(values)));
-        return quad_of(round_to_half(uintBitsToFloat(inward | uvec4(notEqual(rounded, values)))));
-    }
+    // Setting the sign again keeps drivers from cancelling this against a conversion back.
+    vec4 rounded = copy_sign(vec4(values), uintBitsToFloat(a.high));
+    if (IS_FLOAT(target)) return quad_of(target == F16 ? round_to_half(rounded) : rounded);
     dvec4 high = floor(abs(values) / WORD);
     Quad magnitude = Quad(uvec4(abs(values) - high * WORD), uvec4(high));
     return widen(target, choose(long_is_negative(true, a), long_negate(magnitude), magnitude));

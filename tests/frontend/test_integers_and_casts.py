@@ -108,3 +108,10 @@ def test_casts(rng, source, target):
     with np.errstate(over="ignore"):
         a = sources(rng, np.dtype(source), np.dtype(target))
         assert_same(vke.asarray(a).astype(target), a.astype(target))
+
+
+@pytest.mark.parametrize(("wide", "narrow"), [("float64", "float32"), ("float32", "float16")])
+def test_a_fused_round_trip_still_rounds(rng, wide, narrow):
+    a = rng.standard_normal(9).astype(wide)
+    round_trip = vke.compile(lambda x: x.astype(narrow).astype(wide))
+    assert_same(round_trip(a), a.astype(narrow).astype(wide))

@@ -63,7 +63,7 @@ def test_text_files_and_spirv_agree(rng, tmp_path):
     with vke.profile() as profile:
         for kernel in kernels:
             kernel(y.size, x=a, y=y, alpha=2)
-    assert [kernel.name for kernel in profile.kernels] == "kernel scale scale kernel kernel".split()
+    assert " ".join(kernel.name for kernel in profile.kernels) == "kernel scale scale kernel kernel"
     assert_same(y, 10 * a)
 
 
