@@ -39,6 +39,11 @@ def count_along(x: Array, axis: Axes) -> int:
     return math.prod(x.shape[a] for a in as_axes(axis, x.ndim))
 
 
+def at_least_float32(x: Array) -> Array:
+    """`x` in a dtype that has room for squares, exponentials and long sums."""
+    return asarray(x, dtypes.promote([x.dtype, dtypes.FLOAT32]))
+
+
 def sum(
     x: ArrayLike, /, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
 ) -> Array:
@@ -115,7 +120,7 @@ def _as_floats(x: ArrayLike) -> Array:
 
 
 def _variance(x: Array, axis: Axes, correction: float, keepdims: bool) -> Array:
-    x = asarray(x, dtypes.promote([x.dtype, dtypes.FLOAT32]))
+    x = at_least_float32(x)
     squares = square(x - reduced("mean", x, axis))
     if correction == 0:
         return reduced("mean", squares, axis, keepdims)

@@ -8,16 +8,17 @@ from vkengine.core.errors import InputError
 from vkengine.core.shapes import as_axis
 from vkengine.frontend import indexing
 from vkengine.frontend.array import Array
-from vkengine.frontend.creation import asarray
+from vkengine.frontend.creation import asarray, ones
 from vkengine.frontend.dispatch import apply
 from vkengine.frontend.elementwise import where
 from vkengine.frontend.manipulation import copy, expand_dims, reshape, stack, unstack
 from vkengine.graph.primitives.indexed import Gather, resized
 from vkengine.graph.trace import current
+from vkengine.kernels.teams import accumulator
 from vkengine.onnx.registry import converts
 from vkengine.onnx.values import HostTensor, Tensor, array_dtype, to_array
 
-_Reduction = Literal["none", "add", "mul", "max", "min"]
+_Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
 _REDUCTIONS: dict[str, indexing.Reduction] = {
     "add": "add",
     "mul": "multiply",
@@ -26,7 +27,8 @@ _REDUCTIONS: dict[str, indexing.Reduction] = {
 }
 
 
-def _node() -> str:
+def node_name() -> str:
+    """The name of the node that is being converted."""
     assert current.trace is not None
     return current.trace.origin.label
 
@@ -34,7 +36,7 @@ def _node() -> str:
 def _checked(indices: Tensor, size: int) -> tuple[Array, str | None]:
     """Indices on the device, and the node to blame if only a run can tell that they fit."""
     if isinstance(indices, Array) or indices.is_symbolic:
-        return _integers(to_array(indices)), _node()
+        return _integers(to_array(indices)), node_name()
     indexing.check_indices(indices.data, size)
     return _integers(to_array(indices)), None
 
@@ -73,14 +75,24 @@ def _(
     axis = as_axis(axis, x.ndim)
     places, blame = _checked(indices, x.shape[axis])
     region = _region(x, places, axis)
-    part = indexing.scatter_elements(
-        x[region], places, updates, axis, _REDUCTIONS.get(reduction), blame=blame
-    )
+    part = _scatter(x[region], places, updates, axis, reduction, blame)
     if part.shape == x.shape:
         return part
     result = copy(x)
     result[region] = part
     return result
+
+
+def _scatter(
+    x: Array, places: Array, updates: Array, axis: int, reduction: _Reduction, blame: str | None
+) -> Array:
+    if reduction != "mean":
+        reduce = _REDUCTIONS.get(reduction)
+        return indexing.scatter_elements(x, places, updates, axis, reduce, blame=blame)
+    wide = accumulator(x.dtype)
+    totals = _scatter(asarray(x, wide), places, asarray(updates, wide), axis, "add", blame)
+    counts = _scatter(ones(x.shape, wide), places, ones((), wide), axis, "add", None)
+    return asarray(totals / counts if wide.kind == "f" else totals // counts, x.dtype)
 
 
 def _region(x: Array, indices: Array, axis: int) -> tuple[slice, ...]:
@@ -94,7 +106,7 @@ def _region(x: Array, indices: Array, axis: int) -> tuple[slice, ...]:
 @converts("GatherND", since=11)
 def _(x: Array, indices: Array, *, batch_dims: int = 0) -> Array:
     table, places = _merged(x, indices, batch_dims)
-    rows = apply(Gather(1, _node()), table, places)
+    rows = apply(Gather(1, node_name()), table, places)
     return reshape(rows, (*indices.shape[:-1], *x.shape[batch_dims + indices.shape[-1] :]))
 
 
@@ -102,9 +114,7 @@ def _(x: Array, indices: Array, *, batch_dims: int = 0) -> Array:
 def _(x: Array, indices: Array, updates: Array, *, reduction: _Reduction = "none") -> Array:
     table, places = _merged(x, indices, 0)
     values = reshape(updates, resized(table.shape, 1, places.size))
-    reduce = _REDUCTIONS.get(reduction)
-    result = indexing.scatter_elements(table, places, values, 1, reduce, blame=_node())
-    return reshape(result, x.shape)
+    return reshape(_scatter(table, places, values, 1, reduction, node_name()), x.shape)
 
 
 def _merged(x: Array, indices: Array, batch_axes: int) -> tuple[Array, Array]:
@@ -113,7 +123,7 @@ def _merged(x: Array, indices: Array, batch_axes: int) -> tuple[Array, Array]:
     if not 0 <= batch_axes < min(end, indices.ndim) or end > x.ndim:
         raise InputError(f"indices of shape {indices.shape} do not fit data of shape {x.shape}.")
     sizes = x.shape[batch_axes:end]
-    places = indexing.flat_index(unstack(_integers(indices), -1), sizes, _node())
+    places = indexing.flat_index(unstack(_integers(indices), -1), sizes, node_name())
     return (
         reshape(x, (prod(x.shape[:batch_axes]), prod(sizes), prod(x.shape[end:]))),
         reshape(places, (prod(places.shape[:batch_axes]), prod(places.shape[batch_axes:]), 1)),
@@ -137,7 +147,7 @@ def _(
         places = places + indexing.spread(starts, 0, cache.ndim)
     if mode == "circular":
         places = places % cache.shape[axis]
-    return indexing.scatter_elements(cache, places, update, axis, blame=_node(), distinct=True)
+    return indexing.scatter_elements(cache, places, update, axis, blame=node_name(), distinct=True)
 
 
 @converts("ReverseSequence", since=10)
@@ -146,7 +156,7 @@ def _(
 ) -> Array:
     times = _counting(x.shape[time_axis], time_axis, x.ndim)
     ends = indexing.spread(lengths, batch_axis, x.ndim)
-    return apply(Gather(time_axis, _node()), x, where(times < ends, ends - 1 - times, times))
+    return apply(Gather(time_axis, node_name()), x, where(times < ends, ends - 1 - times, times))
 
 
 @converts("Compress", since=9)
@@ -154,7 +164,7 @@ def _(x: Array, condition: Array, *, axis: int | None = None) -> Array:
     if axis is None:
         x, axis = reshape(x, x.size), 0
     places = indexing.flatnonzero(condition)
-    return indexing.gather_slices(x, places, as_axis(axis, x.ndim), _node())
+    return indexing.gather_slices(x, places, as_axis(axis, x.ndim), node_name())
 
 
 @converts("NonZero", since=9)

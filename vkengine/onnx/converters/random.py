@@ -3,7 +3,6 @@
 import struct
 from typing import Literal
 
-from vkengine.core import dtypes
 from vkengine.core.dtypes import DType
 from vkengine.core.errors import InputError
 from vkengine.frontend import random, reductions
@@ -86,7 +85,7 @@ def _(chance: Array, *, dtype: ElementType | None = None, seed: float | None = N
 def _(
     logits: Array, *, dtype: Literal[6, 7] = 6, sample_size: int = 1, seed: float | None = None
 ) -> Array:
-    logits = asarray(logits, dtypes.FLOAT32)
+    logits = reductions.at_least_float32(logits)
     bounds = cumulative_sum(exp(logits - reductions.max(logits, 1, keepdims=True)), 1)[:, None]
     draws = _generator(seed).uniform(size=(logits.shape[0], sample_size, 1)) * bounds[..., -1:]
     return asarray(reductions.sum(bounds[..., :-1] <= draws, 2), dtype_of(dtype))

@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-from vkengine.core import dtypes
 from vkengine.core.shapes import as_axis
 from vkengine.frontend import elementwise, reductions, scans
 from vkengine.frontend.array import Array
 from vkengine.frontend.comparisons import isfinite
 from vkengine.frontend.creation import asarray
 from vkengine.frontend.manipulation import flip, narrow, squeeze
-from vkengine.frontend.reductions import reduced
+from vkengine.frontend.reductions import at_least_float32, reduced
 from vkengine.onnx.registry import Ints, converts
 
 # It keeps the reduced axes, and may return another dtype.
@@ -35,11 +34,6 @@ def _reduces(name: str, axes_as_input_since: int = 18) -> Callable[[_Reduction],
         return reduction
 
     return register
-
-
-def _floats(x: Array) -> Array:
-    """In a dtype that has room for squares and exponentials."""
-    return x if x.dtype == dtypes.FLOAT64 else asarray(x, dtypes.FLOAT32)
 
 
 @_reduces("ReduceSum", axes_as_input_since=13)
@@ -77,22 +71,22 @@ def _(x: Array, axes: Ints) -> Array:
 
 @_reduces("ReduceL2")
 def _(x: Array, axes: Ints) -> Array:
-    return elementwise.sqrt(_sum(elementwise.square(_floats(x)), axes))
+    return elementwise.sqrt(_sum(elementwise.square(at_least_float32(x)), axes))
 
 
 @_reduces("ReduceSumSquare")
 def _(x: Array, axes: Ints) -> Array:
-    return _sum(elementwise.square(_floats(x) if x.dtype.kind == "f" else x), axes)
+    return _sum(elementwise.square(at_least_float32(x) if x.dtype.kind == "f" else x), axes)
 
 
 @_reduces("ReduceLogSum")
 def _(x: Array, axes: Ints) -> Array:
-    return elementwise.log(_sum(_floats(x), axes))
+    return elementwise.log(_sum(at_least_float32(x), axes))
 
 
 @_reduces("ReduceLogSumExp")
 def _(x: Array, axes: Ints) -> Array:
-    x = _floats(x)
+    x = at_least_float32(x)
     peak = reduced("max", x, axes)
     shift = elementwise.where(isfinite(peak), peak, 0)
     return elementwise.log(_sum(elementwise.exp(x - shift), axes)) + shift

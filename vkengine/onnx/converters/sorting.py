@@ -2,7 +2,6 @@
 
 from math import prod
 
-from vkengine.core import dtypes
 from vkengine.frontend import reductions, sorting
 from vkengine.frontend.array import Array
 from vkengine.frontend.creation import asarray, ones
@@ -47,7 +46,7 @@ def _(x: Array, *, axis: int | None = None, sorted: bool = True) -> tuple[Array,
 @converts("Det", since=11)
 def _(x: Array) -> Array:
     """Gaussian elimination with partial pivoting. Each step leaves a smaller matrix."""
-    matrix = asarray(x, dtypes.promote([x.dtype, dtypes.FLOAT32]))
+    matrix = reductions.at_least_float32(x)
     determinant = ones((*x.shape[:-2], 1, 1), matrix.dtype)
     for size in range(x.shape[-1], 0, -1):
         best = reductions.argmax(abs(matrix[..., :1]), -2, keepdims=True)
