@@ -86,6 +86,7 @@ def _opencv_taps(size: int, source: int, mode: str, antialias: bool, growth: int
         return taps.area(index * source / size, (index + 1) * source / size)
     if mode == "area":
         starts = np.floor(index * step)
-        return taps.linear(starts + np.maximum(index + 1 - (starts + 1) * scale, 0) % 1)
+        overhangs = (index + 1 - (starts + 1) * scale).astype(np.float32)
+        return taps.linear(starts + np.maximum(overhangs, 0) % 1)
     positions = (index + 0.5) * step - 0.5
     return taps.cubic(positions, -0.75) if mode == "bicubic" else taps.linear(positions)

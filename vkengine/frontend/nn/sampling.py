@@ -138,7 +138,7 @@ def _pytorch_taps(
     else:
         step = float(np.float32(1 / factor if factor else source / size))
     if antialias:
-        return taps.antialiased(mode, step, size, source)
+        return taps.antialiased(mode, 1 if size == source else step, size, source)
     if mode in _NEAREST_MODES:
         centres = index if mode == "nearest" else index + 0.5
         return taps.nearest(np.floor((centres * step).astype(np.float32)))

@@ -30,6 +30,7 @@ Coordinates = Literal[
 Rounding = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
 
 _WHOLE = (0.0, 1.0)
+_TIE_TOLERANCE = 1e-6  # Within this of halfway between two pixels, onnxruntime sees a tie.
 
 
 class _Method(NamedTuple):
@@ -172,7 +173,8 @@ def _positions(
         case "tf_half_pixel_for_nn":
             return centres
         case "half_pixel_symmetric":
-            return centres - 0.5 + (source - size / scale) / 2
+            offset = source / 2 * (1 - size / (np.float32(scale) * source))
+            return (offset + (np.arange(size) + 0.5) / np.float32(scale) - 0.5).astype(np.float32)
         case "align_corners":
             return index * (source - 1) / max(size - 1, 1)
         case "tf_crop_and_resize":
@@ -200,7 +202,8 @@ def _onnx_taps(
 
 def _rounded(positions: NDArray[Any], rounding: str, scale: float) -> NDArray[Any]:
     if rounding.startswith("round"):
-        positions = positions + (0.5 if rounding == "round_prefer_ceil" else -0.5)
+        half = 0.5 + _TIE_TOLERANCE
+        positions = positions + (half if rounding == "round_prefer_ceil" else -half)
     upwards = rounding in ("ceil", "round_prefer_floor") or (rounding == "legacy" and scale < 1)
     return np.ceil(positions) if upwards else np.floor(positions)
 
