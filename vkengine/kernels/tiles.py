@@ -104,7 +104,7 @@ _GPU_TILES = (
 )
 # Software drivers take up to minutes to compile the unrolled loops of the tiles above.
 _SOFTWARE_TILES = (
-    Tile(COOPMAT, rows=32, columns=32, depth=32, part_rows=16, part_columns=16, slices=2),
+    Tile(COOPMAT, rows=32, columns=32, depth=16, part_rows=16, part_columns=16, slices=2),
     Tile(TILED, rows=64, columns=32, depth=4, part_rows=8, part_columns=4),
     Tile(DIRECT, rows=1, columns=32, depth=32, part_rows=1, part_columns=4, slices=8),
 )
