@@ -41,6 +41,10 @@ double double_erf(double x) {
 }
 
 double double_value(uint op, double a, double b) {
+    if (is(op, EXP)) return exponential(dvec2(a, 0), 0);
+    if (is(op, TANH)) return double_tanh(a);
+    if (is(op, SIGMOID)) return double_sigmoid(a);
+    if (is(op, ERF)) return double_erf(a);
     bool ordered = !is_nan(a) && !is_nan(b);
     switch (op) {
     case ADD: return a + b;
@@ -52,10 +56,6 @@ double double_value(uint op, double a, double b) {
     case NEGATIVE: return packDouble2x32(words_of(a) ^ uvec2(0, SIGN_BIT));
     case ABS: return copy_sign(a, 1.0LF);
     case SQRT: return root(a);
-    case EXP: return exponential(dvec2(a, 0), 0);
-    case TANH: return double_tanh(a);
-    case SIGMOID: return double_sigmoid(a);
-    case ERF: return double_erf(a);
     case FLOOR: return copy_sign(floor(a), a);
     case CEIL: return copy_sign(ceil(a), a);
     case ROUND: return double_round(a);
@@ -81,25 +81,31 @@ uvec2 double_result(uint op, double a, double b) {
     }
 }
 
-double first_double(Quad quad) { return packDouble2x32(uvec2(quad.low.x, quad.high.x)); }
-
-// Drops the first lane, and appends another.
-Quad rotate(Quad quad, uvec2 last) {
-    return Quad(uvec4(quad.low.yzw, last.x), uvec4(quad.high.yzw, last.y));
+dvec4 doubles(Quad quad) {
+    dvec4 values;
+    [[unroll]] for (int lane = 0; lane < 4; lane++) {
+        values[lane] = packDouble2x32(uvec2(quad.low[lane], quad.high[lane]));
+    }
+    return values;
 }
 
-Quad double_operation(uint op, Quad a, Quad b) {
-    [[dont_unroll]] for (int lane = 0; lane < 4; lane++) {
-        a = rotate(a, double_result(op, first_double(a), first_double(b)));
-        b = rotate(b, uvec2(0));
+void set_lane(inout Quad quad, int lane, uvec2 words) {
+    quad.low[lane] = words.x;
+    quad.high[lane] = words.y;
+}
+
+Quad double_operation(uint op, dvec4 a, dvec4 b) {
+    Quad result;
+    [[unroll]] for (int lane = 0; lane < 4; lane++) {
+        set_lane(result, lane, double_result(op, a[lane], b[lane]));
     }
-    return a;
+    return result;
 }
 
 Quad convert_to_double(uint source, Quad a) {
     dvec4 high = IS_SIGNED(source) ? dvec4(ivec4(a.high)) : dvec4(a.high);
     dvec4 values = IS_FLOAT(source) ? dvec4(floats(a)) : high * WORD + dvec4(a.low);
-    [[unroll]] for (int lane = 0; lane < 4; lane++) a = rotate(a, words_of(values[lane]));
+    [[unroll]] for (int lane = 0; lane < 4; lane++) set_lane(a, lane, words_of(values[lane]));
     return a;
 }
 
@@ -107,10 +113,7 @@ Quad convert_from_double(uint target, Quad a) {
     if (target == BOOL) return quad_of(notEqual(a.low | a.high << 1, uvec4(0)));
     // To round only once, cut to a float32 whose last bit notes whether any later ones were set.
     if (target == F16) a.low = a.low & 0xe0000000u | min(a.low & 0x1fffffffu, 1u) << 29;
-    dvec4 values;
-    [[unroll]] for (int lane = 0; lane < 4; lane++) {
-        values[lane] = packDouble2x32(uvec2(a.low[lane], a.high[lane]));
-    }
+    dvec4 values = doubles(a);
     // Setting the sign again keeps drivers from cancelling this against a conversion back.
     vec4 rounded = copy_sign(vec4(values), uintBitsToFloat(a.high));
     if (IS_FLOAT(target)) return quad_of(target == F16 ? round_to_half(rounded) : rounded);

@@ -12,6 +12,7 @@
 #include "integer_ops.glsl"
 #include "casts.glsl"
 #ifdef EXTENDED
+#include "extended_ops.glsl"
 #include "float_functions.glsl"
 #include "integer_functions.glsl"
 #endif
@@ -31,16 +32,18 @@ INPUT(x5, 6)
 Quad execute(uint op, uint type, uint source_type, Quad a, Quad b, Quad c) {
     if (op == WHERE) return choose(bvec4(a.low), b, c);
 #ifdef FLOAT64
-    if (op == CAST && source_type == F64) return convert_from_double(type, a);
-    if (op == CAST && type == F64) return convert_to_double(source_type, a);
-    if (type == F64 && op != NEXTAFTER) return double_operation(op, a, b);
+    if (is(op, CAST) && source_type == F64) return convert_from_double(type, a);
+    if (is(op, CAST) && type == F64) return convert_to_double(source_type, a);
+    if (type == F64 && op != NEXTAFTER) return double_operation(op, doubles(a), doubles(b));
 #endif
     if (op == CAST) return convert(source_type, type, a);
 #ifdef EXTENDED
-    if (op == NEXTAFTER) return next_after(type, a, b);
+    if (is(op, NEXTAFTER)) return next_after(type, a, b);
     if (op >= FIRST_EXTENDED) {
-        if (IS_FLOAT(type)) return quad_of(float_function(op, floats(a), floats(b)));
-        return widen(type, integer_function(op, type, a, b));
+        if (WIDEST_INTEGER > 0 && !IS_FLOAT(type)) {
+            return widen(type, integer_function(op, type, a, b));
+        }
+        return quad_of(float_function(op, floats(a), floats(b)));
     }
 #endif
     if (IS_FLOAT(type)) return float_operation(op, floats(a), floats(b));

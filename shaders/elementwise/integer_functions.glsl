@@ -1,8 +1,6 @@
-// Division, powers and shifts of widened integers, with NumPy's answers where C has none.
+// Division, powers and shifts of widened integers, with NumPy's answers where C has none; and
+// `next_after`, which treats floats as integers.
 #include "long.glsl"
-
-OPERATION(TRUNCATE_DIVIDE, 100) OPERATION(BITWISE_LEFT_SHIFT, 101)
-OPERATION(BITWISE_RIGHT_SHIFT, 102)
 
 const Quad LONG_ZERO = Quad(uvec4(0), uvec4(0)), LONG_ONE = Quad(uvec4(1), uvec4(0));
 
@@ -44,7 +42,7 @@ Quad integer_division(uint op, uint type, Quad a, Quad b) {
     bvec4 by_zero = long_equal(b, LONG_ZERO);
     b = choose(by_zero, LONG_ONE, b);
     bvec4 opposite = notEqual(long_is_negative(is_signed, a), long_is_negative(is_signed, b));
-    bool is_long = SIZE_OF(type) == 8;
+    bool is_long = WIDEST_INTEGER == 8;
     Quad whole = divide_magnitudes(is_long, long_abs(is_signed, a), long_abs(is_signed, b));
     whole = choose(opposite, long_negate(whole), whole);
     Quad rest = long_subtract(a, long_multiply(whole, b));
@@ -70,12 +68,10 @@ Quad integer_power(bool is_signed, Quad base, Quad exponent) {
 }
 
 Quad integer_function(uint op, uint type, Quad a, Quad b) {
-    switch (op) {
-    case BITWISE_LEFT_SHIFT: return shift_left(a, b);
-    case BITWISE_RIGHT_SHIFT: return shift_right(IS_SIGNED(type), a, b);
-    case POW: return integer_power(IS_SIGNED(type), a, b);
-    default: return integer_division(op, type, a, b);
-    }
+    if (is(op, POW)) return integer_power(IS_SIGNED(type), a, b);
+    if (is_among(op, FLOOR_DIVIDE, TRUNCATE_DIVIDE)) return integer_division(op, type, a, b);
+    if (is(op, BITWISE_LEFT_SHIFT)) return shift_left(a, b);
+    return shift_right(IS_SIGNED(type), a, b);
 }
 
 // Floats of one sign are ordered like their bits, so a neighbour is one integer step away.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import zip_longest
+from typing import Any
 
 from vkengine.core.dtypes import FLOAT64
 from vkengine.core.errors import UnsupportedError
@@ -27,10 +28,10 @@ def evaluate(plan: Plan, formula: Formula, inputs: Sequence[Tensor], out: Tensor
     """Write a formula of the broadcast inputs to `out`. Floats of up to 32 bits mix freely."""
     if not _select(plan, formula, inputs, out):
         slots = {"y": out, **dict(zip_longest(_INPUT_NAMES, inputs))}
-        constants = formula.constants()
-        walk(
-            plan, _shader_for(plan, formula), slots, constants, formula.params(), constants["STEPS"]
-        )
+        shader, constants = _shader_for(plan, formula), formula.constants()
+        if shader != "elementwise":
+            constants |= _needs(formula)
+        walk(plan, shader, slots, constants, formula.params(), constants["STEPS"])
 
 
 def _shader_for(plan: Plan, formula: Formula) -> str:
@@ -46,6 +47,17 @@ def _shader_for(plan: Plan, formula: Formula) -> str:
             return "double"
     common = operation_codes("elementwise")
     return "elementwise" if all(t.op in common for t in formula.operations) else "extended"
+
+
+def _needs(formula: Formula) -> dict[str, Any]:
+    """Constants that let a driver drop most of a large shader at once; see `extended_ops.glsl`."""
+    codes, common = operation_codes("extended"), operation_codes("elementwise")
+    bits = sum({1 << codes[term.op] for term in formula.operations})
+    computed = [term.dtype for term in formula.operations if term.op not in common]
+    return {
+        "USED": tuple(bits >> shift & 0xFFFFFFFF for shift in (0, 32, 64)),
+        "WIDEST_INTEGER": max((t.itemsize for t in computed if t.kind != "f"), default=0),
+    }
 
 
 def _select(plan: Plan, formula: Formula, inputs: Sequence[Tensor], out: Tensor) -> bool:

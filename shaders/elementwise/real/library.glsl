@@ -12,17 +12,16 @@
 #include "remainder.glsl"
 
 real real_function(uint op, real a, real b) {
-    switch (op) {
-    case POW: return power(a, b);
-    case FLOOR_DIVIDE: case REMAINDER: case FMOD: return division(op, a, b);
-    case HYPOT: return hypotenuse(a, b);
-    case EXPM1: return exp_minus_one(a);
-    case LOG: case LOG2: case LOG10: return logarithm(op, a);
-    case SINH: case COSH: return hyperbolic(op, a);
-    case SIN: case COS: case TAN: return circular(op, a);
-    case ASIN: case ACOS: case ATAN: case ATAN2: return inverse_circular(op, a, b);
-    default: return logarithm_near_one(op, a, b);
-    }
+    if (is(op, POW)) return power(a, b);
+    if (is_among(op, FLOOR_DIVIDE, FMOD)) return division(op, a, b);
+    if (is(op, HYPOT)) return hypotenuse(a, b);
+    if (is(op, EXPM1)) return exp_minus_one(a);
+    if (is_among(op, LOG, LOG10)) return logarithm(op, a);
+    if (is_among(op, LOG1P, ATANH)) return logarithm_near_one(op, a, b);
+    if (is_among(op, SINH, COSH)) return hyperbolic(op, a);
+    if (is_among(op, SIN, TAN)) return circular(op, a);
+    if (is_among(op, ASIN, ATAN2)) return inverse_circular(op, a, b);
+    return REAL_NAN;
 }
 
 #undef real
