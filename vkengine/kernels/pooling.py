@@ -84,8 +84,8 @@ def fold(plan: Plan, window: Window, patches: Tensor, bias: Tensor | None, y: Te
 
     for dispatch, channels in slide(plan, "fold", window, reach, patches, y):
         dispatch.params["x_tap_stride"] = patches.strides[-1]
+        dispatch.params["bias_stride"] = 0 if bias is None else bias.strides[0]
         if bias is not None:
             dispatch.tensors["bias"] = bias.slice(0, channels.start, len(channels))
-            dispatch.params["bias_stride"] = bias.strides[0]
         dispatch.flops = dispatch.tensors["x"].size
         plan.emit(dispatch)

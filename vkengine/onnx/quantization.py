@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from vkengine.core import dtypes
 from vkengine.core.dtypes import DType
 from vkengine.core.errors import InputError, InputTypeError, UnsupportedError
+from vkengine.core.integers import ceil_div
+from vkengine.core.shapes import as_axis
 from vkengine.frontend import (
     Array,
     asarray,
@@ -20,6 +22,7 @@ from vkengine.frontend import (
     moveaxis,
     pad,
     reductions,
+    repeat,
     round,
     squeeze,
     where,
@@ -119,6 +122,34 @@ def along(parameter: Array, axis: int, ndim: int) -> Array:
     if parameter.ndim != 1:
         return parameter
     return parameter.reshape(parameter.shape[0], *[1] * (ndim - 1 - axis % ndim))
+
+
+def lined_up(
+    x: Array, scale: Array, zero: Array | None, axis: int, block_size: int
+) -> tuple[Array, Array, Array | None]:
+    """The three, reshaped to broadcast together.
+
+    There is a scale and a zero for all of `x`, for each index of an axis, or for each block of it.
+    """
+    if scale.size == 1:
+        return x, scale.reshape(()), None if zero is None else zero.reshape(())
+    axis = as_axis(axis, x.ndim)
+    before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    wanted = (*before, ceil_div(size, block_size), *after) if block_size else (size,)
+    is_even = block_size and size % block_size == 0
+
+    def spread(parameter: Array) -> Array:
+        if parameter.shape != wanted:
+            raise InputError(f"scales and zeros must have shape {wanted}, not {parameter.shape}.")
+        if not block_size:
+            return along(parameter, axis, x.ndim)
+        if is_even:
+            return expand_dims(parameter, axis + 1)
+        return narrow(repeat(kept_small(parameter), block_size, axis), axis, 0, size)
+
+    if is_even:
+        x = x.reshape(*before, size // block_size, block_size, *after)
+    return x, spread(scale), None if zero is None else spread(zero)
 
 
 def integer_matmul(a: Array, b: Array, a_zero: Array | None, b_zero: Array | None) -> Array:

@@ -15,7 +15,6 @@ from vkengine.frontend import (
     nn,
     pad,
     reductions,
-    repeat,
     sigmoid,
     take,
 )
@@ -30,6 +29,7 @@ from vkengine.onnx.quantization import (
     dequantize,
     integer_matmul,
     kept_small,
+    lined_up,
     quantize,
     quantize_dynamically,
     unpack,
@@ -109,12 +109,10 @@ def _(
     if is_packed := table.dtype == dtypes.UINT8:
         codes = unpack(codes, bits, codes.shape[-1] * 8 // bits)
         zero = None if zero is None else unpack(zero, bits, scale.shape[-1])
-
-    def spread(parameter: Array) -> Array:
-        return narrow(repeat(parameter, block_size, axis), axis, 0, codes.shape[axis])
-
-    offset = asarray(1 << bits - 1 if is_packed else 0) if zero is None else spread(zero)
-    return asarray(dequantize(codes, spread(scale), offset), scales.dtype)
+    codes_by_block, scale, zero = lined_up(codes, scale, zero, axis, block_size)
+    middle = asarray(1 << bits - 1 if is_packed else 0)
+    y = dequantize(codes_by_block, scale, middle if zero is None else zero)
+    return asarray(y.reshape(codes.shape), scales.dtype)
 
 
 @converts("MatMulIntegerToFloat", domain=_DOMAIN)

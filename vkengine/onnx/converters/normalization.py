@@ -8,7 +8,18 @@ from onnx import TensorProto
 
 from vkengine.core import dtypes
 from vkengine.core.shapes import as_axis
-from vkengine.frontend import Array, arange, asarray, moveaxis, nn, reductions, sqrt, where
+from vkengine.frontend import (
+    Array,
+    arange,
+    asarray,
+    exp,
+    log1p,
+    moveaxis,
+    nn,
+    reductions,
+    sqrt,
+    where,
+)
 from vkengine.kernels.pooling import Mode, Statistic
 from vkengine.onnx.precision import full_precision
 from vkengine.onnx.registry import Ints, converts
@@ -143,6 +154,19 @@ def _(x: Array, *, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0, s
         return asarray(x / (bias + alpha * means.reshape(x.shape)) ** beta, x.dtype)
 
 
+def _softmax(x: Array, axis: int) -> Array:
+    return exp(_log_softmax(x, axis)) if x.dtype == dtypes.FLOAT64 else nn.softmax(x, axis)
+
+
+def _log_softmax(x: Array, axis: int) -> Array:
+    if x.dtype != dtypes.FLOAT64:  # which the fused kernel lacks
+        return nn.log_softmax(x, axis)
+    shifted = x - reductions.reduced("max", x, axis)
+    # The maxima are counted apart, or they would swamp the small terms.
+    rest = reductions.sum(where(shifted == 0, 0, exp(shifted)), axis, keepdims=True)
+    return shifted - log1p(rest + (reductions.count_nonzero(shifted == 0, axis, keepdims=True) - 1))
+
+
 def _hardmax(x: Array, axis: int) -> Array:
     places = arange(x.shape[axis], dtype=dtypes.INT64)
     winners = moveaxis(reductions.argmax(x, axis, keepdims=True), axis, -1)
@@ -162,6 +186,6 @@ def _register_along_axis(name: str, function: Callable[[Array, int], Array]) -> 
         return function(x, as_axis(axis, x.ndim))
 
 
-_register_along_axis("Softmax", nn.softmax)
-_register_along_axis("LogSoftmax", nn.log_softmax)
+_register_along_axis("Softmax", _softmax)
+_register_along_axis("LogSoftmax", _log_softmax)
 _register_along_axis("Hardmax", _hardmax)

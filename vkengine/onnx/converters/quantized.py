@@ -1,11 +1,7 @@
 """The standard's quantized operators."""
 
 from vkengine.core import dtypes
-from vkengine.core.errors import InputError
-from vkengine.core.integers import ceil_div
-from vkengine.core.shapes import as_axis
-from vkengine.frontend import Array, asarray, repeat
-from vkengine.frontend.manipulation import narrow
+from vkengine.frontend import Array, asarray
 from vkengine.onnx.precision import full_precision
 from vkengine.onnx.quantization import (
     along,
@@ -13,7 +9,7 @@ from vkengine.onnx.quantization import (
     dequantize,
     integer_convolve,
     integer_matmul,
-    kept_small,
+    lined_up,
     nearest_codes,
     quantize_dynamically,
     requantize,
@@ -23,22 +19,6 @@ from vkengine.onnx.registry import Ints, converts
 from vkengine.onnx.sliding import AutoPad, auto_padded, weight_window
 from vkengine.onnx.types import dtype_of
 from vkengine.onnx.values import Tensor, array_dtype, to_array
-
-
-def _spread(parameter: Array, x: Array, axis: int, block_size: int) -> Array:
-    """A scale or zero point for all of `x`, for each index of an axis, or for each block of it."""
-    if parameter.size == 1:
-        return parameter.reshape(())
-    axis = as_axis(axis, x.ndim)
-    size = x.shape[axis]
-    wanted = (size,)
-    if block_size:
-        wanted = (*x.shape[:axis], ceil_div(size, block_size), *x.shape[axis + 1 :])
-    if parameter.shape != wanted:
-        raise InputError(f"scales and zero points must have shape {wanted}, not {parameter.shape}.")
-    if not block_size:
-        return along(parameter, axis, x.ndim)
-    return narrow(repeat(kept_small(parameter), block_size, axis), axis, 0, size)
 
 
 @converts("QuantizeLinear", since=10)
@@ -54,12 +34,14 @@ def _(
     saturate: bool = True,  # concerns only 8-bit floats, which nothing is quantized to
 ) -> Array:
     dtype = dtypes.UINT8 if zero is None else zero.dtype
-    offset = None if zero is None else _spread(to_array(zero), x, axis, block_size)
+    offset = None if zero is None else to_array(zero)
+    values, scale, offset = lined_up(x, scale, offset, axis, block_size)
     with full_precision():
-        steps = as_float(x) / as_float(_spread(scale, x, axis, block_size))
+        steps = as_float(values) / as_float(scale)
         if precision:
             steps = as_float(asarray(steps, array_dtype(dtype_of(precision))))
-        return nearest_codes(steps, offset, dtype_of(output_dtype) if output_dtype else dtype)
+        codes = nearest_codes(steps, offset, dtype_of(output_dtype) if output_dtype else dtype)
+    return codes.reshape(x.shape)
 
 
 @converts("DequantizeLinear", since=10)
@@ -72,9 +54,7 @@ def _(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Array:
-    codes = stored_codes(x)
-    offset = None if zero is None else _spread(zero, codes, axis, block_size)
-    y = dequantize(codes, _spread(scale, codes, axis, block_size), offset)
+    y = dequantize(*lined_up(stored_codes(x), scale, zero, axis, block_size)).reshape(x.shape)
     return asarray(y, array_dtype(dtype_of(output_dtype)) if output_dtype else scale.dtype)
 
 

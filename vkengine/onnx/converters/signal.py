@@ -95,11 +95,16 @@ def _(size: int, *, output_datatype: int = TensorProto.FLOAT, periodic: bool = T
 
 
 @converts("HammingWindow", since=17)
+def _(size: int, *, output_datatype: int = TensorProto.FLOAT, periodic: bool = True) -> HostTensor:
+    return _cosine_window(size, periodic, output_datatype, [25 / 46, -21 / 46])
+
+
+@converts("HammingWindow", since=29)
 def _(
     size: int,
     *,
-    alpha: float = 25 / 46,
-    beta: float = 21 / 46,
+    alpha: float = 0.54,
+    beta: float = 0.46,
     output_datatype: int = TensorProto.FLOAT,
     periodic: bool = True,
 ) -> HostTensor:
