@@ -3,11 +3,14 @@
 
 from typing import TYPE_CHECKING
 
-from vkengine.frontend.nn import activations, layers, pooling, sampling
+from vkengine.frontend.nn import activations, layers, pooling, sampling, transposed
 from vkengine.frontend.nn.activations import *
 from vkengine.frontend.nn.layers import *
 from vkengine.frontend.nn.pooling import *
 from vkengine.frontend.nn.sampling import *
+from vkengine.frontend.nn.transposed import *
 
 if not TYPE_CHECKING:  # Type checkers follow the imports above, but cannot evaluate this.
-    __all__ = [*activations.__all__, *layers.__all__, *pooling.__all__, *sampling.__all__]
+    __all__ = []
+    for _module in (activations, layers, pooling, sampling, transposed):
+        __all__ += _module.__all__
