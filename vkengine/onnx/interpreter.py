@@ -5,6 +5,7 @@ from math import prod
 from typing import Any
 
 from vkengine.core.errors import Error, ModelError
+from vkengine.core.layout import Shape
 from vkengine.core.symbolic import hints
 from vkengine.frontend.array import Array
 from vkengine.graph.trace import current
@@ -14,6 +15,7 @@ from vkengine.onnx.values import Value, is_small, read_back
 
 # What Python raises when a node's inputs or attributes break the rules of its operator.
 _SYMPTOMS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+_MOST_AXES = 64  # as in NumPy
 
 
 def run(
@@ -53,13 +55,19 @@ def _results(node: Node, values: dict[str, Value]) -> Sequence[Value]:
             results = _convert(node, values)
         for result in results:
             if isinstance(result, Array):
-                limits.ELEMENTS.check(prod(hints(result.shape)))
+                _check_size(hints(result.shape))
     except Error as error:
         error.args = (f"{node}: {error}",)
         raise
     except _SYMPTOMS as error:
         raise ModelError(f"{node}: its inputs or attributes are not valid: {error}") from error
     return results
+
+
+def _check_size(shape: Shape) -> None:
+    if len(shape) > _MOST_AXES:
+        raise ModelError(f"its result has {len(shape)} axes; the most is {_MOST_AXES}.")
+    limits.ELEMENTS.check(prod(size or 1 for size in shape))
 
 
 def _convert(node: Node, values: dict[str, Value]) -> Sequence[Value]:

@@ -21,10 +21,12 @@ from vkengine.onnx.graphs import Graph
 from vkengine.onnx.importer import import_model
 from vkengine.onnx.steering import steering_inputs
 from vkengine.onnx.types import ValueInfo, refuse_unsupported, value_info
-from vkengine.onnx.values import SMALL, HostTensor, Value, to_arrays
+from vkengine.onnx.values import HostTensor, Value, to_arrays
 from vkengine.runtime.device import Device, as_device
 
 _log = logging.getLogger("vkengine")
+# Each new value of a feed that is read on the host is recorded anew. Longer feeds are data.
+_MOST_STEERING = 16
 
 
 class _OnHost(NamedTuple):
@@ -56,8 +58,7 @@ class Session:
         # The inputs of every call come first, so that their fixed axes go by position.
         self._regular = [x for x in self.inputs if x.kind == "tensor" and not x.optional]
         names = [x.name for x in self._regular]
-        flat = [x.name for x in self._regular if x.shape is None or len(x.shape) <= 1]
-        steering = steering_inputs(graph, flat)
+        steering = steering_inputs(graph, [x.name for x in self._regular if _may_steer(x)])
         self._steering = [position for position, name in enumerate(names) if name in steering]
         self._compiled: Compiled | None = Compiled(
             functools.partial(_trace, graph, names),
@@ -92,7 +93,7 @@ class Session:
         numbers: list[Number] = []
         for position in self._steering:
             feed = arguments[position]
-            if isinstance(feed, np.ndarray) and feed.size <= SMALL:
+            if isinstance(feed, np.ndarray) and feed.ndim <= 1 and feed.size <= _MOST_STEERING:
                 options.setdefault("on_host", []).append(_OnHost(position, feed.shape))
                 numbers += feed.ravel().tolist()
         results: list[Any] = compiled.run(arguments, options, not on_device, numbers)
@@ -138,6 +139,11 @@ class Session:
                 known = [x.name for x in self.outputs]
                 raise InputError(f"there is no output {name!r}. The model has {known}.")
         return tuple(names)
+
+
+def _may_steer(info: ValueInfo) -> bool:
+    """A feed of varying length would need a trace for each length."""
+    return all(isinstance(size, int) for size in info.shape or ())
 
 
 def _fixed_axes(info: ValueInfo) -> set[int]:

@@ -72,6 +72,10 @@ class Signature:
         keywords = [p for p in self._parameters if p.kind == p.KEYWORD_ONLY]
         return {p.name: p for p in keywords if p.name != "outputs"}
 
+    @property
+    def inputs_on_host(self) -> list[str]:
+        return [parameter.name for parameter, form in self._inputs if form.is_on_host]
+
     def forms(self, inputs: Sequence[str]) -> list[Form]:
         """The form of each of a node's inputs, given their names. An absent one has no name."""
         declared = list(self._inputs)

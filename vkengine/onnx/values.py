@@ -10,11 +10,12 @@ from vkengine.core import dtypes
 from vkengine.core.dtypes import DType
 from vkengine.core.errors import UnsupportedError
 from vkengine.core.layout import Shape
-from vkengine.core.symbolic import Number, Symbolic
+from vkengine.core.symbolic import Number, Symbolic, hint
 from vkengine.frontend import dispatch
 from vkengine.frontend.array import Array
 from vkengine.frontend.creation import constant
 from vkengine.graph.primitives.sources import Numbers
+from vkengine.onnx import limits
 
 # Room for any shape, list of pads or table of split sizes. All that is larger is tensor work.
 SMALL = 64
@@ -119,6 +120,8 @@ def _widened(data: NDArray[Any]) -> NDArray[Any]:
 
 def read_back(arrays: Sequence[Array]) -> list[HostTensor]:
     """The arrays with symbolic elements. Every run then waits for the GPU here, once for all."""
+    for x in arrays:
+        limits.NODES.check(hint(x.size))
     numbers = iter(dispatch.on_host(_elements, *arrays))
     shapes = [tuple(map(int, x.shape)) for x in arrays]
     return [

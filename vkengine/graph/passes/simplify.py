@@ -1,6 +1,7 @@
 """Removes repeated work and needless views, so that later passes see one spelling of each thing."""
 
 from collections.abc import Hashable
+from functools import partial
 
 from vkengine.core.layout import Shape
 from vkengine.core.symbolic import hints, identity
@@ -17,20 +18,19 @@ def same_shape(first: Shape, second: Shape) -> bool:
 
 
 def simplify(graph: Graph) -> None:
-    seen: dict[Hashable, Node] = {}
+    graph.rewrite(partial(_simplest, seen={}, kept=set()))
 
-    def rule(node: Node) -> Node:
-        while (simpler := _simpler(node)) is not None:
-            node = simpler
-        if isinstance(node.primitive, Input):
-            return node
-        node.inputs = [x if x in kept else rule(x) for x in node.inputs]
-        node = seen.setdefault((identity(node.primitive), *node.inputs), node)
-        kept.add(node)
+
+# Not a closure: one that calls itself would keep the graph's weights until the next collection.
+def _simplest(node: Node, seen: dict[Hashable, Node], kept: set[Node]) -> Node:
+    while (simpler := _simpler(node)) is not None:
+        node = simpler
+    if isinstance(node.primitive, Input):
         return node
-
-    kept: set[Node] = set()
-    graph.rewrite(rule)
+    node.inputs = [x if x in kept else _simplest(x, seen, kept) for x in node.inputs]
+    node = seen.setdefault((identity(node.primitive), *node.inputs), node)
+    kept.add(node)
+    return node
 
 
 def _simpler(node: Node) -> Node | None:

@@ -22,10 +22,13 @@ def _(
     transA: bool = False,
     transB: bool = False,
 ) -> Array:
-    if (a.ndim, b.ndim) != (2, 2):
-        raise InputError(f"it multiplies two matrices, not shapes {a.shape} and {b.shape}.")
-    result = _scaled(frontend.matmul(a.mT if transA else a, b.mT if transB else b), alpha)
+    if b.ndim != 2:
+        raise InputError(f"its second operand must be a matrix, not of shape {b.shape}.")
+    product = frontend.matmul(a.mT if transA and a.ndim > 1 else a, b.mT if transB else b)
+    result = _scaled(product, alpha)
     if c is not None and beta != 0:
+        if c.ndim > result.ndim:
+            raise InputError(f"a bias of shape {c.shape} does not broadcast to {result.shape}.")
         result = result + _scaled(c, beta)
     return frontend.astype(result, a.dtype, copy=False)
 

@@ -7,9 +7,10 @@ from vkengine.core import symbolic
 from vkengine.core.errors import InputError
 from vkengine.core.integers import ceil_div
 from vkengine.core.shapes import as_axes, as_axis
+from vkengine.core.symbolic import hints
 from vkengine.frontend.array import Array
 from vkengine.frontend.manipulation import slice_axis
-from vkengine.onnx import movement
+from vkengine.onnx import limits, movement
 from vkengine.onnx.registry import Ints, Operand, converts, evaluates
 from vkengine.onnx.values import Tensor, is_plain
 
@@ -71,8 +72,7 @@ def split_(
     axis = as_axis(axis, x.ndim)
     if not lengths:
         count, size = num_outputs or outputs, x.shape[axis]
-        if not outputs <= count <= max(outputs, symbolic.hint(size)):
-            raise InputError(f"{outputs} outputs cannot hold {count} parts of {size} elements.")
+        limits.NODES.check(count)
         each = ceil_div(size, count)
         lengths = tuple(symbolic.apply(_share, size, each, part) for part in range(count))
     return tuple(movement.split(x, axis, lengths))
@@ -114,6 +114,9 @@ def pad(
         x = slice_axis(x, axis, symbolic.apply(max, -before, 0), end)
         leading = symbolic.apply(min, symbolic.apply(max, before, 0), total)
         widths[axis] = (leading, total - leading - x.shape[axis])
+    if mode in ("reflect", "wrap"):  # Each repetition of the tensor is one more copy.
+        for size, pair in zip(hints(x.shape), widths, strict=True):
+            limits.LOOP_STEPS.check(sum(hints(pair)) // max(size, 1))
     if isinstance(value, Array):
         value = value.reshape(()) if value.size else None
     return frontend.pad(x, widths, mode, 0 if value is None else value)
