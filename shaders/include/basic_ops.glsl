@@ -87,8 +87,8 @@ Quad basic_operation(uint op, vec4 a, vec4 b) {
     case SUBTRACT: return quad_of(subtract(a, b));
     case MULTIPLY: return quad_of(a * b);
     case DIVIDE: return quad_of(divide(a, b));
-    case MAXIMUM: return quad_of(mix(vec4(NAN), max(a, b), ordered));
-    case MINIMUM: return quad_of(mix(vec4(NAN), min(a, b), ordered));
+    case MAXIMUM: return quad_of(mix(a, b, either(is_nan(b), lessThan(a, b))));
+    case MINIMUM: return quad_of(mix(a, b, either(is_nan(b), lessThan(b, a))));
     case NEGATIVE: return quad_of(floatBitsToUint(a) ^ 0x80000000u);
     case ABS: return quad_of(magnitude_bits(a));
     case SQRT: return quad_of(square_root(a));

@@ -29,8 +29,12 @@ mat4 fetch_extras(int row, int column) {
     return extras;
 }
 
-void finish(int row, int column, vec4 results, mat4 extras) {
+vec4 apply_epilogue(vec4 results, mat4 extras) {
     registers[0] = quad_of(results);
     [[unroll]] for (int i = 0; i < 4; i++) registers[1 + i] = quad_of(extras[i]);
-    write_result(row, column, floats(evaluate()));
+    return floats(evaluate());
+}
+
+void finish(int row, int column, vec4 results, mat4 extras) {
+    write_result(row, column, apply_epilogue(results, extras));
 }

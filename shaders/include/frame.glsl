@@ -8,6 +8,7 @@ const int SLOTS = 8, MAX_BATCH_RANK = 5;
 layout(constant_id = 0) const int BATCH_RANK = 0;
 layout(constant_id = 1) const uint ACCESSES = 0;  // along columns; two bits for each slot
 layout(constant_id = 2) const uint SAME_IN_EACH_ROW = 0;  // one bit for each slot
+layout(constant_id = 3) const bool WHOLE_QUADS = false;  // whether columns come in fours
 
 PARAMS {
     int rows, columns;
@@ -48,10 +49,13 @@ int position(int slot, int row, int column) {
         : decode(T##_type, T##_fetch(ACCESS(slot), position(slot, row, column),                 \
                                      column_strides[slot], length - (column)).low))
 
-// Stores four neighbours of the result, as far as they exist.
-void write_result(int row, int column, vec4 values) {
-    if (row >= rows || column >= columns) return;
+// Stores four neighbours of the result, of which at least the first exists.
+void write_inside(int row, int column, vec4 values) {
     int index = row_start(0, row) + column;
-    if (ACCESS(0) == VECTOR && column + 4 <= columns) y_store4(index, values);
+    if (ACCESS(0) == VECTOR && (WHOLE_QUADS || column + 4 <= columns)) y_store4(index, values);
     else y_put(STRIDED, index, 1, columns - column, quad_of(encode(y_type, values)));
+}
+
+void write_result(int row, int column, vec4 values) {
+    if (row < rows && column < columns) write_inside(row, column, values);
 }

@@ -18,12 +18,10 @@ layout(constant_id = 23) const int TILE_DEPTH = 16;
 layout(constant_id = 24) const int PART_ROWS = 8;
 layout(constant_id = 25) const int PART_COLUMNS = 8;
 layout(constant_id = 26) const int SLICES = 1;
-layout(constant_id = 27) const int BUFFERS = 1;  // Two save a barrier in each step.
 layout(constant_id = 28) const int SHARED_CHUNKS = 1;
 
 const int CHUNKS = TILE_DEPTH / CHUNK;
 const int LINE = CHUNKS + 1;  // The spare chunk spreads consecutive lines over all banks.
-const int BUFFER = (TILE_ROWS + TILE_COLUMNS) * LINE;
 const int LINES_AT_ONCE = THREADS / CHUNKS;
 const int A_LOADS = TILE_ROWS / LINES_AT_ONCE, B_LOADS = TILE_COLUMNS / LINES_AT_ONCE;
 const int DOWN = TILE_ROWS / PART_ROWS, ACROSS = TILE_COLUMNS / PART_COLUMNS;  // in invocations
@@ -43,8 +41,8 @@ void fetch(int step) {
     [[unroll]] for (int i = 0; i < B_LOADS; i++) next_b[i] = load_b(my_columns[i], chunk);
 }
 
-void place(int buffer_start) {
-    int index = buffer_start + THREAD / CHUNKS * LINE + THREAD % CHUNKS;
+void place() {
+    int index = THREAD / CHUNKS * LINE + THREAD % CHUNKS;
     [[unroll]] for (int i = 0; i < A_LOADS; i++) staging[index + i * LINES_AT_ONCE * LINE] = next_a[i];
     [[unroll]] for (int i = 0; i < B_LOADS; i++) {
         staging[index + (TILE_ROWS + i * LINES_AT_ONCE) * LINE] = next_b[i];
@@ -68,12 +66,11 @@ void main() {
     int steps = ceil_div(total_chunks(), CHUNKS);
     fetch(0);
     [[dont_unroll]] for (int step = 0; step < steps; step++) {
-        int buffer_start = step % BUFFERS * BUFFER;
-        place(buffer_start);
+        place();
         barrier();
         fetch(step + 1);
         [[unroll]] for (int k = 0; k < CHUNKS / SLICES; k++) {
-            int start = buffer_start + k * SLICES + slice;
+            int start = k * SLICES + slice;
             mat4 right[QUADS];
             [[unroll]] for (int j = 0; j < 4 * QUADS; j++) {
                 int line = TILE_ROWS + j % 4 * TILE_QUADS + j / 4 * ACROSS + my_quad;
@@ -84,11 +81,10 @@ void main() {
                 [[unroll]] for (int j = 0; j < QUADS; j++) accumulate(sums[i * QUADS + j], left, right[j]);
             }
         }
-        if (BUFFERS == 1) barrier();
+        barrier();
     }
 
     if (SLICES > 1) {
-        barrier();
         [[unroll]] for (int i = 0; i < PART_ROWS * QUADS; i++) staging[i * THREADS + THREAD] = sums[i];
         barrier();
     }

@@ -17,7 +17,6 @@ from vkengine.runtime.device import Device
 from vkengine.runtime.faults import Faults
 from vkengine.runtime.stream import Recording, Work
 from vkengine.runtime.tensor import Tensor
-from vkengine.runtime.transfers import unstage
 from vkengine.runtime.work import Copy
 
 _RECORDINGS_KEPT = 128
@@ -83,6 +82,7 @@ class Replay(NamedTuple):
         if not to_host:
             return list(results)
         device.stream.wait(submission)
+        unstage = device.transfers.unstage
         return [unstage(b, r.shape, r.dtype) for b, r in zip(buffers, results, strict=True)]
 
 

@@ -55,7 +55,12 @@ def frame(layouts: Mapping[int, Layout], shared_slots: Sequence[int] = ()) -> Fr
         prod(sizes[:-1]),
         sizes[-1],
         columns,
-        {"BATCH_RANK": rank, "ACCESSES": accesses, "SAME_IN_EACH_ROW": same_in_each_row},
+        {
+            "BATCH_RANK": rank,
+            "ACCESSES": accesses,
+            "SAME_IN_EACH_ROW": same_in_each_row,
+            "WHOLE_QUADS": columns % 4 == 0,
+        },
         {
             "rows": sizes[-1],
             "columns": columns,

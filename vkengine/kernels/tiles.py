@@ -28,7 +28,6 @@ class Tile(NamedTuple):
     part_rows: int
     part_columns: int
     slices: int = 1
-    buffers: int = 1
 
     @property
     def chunk(self) -> int:
@@ -40,7 +39,7 @@ class Tile(NamedTuple):
 
     def shared_chunks(self, limits: Limits) -> int:
         """Shared memory holds the operands during the sum, and partial results after it."""
-        operands = self.buffers * (self.rows + self.columns) * (self.depth // self.chunk + 1)
+        operands = (self.rows + self.columns) * (self.depth // self.chunk + 1)
         if self.shader == COOPMAT and limits.matrix_shape:
             strip = limits.matrix_shape[0] * (self.part_columns // 4 + 2)
             return max(operands, strip * self.threads(limits) // limits.subgroup_size)
@@ -51,8 +50,10 @@ class Tile(NamedTuple):
         threads = self.threads(limits)
         lines, uneven = divmod(threads, self.depth // self.chunk)
         loads_evenly = not (uneven or self.rows % lines or self.columns % lines)
+        stores_evenly = self.slices * limits.subgroup_size >= self.part_columns // 4
         return (
             (self.shader == DIRECT or loads_evenly)
+            and stores_evenly
             and threads <= limits.invocations
             and self.shared_chunks(limits) * _CHUNK_BYTES <= limits.shared_bytes
         )
@@ -72,8 +73,10 @@ class Tile(NamedTuple):
             "SHARED_CHUNKS": self.shared_chunks(limits),
         }
         if self.shader != DIRECT:
-            constants |= {"PART_COLUMNS": self.part_columns, "BUFFERS": self.buffers}
-        return constants | (fragment_constants(limits) if self.shader == COOPMAT else {})
+            constants["PART_COLUMNS"] = self.part_columns
+        if self.shader == COOPMAT:
+            constants |= fragment_constants(limits)
+        return constants
 
 
 def fragment_constants(limits: Limits) -> dict[str, int]:
@@ -84,7 +87,6 @@ def fragment_constants(limits: Limits) -> dict[str, int]:
 # Each is the fastest for some common problem. They run from few large workgroups to many small.
 _GPU_TILES = (
     Tile(COOPMAT, rows=192, columns=128, depth=64, part_rows=48, part_columns=64),
-    Tile(COOPMAT, rows=128, columns=192, depth=64, part_rows=64, part_columns=48),
     Tile(COOPMAT, rows=128, columns=128, depth=64, part_rows=32, part_columns=64),
     Tile(COOPMAT, rows=128, columns=64, depth=64, part_rows=32, part_columns=32),
     Tile(COOPMAT, rows=128, columns=32, depth=32, part_rows=32, part_columns=32),

@@ -1,5 +1,7 @@
 """Moves data between NumPy arrays and device memory, through mapped staging buffers."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -17,20 +19,49 @@ from vkengine.runtime.work import Copy
 # Large transfers go in pieces, and loading a model waits now and then, to bound staging memory.
 _PIECE_BYTES = 16 << 20
 _STAGED_BYTES = 64 << 20
+# One core cannot fill the bus, but a share smaller than this is done before a thread has woken.
+_SHARE_BYTES = 3 << 20
+_COPYING_THREADS = min(6, os.cpu_count() or 1)
+# Copying a large result out of staging costs more than fetching it did, so it stays there, unless
+# the caller already keeps this much of such locked memory.
+_SMALLEST_LENT_BYTES = 256 << 10
+_MOST_LENT_BYTES = 256 << 20
+
+
+class _Lent:
+    """Keeps a mapped buffer out of its pool for as long as NumPy arrays look at it."""
+
+    def __init__(self, buffer: Buffer) -> None:
+        self._buffer = buffer
+        self.__array_interface__ = buffer.mapped.__array_interface__
 
 
 class Transfers:
     def __init__(self, context: Context, stream: Stream, pool: Pool) -> None:
         self._stream = stream
         self._pool = pool
+        self._copiers = ThreadPoolExecutor(_COPYING_THREADS, "vkengine-copy")
         self.uploads = Pool(context, Purpose.UPLOAD, stream)
         self.downloads = Pool(context, Purpose.DOWNLOAD, stream)
 
     def stage(self, array: NDArray[Any]) -> Buffer:
         """A copy of the array's elements in C order, ready to be the source of a `Copy`."""
         staging = self.uploads.allocate(array.nbytes)
-        staging.mapped.view(array.dtype).reshape(array.shape)[...] = array
+        target = staging.mapped.view(array.dtype)
+        shares = min(array.nbytes // _SHARE_BYTES, _COPYING_THREADS)
+        if shares > 1 and array.flags.c_contiguous:
+            parts = np.array_split(target, shares), np.array_split(array.reshape(-1), shares)
+            list(self._copiers.map(np.copyto, *parts))
+        else:
+            target.reshape(array.shape)[...] = array
         return staging
+
+    def unstage(self, staging: Buffer, shape: Shape, dtype: DType) -> NDArray[Any]:
+        """The array that a finished `Copy` left in a download buffer, which it may go on using."""
+        large = staging.nbytes >= _SMALLEST_LENT_BYTES
+        lent = large and self.downloads.bytes_in_use <= _MOST_LENT_BYTES
+        data = np.asarray(_Lent(staging)) if lent else staging.mapped.copy()
+        return data.view(dtype).reshape(shape)
 
     def upload(self, array: NDArray[Any]) -> Tensor:
         """A new tensor with the array's contents as they are now."""
@@ -54,8 +85,3 @@ class Transfers:
             self._stream.wait(self._stream.enqueue([copy], submit=True))
             data[start : start + staging.nbytes] = staging.mapped
         return array
-
-
-def unstage(staging: Buffer, shape: Shape, dtype: DType) -> NDArray[Any]:
-    """The array that a finished `Copy` left in a download buffer."""
-    return staging.mapped.view(dtype).reshape(shape).copy()
