@@ -26,18 +26,21 @@ ivec4 columns, channels, column_starts;
 ivec4 tap_offsets[MOST_UNROLLED];
 vec4 tap_weights[MOST_UNROLLED];
 
-int row_start(int row) { return row_table_type == ABSENT ? row : int(row_table_raw(row).x); }
+uint row_entry(int table_row, int row) {
+    return row_table[row_table_offset() + table_row * y_shape[ROW] + row];
+}
+
+int row_start(int row) { return row_table_type == ABSENT ? row : int(row_entry(0, row)); }
 int source_row_offset(int row) { return row_offset(clamp(row, 0, x_shape[ROW] - 1)); }
 
 float row_weight(int row, int tap) {
-    return ROW_TAPS == 1 ? 1.0 : uintBitsToFloat(row_table_raw((tap + 1) * y_shape[ROW] + row).x);
+    return ROW_TAPS == 1 ? 1.0 : uintBitsToFloat(row_entry(tap + 1, row));
 }
 
 uvec4 column_entries(int table_row) {
-    ivec4 at = table_row * y_shape[COLUMN] + columns;
-    if (X_ACCESS == VECTOR) return uvec4(column_table_raw(at.x).x);  // four channels of one pixel
-    return uvec4(column_table_raw(at.x).x, column_table_raw(at.y).x, column_table_raw(at.z).x,
-                 column_table_raw(at.w).x);
+    ivec4 at = column_table_offset() + table_row * y_shape[COLUMN] + columns;
+    if (X_ACCESS == VECTOR) at = at.xxxx;  // four channels of one pixel
+    return uvec4(column_table[at.x], column_table[at.y], column_table[at.z], column_table[at.w]);
 }
 
 vec4 column_weights(int tap) {
@@ -52,11 +55,10 @@ ivec4 column_offsets(int tap) {
 vec4 blend_columns(int source_row) {
     int offset = source_row_offset(source_row);
     vec4 sum = vec4(0.0);
-    [[unroll]] for (int tap = 0; tap < COLUMN_TAPS; tap++) {
-        sum += tap_weights[tap] * gather(X_ACCESS, offset + tap_offsets[tap]);
-    }
-    if (COLUMN_TAPS == MANY) for (int tap = 0; tap < column_taps; tap++) {
-        sum += column_weights(tap) * gather(X_ACCESS, offset + column_offsets(tap));
+    [[unroll]] for (int tap = 0; tap < (COLUMN_TAPS == MANY ? column_taps : COLUMN_TAPS); tap++) {
+        vec4 weights = COLUMN_TAPS == MANY ? column_weights(tap) : tap_weights[tap];
+        ivec4 along = COLUMN_TAPS == MANY ? column_offsets(tap) : tap_offsets[tap];
+        sum += weights * gather(X_ACCESS, offset + along);
     }
     return sum;
 }
@@ -72,24 +74,20 @@ void copy_nearest() {
     [[unroll]] for (int i = 0; i < NEAREST_BAND; i++) write_raw(first_row + i, quads[i]);
 }
 
-void blend_many_rows(int row) {
-    int start = row_start(row);
-    vec4 sum = vec4(0.0);
-    for (int tap = 0; tap < row_taps; tap++) sum += row_weight(row, tap) * blend_columns(start + tap);
-    write(row, sum);
-}
-
+// MANY rows are summed as they come, and their band is one row.
 void blend_band() {
     vec4 window[MOST_UNROLLED] = vec4[](vec4(0.0), vec4(0.0), vec4(0.0), vec4(0.0));
     int next = row_start(first_row);  // the source row that follows those in the window
     for (int row = first_row; row < min(first_row + band, y_shape[ROW]); row++) {
-        int start = row_start(row);
-        if (next < start || next > start + ROW_TAPS) next = start;
-        for (; next < start + ROW_TAPS; next++) {
-            [[unroll]] for (int tap = 1; tap < ROW_TAPS; tap++) window[tap - 1] = window[tap];
-            window[max(ROW_TAPS - 1, 0)] = blend_columns(next);
-        }
+        int start = row_start(row), end = start + row_taps;
         vec4 sum = vec4(0.0);
+        if (next < start || next > end) next = start;
+        for (; next < end; next++) {
+            vec4 blended = blend_columns(next);
+            if (ROW_TAPS == MANY) sum += row_weight(row, next - start) * blended;
+            [[unroll]] for (int tap = 1; tap < ROW_TAPS; tap++) window[tap - 1] = window[tap];
+            window[max(ROW_TAPS - 1, 0)] = blended;
+        }
         [[unroll]] for (int tap = 0; tap < ROW_TAPS; tap++) sum += row_weight(row, tap) * window[tap];
         write(row, sum);
     }
@@ -105,6 +103,5 @@ void main() {
     }
     bool same_kind = x_type == y_type || (IS_FLOAT(x_type) && IS_FLOAT(y_type));
     if (ROW_TAPS == 1 && COLUMN_TAPS == 1 && same_kind) copy_nearest();
-    else if (ROW_TAPS == MANY) blend_many_rows(first_row);
     else blend_band();
 }

@@ -45,8 +45,13 @@ int row_offset(int row) { return image * x_strides[IMAGE] + row * x_strides[ROW]
 // With VECTOR access, the four indices are consecutive and aligned.
 Quad gather_raw(uint access, ivec4 indices) {
     if (access == VECTOR) return x_raw4(indices.x);
-    uvec2 a = x_raw(indices.x), b = x_raw(indices.y), c = x_raw(indices.z), d = x_raw(indices.w);
-    return Quad(uvec4(a.x, b.x, c.x, d.x), uvec4(a.y, b.y, c.y, d.y));
+    Quad quad;
+    [[unroll]] for (int lane = 0; lane < 4; lane++) {
+        uvec2 bits = x_raw(indices[lane]);
+        quad.low[lane] = bits.x;
+        quad.high[lane] = bits.y;
+    }
+    return quad;
 }
 
 vec4 gather(uint access, ivec4 indices) { return decode(x_type, gather_raw(access, indices).low); }

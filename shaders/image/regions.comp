@@ -108,11 +108,13 @@ void main() {
     int at = region * images_stride;
     int image = IS_FLOAT(images_type) ? int(images_load(at)) : images_load_int(at);
     plane = clamp(image, 0, x_shape[IMAGE] - 1) * x_strides[IMAGE] + channel * x_strides[CHANNEL];
-    vec4 box = decode(boxes_type, boxes_fetch(STRIDED, region * boxes_strides.x, boxes_strides.y, 4).low);
+    Quad corners = boxes_fetch(STRIDED, region * boxes_strides.x, boxes_strides.y, 4);
+    vec4 box = decode(boxes_type, corners.low);
     box = mix(vec4(0.0), box * scale, is_finite(box));
 
     vec2 bin = vec2(column, row), bins = vec2(y_shape[COLUMN], y_shape[ROW]);
-    float result = POOLING == PIXEL_MAXIMUM ? pool_pixels(box, bin, bins) : pool_samples(box, bin, bins);
+    bool samples_bins = POOLING != PIXEL_MAXIMUM;
+    float result = samples_bins ? pool_samples(box, bin, bins) : pool_pixels(box, bin, bins);
     ivec4 target = ivec4(region, channel, row, column) * y_strides;
     y_store(target.x + target.y + target.z + target.w, result);
 }

@@ -57,7 +57,8 @@ uint overlaps(vec4 box, int label, int word) {
         vec4 other = block_boxes[32 * word + bit];
         float shared_area = area(max(box.xy, other.xy), min(box.zw, other.zw));
         precise float joint_area = area(box.xy, box.zw) + area(other.xy, other.zw) - shared_area;
-        bool too_much = shared_area > 0.0 && divide(vec4(shared_area), vec4(joint_area)).x > iou_threshold;
+        bool too_much = shared_area > 0.0
+            && divide(vec4(shared_area), vec4(joint_area)).x > iou_threshold;
         if (too_much && label == block_labels[32 * word + bit]) bits |= 1u << bit;
     }
     return bits;

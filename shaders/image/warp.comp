@@ -90,7 +90,8 @@ void main() {
     if (image >= y_shape[IMAGE]) return;
 
     vec3 position = grid_type == ABSENT ? mapped_position(image, point) : grid_position(image, point);
-    Taps across = taps_along(0, position), down = taps_along(1, position), deep = taps_along(2, position);
+    Taps across = taps_along(0, position), down = taps_along(1, position);
+    Taps deep = taps_along(2, position);
     int count = min(4, y_shape[CHANNEL] - channel);
     int origin = image * x_strides[IMAGE] + channel * x_strides[CHANNEL];
     vec4 sum = vec4(0.0);

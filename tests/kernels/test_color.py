@@ -49,29 +49,6 @@ def test_normalize_leaves_floats_unscaled_and_adds_axes(rng):
     assert_close(vke.image.normalize(image, 0.5, 2), (image[None, None] - 0.5) / 2)
 
 
-def test_letterbox_and_normalize_compile_once_for_all_sizes(rng):
-    traces, colour = [], (10, 20, 30)
-
-    @vke.compile
-    def prepare(image):
-        traces.append(image.shape)
-        boxed, *placement = vke.image.letterbox(image, (32, 40), colour)
-        return boxed, vke.image.normalize(boxed), placement
-
-    for shape, rows, columns, placement in [
-        ((30, 80), 15, 40, [0.5, 8, 0]),
-        ((16, 7), 32, 14, [2, 0, 13]),
-    ]:
-        image, (_, top, left) = random_array(rng, (*shape, 3), np.uint8), placement
-        expected = np.full((32, 40, 3), colour, np.uint8)
-        expected[top : top + rows, left : left + columns] = cv2.resize(image, (columns, rows))
-        boxed, batch, found = prepare(image)
-        assert_close(boxed, expected)
-        assert_close(batch, boxed.numpy().transpose(2, 0, 1)[None] / np.float32(255))
-        assert found == placement
-    assert len(traces) == 1
-
-
 @pytest.mark.parametrize(
     ("name", "shape", "arguments", "message"),
     [

@@ -189,6 +189,12 @@ def test_resize_matches_opencv(rng, shape, size, mode, dtype):
     assert_close(vke.image.resize(image, size, mode), expected, atol=1e-4)
 
 
+def test_area_enlargement_where_pixel_edges_coincide(rng):
+    image = random_array(rng, (4, 672), np.uint8)
+    expected = cv2.resize(image, (864, 6), interpolation=cv2.INTER_AREA)
+    assert_close(vke.image.resize(image, (6, 864), "area"), expected)
+
+
 def test_each_front_end_picks_its_own_nearest_pixels():
     row = np.arange(1280, dtype=np.float32)[None]
     opencv = cv2.resize(row, (416, 1), interpolation=cv2.INTER_NEAREST)

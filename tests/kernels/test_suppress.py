@@ -3,6 +3,7 @@ import pytest
 
 import vkengine as vke
 from support import assert_same
+from vkengine.kernels import boxes as kernels
 
 
 def detections(rng, count, extent=300):
@@ -38,13 +39,19 @@ def greedy(boxes, scores, iou_threshold, score_threshold=-np.inf, max_boxes=None
         (1500, {"score_threshold": 0.6}),
         (50, {"score_threshold": 2}),
         (50, {"max_boxes": 0}),
-        (12_001, {}),
+        pytest.param(30_001, {}, marks=pytest.mark.large),
     ],
 )
 def test_matches_the_greedy_algorithm(rng, count, options):
     boxes, scores = detections(rng, count)
     result = vke.image.non_max_suppression(boxes, scores, 0.375, **options)
     assert_same(result, greedy(boxes, scores, 0.375, **options))
+
+
+def test_a_list_spans_several_dispatches(rng, monkeypatch):
+    monkeypatch.setattr(kernels, "_ITERATIONS_PER_DISPATCH", 1)
+    boxes, scores = detections(rng, 900)
+    assert_same(vke.image.non_max_suppression(boxes, scores), greedy(boxes, scores, 0.5))
 
 
 def test_labels_and_nan_scores(rng):

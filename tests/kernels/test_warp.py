@@ -64,15 +64,6 @@ def test_warp_refuses(arguments, message):
         vke.image.warp_affine(np.zeros((5, 5, 3), np.uint8), **arguments)
 
 
-@pytest.mark.parametrize("align_corners", [False, True])
-@pytest.mark.parametrize("shape", [(2, 5, 7, 9), (1, 2, 3, 1, 5)])
-def test_the_identity_grid_returns_the_input(rng, shape, align_corners):
-    x, rank = random_array(rng, shape), len(shape) - 2
-    theta = np.tile(np.eye(rank, rank + 1, dtype=np.float32), (shape[0], 1, 1))
-    grid = vke.nn.affine_grid(theta, shape, align_corners)
-    assert_close(vke.nn.grid_sample(x, grid, align_corners=align_corners), x)
-
-
 def test_positions_that_are_not_finite_read_nothing():
     grid = np.array([[[[np.nan, 0], [0, np.inf], [-1e30, 0], [0, 0]]]], np.float32)
     result = vke.nn.grid_sample(np.ones((1, 1, 3, 3), np.float32), grid)

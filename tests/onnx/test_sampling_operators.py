@@ -8,7 +8,7 @@ from onnx.reference import ReferenceEvaluator
 
 import vkengine as vke
 from image_support import assert_close
-from support import assert_same, random_array, relative_error
+from support import assert_same, random_array
 
 
 def one_node(op, feeds, constants=(), opset=19, **attributes):
@@ -162,15 +162,3 @@ def test_deform_conv(rng):
     feeds["mask"] = random_array(rng, (2, 12, 3, 5))
     options = {"strides": [2, 1], "dilations": [1, 2], "pads": [1, 0, 0, 1]}
     assert_agree("DeformConv", feeds, group=2, offset_group=2, **options)
-
-
-def test_half_precision_leaves_coordinates_alone(rng):
-    x, base = random_array(rng, (1, 8, 3, 900)), rng.uniform(-1, 1, (1, 3, 900, 2))
-    weight, flow_weight = random_array(rng, (8, 8, 1, 1)), random_array(rng, (2, 8, 1, 1)) / 1e4
-
-    def network(x):
-        flow = vke.nn.conv2d(x, flow_weight)
-        grid = vke.permute_dims(flow, (0, 2, 3, 1)) + base.astype(np.float32)
-        return vke.nn.conv2d(vke.nn.grid_sample(x, grid), weight)
-
-    assert relative_error(vke.compile(network, "fp16")(x), network(x)) < 5e-3

@@ -205,7 +205,7 @@ def _rounded(positions: NDArray[Any], rounding: str, scale: float) -> NDArray[An
         half = 0.5 + _TIE_TOLERANCE
         positions = positions + (half if rounding == "round_prefer_ceil" else -half)
     upwards = rounding in ("ceil", "round_prefer_floor") or (rounding == "legacy" and scale < 1)
-    return np.ceil(positions) if upwards else np.floor(positions)
+    return np.asarray(np.ceil(positions) if upwards else np.floor(positions))
 
 
 def _inside(
