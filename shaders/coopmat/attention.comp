@@ -156,13 +156,17 @@ void main() {
     }
     subgroupBarrier();
     rescaling[line] = total == 0.0 ? when_masked : 1.0 / total;
+    subgroupBarrier();
+    SUMS factors;
+    coopMatLoad(factors, rescaling, first_line, 0, BY_COLUMNS);
     [[unroll]] for (int j = 0; j < DEPTH / FRAGMENT_COLUMNS; j++) {
-        coopMatStore(results[j], scratch, strip + j * FRAGMENT_COLUMNS / 4, SCRATCH_LINE, BY_ROWS);
+        HALVES rounded = HALVES(results[j] * factors);  // to halve the shared memory that it takes
+        coopMatStore(rounded, scratch, strip + j * FRAGMENT_COLUMNS / 8, SCRATCH_LINE, BY_ROWS);
     }
     subgroupBarrier();
     [[unroll]] for (int i = 0; i < FRAGMENT_ROWS * DEPTH / 4; i += SUBGROUP_SIZE) {
         int row = first_line + (i + lane) / (DEPTH / 4), quad = (i + lane) % (DEPTH / 4);
-        vec4 values = uintBitsToFloat(scratch[row * SCRATCH_LINE + quad]) * rescaling[row];
-        write_result(first_query + row, 4 * quad, values);
+        uvec4 chunk = scratch[row * SCRATCH_LINE + quad / 2];
+        write_result(first_query + row, 4 * quad, unpack_halves(quad % 2 == 0 ? chunk.xy : chunk.zw));
     }
 }

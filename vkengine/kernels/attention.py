@@ -65,7 +65,7 @@ def _sizes(info: DeviceInfo, depth: int) -> dict[str, int] | None:
     sharers = limits.subgroup_size // fragment_rows
     queries, padded = _SUBGROUPS * fragment_rows, round_up(depth, 16)
     for block in _SOFTWARE_KEY_BLOCKS if info.kind == "software" else _KEY_BLOCKS:
-        line = max(block, padded) // 4 + 1
+        line = max(block // 4, padded // 8) + 1
         shared_bytes = 16 * (2 * block * (padded // 8 + 1) + queries * line) + 4 * queries
         if (
             depth
@@ -103,7 +103,7 @@ def _fused(
         plan.emit(
             Dispatch(
                 "attention",
-                described.batch * ceil_div(described.rows, _SUBGROUPS * sizes["FRAGMENT_ROWS"]),
+                described.batch * ceil_div(described.rows, sizes["THREADS"] // plan.info.limits.subgroup_size * sizes["FRAGMENT_ROWS"]),
                 bound,
                 described.constants | sizes,
                 described.params | params | strides,
