@@ -42,7 +42,7 @@ def cubic(positions: NDArray[Any], slope: float, stretch: float = 1) -> Taps:
     def curve(d: NDArray[Any]) -> NDArray[Any]:
         near = ((slope + 2) * d - (slope + 3)) * d * d + 1
         far = (((d - 5) * d + 8) * d - 4) * slope
-        return np.where(d <= 1, near, far * (d < 2))
+        return np.asarray(np.where(d <= 1, near, far * (d < 2)))
 
     return _sampled(curve, 2, positions, stretch)
 

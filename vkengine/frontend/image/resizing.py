@@ -56,7 +56,7 @@ def letterbox(
     mode: str = "bilinear",
     antialias: bool = False,
 ) -> Letterboxed:
-    """The image fitted into `size` without distortion, centred on `value`, which may be a colour."""
+    """The image fitted into `size` undistorted, and centred on `value`, which may be a colour."""
     batch, restore = as_batch("letterbox", img)
     colour = asarray(as_colour("letterbox", value, batch), batch.dtype, device=batch.device)
     (height, width), (_, rows, columns, _) = target_size("letterbox", size, 2), batch.shape
