@@ -5,21 +5,31 @@ import os
 import shutil
 import subprocess
 import sys
-import tomllib
+import tarfile
 from pathlib import Path
 
 import pytest
+
+from tools.build_shaders import read_manifest
 
 ROOT = Path(__file__).parents[2]
 
 # What every installation must be able to do.
 COMPUTATION = """
 import numpy as np
+import onnx.parser
 import vkengine as vke
 
-assert (vke.asarray(np.float32([1, 2, 3])) + 1).numpy().tolist() == [2, 3, 4]
+model = onnx.parser.parse_model('''
+    <ir_version: 10, opset_import: ["": 21]>
+    model (float[n] x) => (float[n] y) <float one = {1}> { sum = Add(x, one) y = Relu(sum) }
+''')
+(y,) = vke.Session(model).run(None, {"x": np.float32([-3, 2, 3])})
+assert y.tolist() == [0, 3, 4]
 print(vke.__file__)
 """
+# The one shader that it takes. Compiling the rest for each kind of package would take minutes.
+SHORT_MANIFEST = '"elementwise/elementwise" = [["narrow"], []]'
 
 
 def succeed(*command, cwd=None):
@@ -39,7 +49,11 @@ def wheel(source):
 
 
 def sdist(source):
-    return build(source, "sdist")
+    archive = build(source, "sdist")
+    with tarfile.open(archive) as tar:
+        packed = {Path(*Path(name).parts[1:]) for name in tar.getnames()}
+    assert {path.relative_to(source) for path in source.glob("shaders/*/*")} <= packed
+    return archive
 
 
 def git_url(source):
@@ -87,10 +101,11 @@ def no_system_driver(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("package", [wheel, sdist, git_url])
 def test_an_installation_holds_every_shader_and_computes(package, source, install):
-    manifest = tomllib.loads((source / "shaders/manifest.toml").read_text())
+    if package is not wheel:
+        (source / "shaders/manifest.toml").write_text(SHORT_MANIFEST)
+    listed = {variant.file_name for variant in read_manifest(source / "shaders")}
     site = install(package)
-    shaders = [path.suffix for path in (site / "vkengine/spirv").iterdir()]
-    assert shaders == [".spv"] * sum(map(len, manifest.values()))
+    assert {path.name for path in (site / "vkengine/spirv").iterdir()} == listed
     assert succeed(sys.executable, "-c", COMPUTATION).startswith(str(site))
 
 

@@ -14,7 +14,7 @@ from vkengine.core.errors import InputError, InputTypeError
 from vkengine.core.symbolic import Number
 from vkengine.frontend.array import Array
 from vkengine.frontend.compiled import Compiled
-from vkengine.onnx import interpreter
+from vkengine.onnx import hub, interpreter
 from vkengine.onnx.feeds import checked
 from vkengine.onnx.files import Source, open_model
 from vkengine.onnx.graphs import Graph
@@ -37,15 +37,17 @@ class _OnHost(NamedTuple):
 
 
 class Session:
-    """An ONNX model on a GPU. `model` is a path, the bytes of a file, or an `onnx.ModelProto`.
+    """An ONNX model on a GPU. `model` is a path, an `hf://` address, bytes or a `ModelProto`.
 
-    `inputs` and `outputs` describe it. `run` is safe from many threads.
+    `inputs` and `outputs` describe it. `run` is safe from many threads. A pickled session holds
+    its source, and opens again on the default device of the process that loads it.
     """
 
     def __init__(
         self, model: Source, precision: str = "fp32", device: Device | None = None
     ) -> None:
-        proto, weights = open_model(model)
+        self._source = hub.portable(model)
+        proto, weights = open_model(hub.resolve(self._source))
         graph = import_model(proto, weights)
         self._declared = {x.name: value_info(x) for x in proto.graph.input}
         self.inputs = [x for x in self._declared.values() if x.name not in graph.constants]
@@ -105,6 +107,12 @@ class Session:
         if compiled is not None:
             compiled.clear()
             self.device.pool.clear()
+
+    def __getstate__(self) -> tuple[Source, str]:
+        return self._source, self.precision
+
+    def __setstate__(self, state: tuple[Source, str]) -> None:
+        Session.__init__(self, *state)
 
     def __enter__(self) -> Self:
         return self
