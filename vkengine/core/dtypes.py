@@ -1,6 +1,7 @@
 """The element types that arrays can hold, and how operands combine."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -46,8 +47,12 @@ def as_dtype(requested: DTypeLike) -> DType:
 
 def promote(arrays: Iterable[DType], scalars: Iterable[bool | int | float] = ()) -> DType:
     """NumPy 2's common dtype, except that only a float64 array makes it float64."""
-    arrays = tuple(arrays)
-    common: DType = np.result_type(*arrays, *(type(scalar)(0) for scalar in scalars))
+    return _promote(tuple(arrays), tuple(map(type, scalars)))
+
+
+@lru_cache(maxsize=1024)
+def _promote(arrays: tuple[DType, ...], scalars: tuple[type, ...]) -> DType:
+    common: DType = np.result_type(*arrays, *(kind(0) for kind in scalars))
     return FLOAT32 if common == FLOAT64 and FLOAT64 not in arrays else common
 
 

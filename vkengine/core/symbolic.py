@@ -203,5 +203,6 @@ def resolve(value: Any, lookup: Callable[[Symbolic], Number]) -> Any:
     if type(value) is Symbolic:
         return lookup(value)
     if isinstance(value, tuple):
-        return tuple.__new__(type(value), [resolve(item, lookup) for item in value])
+        items = [item if type(item) is int else resolve(item, lookup) for item in value]
+        return tuple.__new__(type(value), items)
     return value

@@ -13,10 +13,10 @@ from vkengine.core.shapes import as_shape
 from vkengine.frontend import dispatch, kernel_source
 from vkengine.frontend.array import Array
 from vkengine.frontend.creation import asarray
+from vkengine.graph.planner import planner_of
 from vkengine.graph.primitives.custom import Custom, packing
 from vkengine.graph.trace import current
 from vkengine.kernels.custom import Launch, launch
-from vkengine.kernels.plan import Plan
 from vkengine.runtime.device import Device, as_device
 from vkengine.runtime.pool import Buffer
 from vkengine.runtime.tensor import Tensor
@@ -73,7 +73,7 @@ class Kernel:
         written = [tensor for name, tensor in tensors.items() if self._writes(name)]
         for tensor in written:
             dispatch.check_writable(tensor)
-        plan = Plan(device.info, device.pool.allocate, device.transfers.upload)
+        plan = planner_of(device).plan(device.pool.allocate)
         launch(plan, call, tensors)
         device.stream.enqueue(plan.dispatches)
         for tensor in written:

@@ -5,28 +5,26 @@ from collections.abc import Mapping, Sequence
 
 from vkengine.core.symbolic import hint, resolve
 from vkengine.graph.ir import Node, Primitive, Spec, ordered
+from vkengine.graph.planner import planner_of
 from vkengine.kernels.copy import contiguous, copy
 from vkengine.kernels.plan import Plan
 from vkengine.runtime.device import Device
 from vkengine.runtime.tensor import Tensor
 
 
-def lower(plan: Plan, primitive: Primitive, out: Spec, inputs: Sequence[Tensor]) -> Tensor:
-    return plan.empty(*out) if 0 in out.shape else primitive.lower(plan, out, *inputs)
-
-
 def run(
     device: Device, primitive: Primitive, inputs: Sequence[Tensor], out: Spec | None = None
 ) -> Tensor:
-    plan = _plan(device)
-    result = lower(plan, primitive, out or primitive.infer(*inputs), inputs)
+    planner = planner_of(device)
+    plan = planner.plan(device.pool.allocate)
+    result = planner.lower(plan, primitive, out, inputs)
     _enqueue(device, plan)
     return result
 
 
 def write(device: Device, source: Tensor, target: Tensor) -> None:
     """Overwrite `target` with the broadcast `source`, even where they overlap."""
-    plan = _plan(device)
+    plan = planner_of(device).plan(device.pool.allocate)
     if source.memory is target.memory:
         source, original = plan.empty(source.shape, source.dtype), source
         copy(plan, original, source)
@@ -38,7 +36,7 @@ def write(device: Device, source: Tensor, target: Tensor) -> None:
 def in_c_order(device: Device, tensor: Tensor) -> Tensor:
     if tensor.layout.is_contiguous:
         return tensor
-    plan = _plan(device)
+    plan = planner_of(device).plan(device.pool.allocate)
     result = contiguous(plan, tensor)
     _enqueue(device, plan)
     return result
@@ -61,10 +59,6 @@ def evaluate(device: Device, roots: Sequence[Node], known: Mapping[Node, Tensor]
         inputs = [take(source) for source in node.inputs]
         values[node] = run(device, primitive, inputs, Spec(shape, node.dtype))
     return [take(root) for root in roots]
-
-
-def _plan(device: Device) -> Plan:
-    return Plan(device.info, device.pool.allocate, device.transfers.upload)
 
 
 def _enqueue(device: Device, plan: Plan) -> None:

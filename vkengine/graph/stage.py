@@ -10,6 +10,7 @@ from vkengine.core.layout import Layout
 from vkengine.core.symbolic import Number, Symbolic, resolve, symbols_in
 from vkengine.graph import eager, memory
 from vkengine.graph.ir import Node, Spec, ordered
+from vkengine.graph.planner import Planner, planner_of
 from vkengine.graph.trace import Feed
 from vkengine.kernels.copy import contiguous
 from vkengine.kernels.plan import Plan
@@ -34,7 +35,7 @@ class Stage:
         ]
 
     def lower(
-        self, plan: Plan, lookup: Callable[[Symbolic], Number]
+        self, planner: Planner, plan: Plan, lookup: Callable[[Symbolic], Number]
     ) -> tuple[list[Tensor], list[Tensor]]:
         """Plan the work for one set of sizes. Returns where inputs go, and where outputs appear."""
         tensors = {
@@ -44,7 +45,7 @@ class Stage:
             primitive = resolve(node.primitive, lookup) if symbolic_attributes else node.primitive
             out = Spec(resolve(node.shape, lookup) if symbolic_shape else node.shape, node.dtype)
             plan.label = node.origin.label
-            tensors[node] = eager.lower(plan, primitive, out, [tensors[x] for x in node.inputs])
+            tensors[node] = planner.lower(plan, primitive, out, [tensors[x] for x in node.inputs])
         outputs = [contiguous(plan, tensors[node], dtype) for node, dtype in self.outputs]
         return [tensors[node] for node in self.inputs], outputs
 
@@ -109,8 +110,9 @@ class Replays:
 
     def record(self, key: Hashable, stage: Stage, values: dict[int, Number]) -> Replay:
         device = self._device
-        plan = Plan(device.info, memory.Temporary, device.transfers.upload)
-        inputs, outputs = stage.lower(plan, lambda symbol: values[symbol.index])
+        planner = planner_of(device)
+        plan = planner.plan(memory.Temporary)
+        inputs, outputs = stage.lower(planner, plan, lambda symbol: values[symbol.index])
         plan.faults.place(device)
         waves = memory.schedule(plan.dispatches, device.info)
         used = [

@@ -15,8 +15,8 @@ from vkengine.runtime.tensor import Tensor
 from vkengine.runtime.work import Dispatch
 
 _SUBGROUPS = 4
-_KEY_BLOCKS = (64, 32)  # The longest that fits in shared memory is used.
-_SOFTWARE_KEY_BLOCKS = (8, 16)  # Software drivers take a minute to compile the long ones.
+# Longer blocks leave room for fewer workgroups, and take software drivers a minute to compile.
+_KEY_BLOCK, _SOFTWARE_KEY_BLOCK = 32, 8
 _MASK_SLOT = 1
 _Q_SLOT, _K_SLOT, _V_SLOT = range(FIRST_OPERAND_SLOT, FIRST_OPERAND_SLOT + 3)
 
@@ -62,26 +62,22 @@ def _sizes(info: DeviceInfo, depth: int) -> dict[str, int] | None:
     limits = info.limits
     assert limits.matrix_shape is not None
     fragment_rows = limits.matrix_shape[0]
-    sharers = limits.subgroup_size // fragment_rows
-    queries, padded = _SUBGROUPS * fragment_rows, round_up(depth, 16)
-    for block in _SOFTWARE_KEY_BLOCKS if info.kind == "software" else _KEY_BLOCKS:
-        line = max(block // 4, padded // 8) + 1
-        shared_bytes = 16 * (2 * block * (padded // 8 + 1) + queries * line) + 4 * queries
-        if (
-            depth
-            and depth % 8 == 0
-            and 0 < 8 * sharers <= block
-            and shared_bytes <= limits.shared_bytes
-        ):
-            return {
-                "THREADS": _SUBGROUPS * limits.subgroup_size,
-                "HEAD_DEPTH": depth,
-                "BLOCK": block,
-                "SCRATCH_LINE": line,
-                "SKIP_IDLE_SUBGROUPS": info.kind != "software",
-                **fragment_constants(limits),
-            }
-    return None
+    software = info.kind == "software"
+    sharers = limits.subgroup_size // fragment_rows  # Each takes its keys in eights.
+    block = max(_SOFTWARE_KEY_BLOCK if software else _KEY_BLOCK, 8 * sharers, *limits.matrix_shape)
+    queries, chunks = _SUBGROUPS * fragment_rows, round_up(depth, 16) // 8
+    line = max(block // 4, chunks) + 1
+    shared_bytes = 16 * (2 * block * (chunks + 1) + queries * line) + 4 * queries
+    if not depth or depth % 8 or not sharers or shared_bytes > limits.shared_bytes:
+        return None
+    return {
+        "THREADS": _SUBGROUPS * limits.subgroup_size,
+        "HEAD_DEPTH": depth,
+        "BLOCK": block,
+        "SCRATCH_LINE": line,
+        "SKIP_IDLE_SUBGROUPS": not software,
+        **fragment_constants(limits),
+    }
 
 
 def _fused(
@@ -103,7 +99,7 @@ def _fused(
         plan.emit(
             Dispatch(
                 "attention",
-                described.batch * ceil_div(described.rows, sizes["THREADS"] // plan.info.limits.subgroup_size * sizes["FRAGMENT_ROWS"]),
+                described.batch * ceil_div(described.rows, _SUBGROUPS * sizes["FRAGMENT_ROWS"]),
                 bound,
                 described.constants | sizes,
                 described.params | params | strides,

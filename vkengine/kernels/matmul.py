@@ -5,7 +5,7 @@ from typing import Any
 
 from vkengine.core import dtypes
 from vkengine.core.layout import Layout
-from vkengine.kernels import tiles
+from vkengine.kernels import tiles, winners
 from vkengine.kernels.formula import Formula
 from vkengine.kernels.frame import FIRST_OPERAND_SLOT, Frame, chunked, result_frame
 from vkengine.kernels.plan import Plan
@@ -21,7 +21,8 @@ _NOT_SPATIAL = dict.fromkeys(
 
 def uses_matrix_units(plan: Plan, a: Tensor, b: Tensor, half: bool) -> bool:
     """Products of float16 values are exact in float32, so those never need permission."""
-    return "coopmat" in plan.info.features and (half or a.dtype == b.dtype == dtypes.FLOAT16)
+    allowed = half or a.dtype == b.dtype == dtypes.FLOAT16
+    return allowed and "coopmat" in plan.info.features and plan.trusts_matrix_units()
 
 
 def operand(plan: Plan, tensor: Tensor, on_matrix_units: bool) -> Tensor:
@@ -72,14 +73,17 @@ def emit_product(
     chunk = 8 if on_matrix_units else 4
     padded_depth = taps * (channels + -channels % chunk)
     problem = tiles.Problem(frame.batch, frame.rows, frame.columns, padded_depth, on_matrix_units)
-    tile = tiles.choose(plan.info, problem)
-    plan.emit(
-        Dispatch(
-            tile.shader,
-            tile.groups(problem),
-            tensors,
-            frame.constants | tile.constants(limits) | constants | {"RAGGED": channels % chunk > 0},
-            frame.params | params | {"channels": channels},
-            2 * frame.batch * frame.rows * frame.columns * taps * channels,
+    flops = 2 * frame.batch * frame.rows * frame.columns * taps * channels
+    constants = frame.constants | constants | {"RAGGED": channels % chunk > 0}
+    params = frame.params | params | {"channels": channels}
+
+    def with_tile(tile: tiles.Tile) -> Dispatch:
+        sizes = tile.constants(limits)
+        return Dispatch(
+            tile.shader, tile.groups(problem), tensors, constants | sizes, params, flops
         )
-    )
+
+    tuned = winners.of(plan.info)
+    if tuned.seen is not None:
+        tuned.seen.setdefault(problem, with_tile)
+    plan.emit(with_tile(tuned.tiles.get(problem) or tiles.choose(plan.info, problem)))

@@ -21,9 +21,12 @@ class Plan:
         info: DeviceInfo,
         allocate: Callable[[int], Memory],
         upload: Callable[[NDArray[Any]], Tensor],
+        trusts_matrix_units: Callable[[], bool],
     ) -> None:
         self.info = info
         self.upload = upload  # for small tables that derive from shapes
+        self.trusts_matrix_units = trusts_matrix_units
+        self.allocated: list[Memory] = []
         self.dispatches: list[Dispatch] = []
         self.faults = Faults()
         self.label = ""
@@ -34,7 +37,12 @@ class Plan:
     ) -> Tensor:
         """A new tensor with undefined contents, laid out as `Layout.dense` describes."""
         layout = Layout.dense(shape, order, pad_to)
-        return Tensor(self._allocate(layout.extent()[1] * dtype.itemsize), dtype, layout)
+        return Tensor(self.allocate(layout.extent()[1] * dtype.itemsize), dtype, layout)
+
+    def allocate(self, nbytes: int) -> Memory:
+        memory = self._allocate(nbytes)
+        self.allocated.append(memory)
+        return memory
 
     def emit(self, dispatch: Dispatch) -> None:
         dispatch.label = self.label

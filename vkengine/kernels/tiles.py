@@ -87,12 +87,15 @@ def fragment_constants(limits: Limits) -> dict[str, int]:
 # Each is the fastest for some common problem. They run from few large workgroups to many small.
 _GPU_TILES = (
     Tile(COOPMAT, rows=192, columns=128, depth=64, part_rows=48, part_columns=64),
-    Tile(COOPMAT, rows=128, columns=128, depth=64, part_rows=32, part_columns=64),
-    Tile(COOPMAT, rows=128, columns=64, depth=64, part_rows=32, part_columns=32),
-    Tile(COOPMAT, rows=128, columns=32, depth=32, part_rows=32, part_columns=32),
-    Tile(COOPMAT, rows=64, columns=16, depth=32, part_rows=32, part_columns=16),
+    Tile(COOPMAT, rows=128, columns=128, depth=32, part_rows=64, part_columns=32),
+    Tile(COOPMAT, rows=256, columns=64, depth=64, part_rows=64, part_columns=32),
+    Tile(COOPMAT, rows=96, columns=128, depth=64, part_rows=48, part_columns=32),
+    Tile(COOPMAT, rows=96, columns=64, depth=64, part_rows=48, part_columns=32),
+    Tile(COOPMAT, rows=128, columns=32, depth=16, part_rows=64, part_columns=32),
+    Tile(COOPMAT, rows=64, columns=64, depth=64, part_rows=32, part_columns=32),
     Tile(COOPMAT, rows=64, columns=64, depth=128, part_rows=32, part_columns=32, slices=2),
-    Tile(COOPMAT, rows=64, columns=32, depth=128, part_rows=32, part_columns=32, slices=4),
+    Tile(COOPMAT, rows=32, columns=32, depth=64, part_rows=16, part_columns=16),
+    Tile(COOPMAT, rows=48, columns=32, depth=256, part_rows=48, part_columns=32, slices=8),
     Tile(COOPMAT, rows=32, columns=32, depth=256, part_rows=16, part_columns=32, slices=4),
     Tile(COOPMAT, rows=16, columns=32, depth=256, part_rows=16, part_columns=32, slices=8),
     Tile(COOPMAT, rows=16, columns=16, depth=512, part_rows=16, part_columns=16, slices=8),
@@ -100,6 +103,7 @@ _GPU_TILES = (
     Tile(TILED, rows=128, columns=32, depth=16, part_rows=8, part_columns=4),
     Tile(TILED, rows=64, columns=64, depth=32, part_rows=4, part_columns=4),
     Tile(TILED, rows=32, columns=32, depth=64, part_rows=4, part_columns=4, slices=4),
+    Tile(TILED, rows=16, columns=32, depth=128, part_rows=4, part_columns=4, slices=4),
     Tile(DIRECT, rows=4, columns=8, depth=512, part_rows=4, part_columns=4, slices=64),
     Tile(DIRECT, rows=1, columns=16, depth=256, part_rows=1, part_columns=4, slices=32),
     Tile(DIRECT, rows=1, columns=4, depth=1024, part_rows=1, part_columns=4, slices=128),
@@ -124,8 +128,8 @@ class _Costs(NamedTuple):
 
 
 _COSTS = {
-    COOPMAT: _Costs(launch=2000, product=0.00049, operand=0.034, result=0.15, step=160, wave=760),
-    TILED: _Costs(launch=2800, product=0.0058, operand=0.067, result=0.17, step=160, wave=0),
+    COOPMAT: _Costs(launch=2240, product=0.0003, operand=0.021, result=0.09, step=310, wave=600),
+    TILED: _Costs(launch=2550, product=0.006, operand=0.048, result=0.15, step=200, wave=310),
     DIRECT: _Costs(launch=3000, product=0.009, operand=0.004, result=0.14, step=880, wave=0),
 }
 _REGISTERS_PER_UNIT = 65536
@@ -142,13 +146,14 @@ def candidates(info: DeviceInfo, on_matrix_units: bool) -> list[Tile]:
 
 @lru_cache(maxsize=4096)
 def choose(info: DeviceInfo, problem: Problem) -> Tile:
+    """The tile that should be fastest, going by the device's limits alone."""
     usable = candidates(info, problem.on_matrix_units)
     if info.kind == "software":
         return usable[-1] if problem.rows < 4 else usable[0]
-    return min(usable, key=lambda tile: _estimate(tile, problem, info.limits))
+    return min(usable, key=lambda tile: estimate(tile, problem, info.limits))
 
 
-def _estimate(tile: Tile, problem: Problem, limits: Limits) -> float:
+def estimate(tile: Tile, problem: Problem, limits: Limits) -> float:
     """The time of the busiest compute unit. Workgroups that fit in it together share latency."""
     costs, threads = _COSTS[tile.shader], tile.threads(limits)
     groups = ceil_div(tile.groups(problem), limits.compute_units)
@@ -157,7 +162,9 @@ def _estimate(tile: Tile, problem: Problem, limits: Limits) -> float:
     operands = (tile.rows + tile.columns) * tile.depth
     registers = results * tile.slices + _REGISTERS_PER_THREAD * threads
     registers += 0 if tile.shader == DIRECT else operands * 4 // tile.chunk
-    resident = max(1, min(_REGISTERS_PER_UNIT // registers, _THREADS_PER_UNIT // threads))
+    # NVIDIA's driver gives a whole compute unit only the shared memory of one largest workgroup.
+    in_shared = limits.shared_bytes // (tile.shared_chunks(limits) * _CHUNK_BYTES)
+    resident = min(_REGISTERS_PER_UNIT // registers, _THREADS_PER_UNIT // threads, in_shared) or 1
     step = costs.product * results * tile.depth + costs.operand * operands
     work = groups * (steps * step + costs.result * results * tile.slices)
     return costs.launch + work + ceil_div(groups, resident) * (steps * costs.step + costs.wave)

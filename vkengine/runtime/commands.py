@@ -1,18 +1,14 @@
 """Turns dispatches and copies into one Vulkan command buffer, with the barriers they need."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from vkengine.core.errors import UnsupportedError
 from vkengine.runtime.api import Handle, check, vk
+from vkengine.runtime.binding import Bound
 from vkengine.runtime.context import Context
 from vkengine.runtime.descriptors import DescriptorSets, Uniforms
-from vkengine.runtime.hazards import Access, Hazards
-from vkengine.runtime.pipelines import DESCRIPTOR, Pipeline
-from vkengine.runtime.pool import ALIGNMENT, Buffer, Pool
-from vkengine.runtime.work import Copy, Dispatch, cost
-
-# Shaders load up to four 8-byte elements at once, so bindings begin and end on such a boundary.
-_WIDEST_LOAD = 32
+from vkengine.runtime.hazards import Hazards
+from vkengine.runtime.pool import Pool
+from vkengine.runtime.work import Copy, cost
 
 
 class Barrier:
@@ -46,53 +42,6 @@ class Barriers(NamedTuple):
             Barrier(both, writes, both, accesses),
             Barrier(both, writes, vk.VK_PIPELINE_STAGE_HOST_BIT, vk.VK_ACCESS_HOST_READ_BIT),
         )
-
-
-class Bound(NamedTuple):
-    """A dispatch whose tensors have been resolved to byte ranges."""
-
-    dispatch: Dispatch
-    pipeline: Pipeline
-    descriptors: bytes
-    offsets: list[int]  # by slot: where element 0 lies in the bound range
-    accesses: list[Access]
-    cost: int
-
-
-def bind(context: Context, dispatch: Dispatch, pipeline: Pipeline, spare: Buffer) -> Bound:
-    """Bind each tensor from an aligned start. Slots without a tensor get a part of `spare`."""
-    limits = context.info.limits
-    alignment = max(limits.binding_alignment, _WIDEST_LOAD)
-    module = pipeline.module
-    offsets = [0] * (max(module.writable) + 1)
-    ranges: dict[int, bytes] = {}
-    accesses: list[Access] = []
-    total = 0
-    for name, tensor in dispatch.tensors.items():
-        slot = module.interface.buffers[name].slot
-        memory, width = tensor.memory, tensor.dtype.itemsize
-        low, high = tensor.layout.extent()
-        start = memory.offset + low * width
-        start -= start % alignment
-        end = memory.offset + high * width
-        if isinstance(dispatch.shader, str) or low == high:  # A custom kernel may use length().
-            end = max(end + -end % _WIDEST_LOAD, start + _WIDEST_LOAD)
-        if end - start > limits.binding_bytes:
-            raise UnsupportedError(
-                f"{dispatch.name} needs {end - start:,} bytes of a tensor of shape {tensor.shape} "
-                f"at once; {context.info.name} can bind {limits.binding_bytes:,}."
-            )
-        offsets[slot] = (memory.offset - start) // width + tensor.layout.offset
-        ranges[slot] = DESCRIPTOR.pack(memory.block.address, start, end - start)
-        accesses.append((memory.block.number, start, end, module.writable[slot]))
-        total += end - start
-    descriptors = [
-        ranges.get(slot)
-        or DESCRIPTOR.pack(spare.block.address, spare.offset + ALIGNMENT * writable, ALIGNMENT)
-        for slot, writable in module.writable.items()
-    ]
-    work = cost(dispatch.flops, total)
-    return Bound(dispatch, pipeline, b"".join(descriptors), offsets, accesses, work)
 
 
 class CommandList:
@@ -156,28 +105,22 @@ class CommandList:
         self, bound: Bound, first_group: int, grid: tuple[int, int, int], work: int
     ) -> None:
         """Record the part of a dispatch that starts at `first_group`."""
-        commands, module = self.handle, bound.pipeline.module
-        params: dict[str, Any] = {
-            "first_group": first_group,
-            "offsets": bound.offsets,
-            **bound.dispatch.params,
-        }
+        commands, encoding = self.handle, bound.encoding
+        module = encoding.pipeline.module
         descriptors = bound.descriptors
-        for block in module.interface.uniforms.values():
-            descriptors += self._uniforms.write(block.pack(params))
+        for block in encoding.uniforms:
+            descriptors += self._uniforms.write(block)
         descriptor_set = self._sets.write(module, descriptors)
         if self._hazards.needs_barrier(bound.accesses):
             self.barrier()
         point = vk.VK_PIPELINE_BIND_POINT_COMPUTE
-        vk.vkCmdBindPipeline(commands, point, bound.pipeline.handle)
+        vk.vkCmdBindPipeline(commands, point, encoding.pipeline.handle)
         vk.vkCmdBindDescriptorSets(
             commands, point, module.layout, 0, 1, descriptor_set, 0, vk.ffi.NULL
         )
-        if pushed := module.interface.push_constants:
+        if pushed := encoding.pushed(first_group):
             stage = vk.VK_SHADER_STAGE_COMPUTE_BIT
-            vk.vkCmdPushConstants(
-                commands, module.layout, stage, 0, pushed.size, pushed.pack(params)
-            )
+            vk.vkCmdPushConstants(commands, module.layout, stage, 0, len(pushed), pushed)
         vk.vkCmdDispatch(commands, *grid)
         self.cost += work
         self.dispatches += 1

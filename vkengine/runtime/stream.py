@@ -7,8 +7,9 @@ from typing import NamedTuple, TypeAlias
 
 from vkengine.runtime import quirks
 from vkengine.runtime.api import create, vk
+from vkengine.runtime.binding import Bound, bind
 from vkengine.runtime.blocks import Block, Purpose
-from vkengine.runtime.commands import Barriers, Bound, CommandList, bind
+from vkengine.runtime.commands import Barriers, CommandList
 from vkengine.runtime.context import Context
 from vkengine.runtime.pipelines import Pipelines
 from vkengine.runtime.pool import ALIGNMENT, Pool
@@ -138,11 +139,7 @@ class Stream:
             block.destroy()
 
     def _bind(self, dispatches: Sequence[Dispatch]) -> list[Bound]:
-        pipelines = self._pipelines.get(dispatches)
-        return [
-            bind(self._context, dispatch, pipeline, self._unused_binding)
-            for dispatch, pipeline in zip(dispatches, pipelines, strict=True)
-        ]
+        return bind(self._context.info, self._pipelines, dispatches, self._unused_binding)
 
     def _parts(self, bound: Bound) -> Iterator[tuple[int, tuple[int, int, int], int]]:
         """A dispatch as (first group, grid, cost), cut to the device's grid and to the budget."""

@@ -27,6 +27,13 @@ class Dispatch:
     flops: int = 0
     label: str = ""
     """The model node that this work belongs to, for the profiler."""
+    memo: list[Any] = field(default_factory=list)
+    """What the runtime has worked out about this dispatch, and about those that `on` makes."""
+
+    def on(self, tensors: dict[str, Tensor]) -> "Dispatch":
+        """The same work on tensors that differ only in their memory."""
+        shader, groups, flops = self.shader, self.groups, self.flops
+        return Dispatch(shader, groups, tensors, self.constants, self.params, flops, "", self.memo)
 
     @property
     def name(self) -> str:

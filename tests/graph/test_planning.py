@@ -1,0 +1,85 @@
+import json
+
+import numpy as np
+import pytest
+from support import assert_same, random_array, relative_error
+
+import vkengine as vke
+from vkengine.graph import planner, tuning
+from vkengine.kernels import tiles, winners
+from vkengine.runtime.info import DeviceInfo, Limits
+
+DISCRETE = DeviceInfo(
+    index=0,
+    name="a large GPU",
+    kind="discrete",
+    driver="",
+    features=frozenset({"coopmat"}),
+    limits=Limits(2**32, 2**32, 16, 32, 128, (65535,) * 3, 1024, 48 << 10, 32, 132, (16, 16, 16)),
+)
+
+
+def test_recipes_tell_apart_what_only_looks_the_same():
+    x, y = vke.asarray([1.0, 2.0]), vke.asarray([10.0, 20.0])
+    assert_same(vke.concat([x, x]), np.float32([1, 2, 1, 2]))
+    assert_same(vke.concat([x, y]), np.float32([1, 2, 10, 20]))
+    assert_same(np.signbit((x * 0.0).numpy()), np.array([False, False]))
+    assert_same(np.signbit((x * -0.0).numpy()), np.array([True, True]))
+
+
+@pytest.mark.parametrize("on_matrix_units", [False, True])
+def test_tiles_shrink_until_the_device_is_busy(on_matrix_units):
+    large, small = (tiles.Problem(1, n, n, 4096, on_matrix_units) for n in (4096, 256))
+    assert tiles.choose(DISCRETE, large).rows >= 128
+    assert tiles.choose(DISCRETE, small).groups(small) >= 64
+
+
+def test_wrong_matrix_units_are_left_unused(rng, monkeypatch):
+    monkeypatch.setattr(planner, "_multiplies_correctly", lambda device: False)
+    device, x = vke.Device(vke.default_device().info.index), random_array(rng, (40, 40), "f2")
+    with vke.profile(device) as profile:
+        result = vke.asarray(x, device=device) @ x
+    assert tiles.COOPMAT not in [kernel.name for kernel in profile.kernels]
+    assert relative_error(result, x.astype(float) @ x) < 1e-3
+
+
+@pytest.fixture
+def tuned_device(tmp_path, monkeypatch):
+    monkeypatch.setenv("VKENGINE_CACHE", str(tmp_path))
+    winners.of.cache_clear()
+    yield vke.Device(vke.default_device().info.index)
+    winners.of.cache_clear()
+
+
+@pytest.mark.parametrize("sabotaged", [False, True])
+def test_tuning_remembers_the_fastest_correct_tile(rng, monkeypatch, tuned_device, sabotaged):
+    x = vke.asarray(random_array(rng, (8, 64)), device=tuned_device)
+    durations = iter(range(100, 0, -10))  # Each tile seems faster than the one before.
+
+    def fake_time(device, dispatch):
+        seconds = next(durations)
+        if seconds == 100 or not sabotaged:
+            device.stream.enqueue([dispatch])
+        return seconds
+
+    monkeypatch.setattr(tuning, "_time", fake_time)
+    monkeypatch.setattr(tuning, "_HOPELESS", 1e9)
+    (result,) = tuning.tune(lambda: x @ x.T, tuned_device)
+    assert (result.tile == tiles.choose(tuned_device.info, result.problem)) == sabotaged
+    winners.of.cache_clear()  # as in a new process
+    with vke.profile(tuned_device) as profile:
+        x @ x.T
+    assert [kernel.name for kernel in profile.kernels] == [result.tile.shader]
+
+
+def test_a_profile_names_counts_and_saves_its_kernels(tmp_path):
+    x = vke.asarray(np.ones((16, 32), np.float32))
+    with vke.profile() as profile:
+        x @ x.T + 1
+    product, addition = profile.kernels
+    assert (product.flops, addition.bytes) == (2 * 16 * 16 * 32, 2 * 16 * 16 * 4)
+    assert 0 < product.seconds <= addition.start
+    assert product.name in str(profile)
+    profile.save(tmp_path / "trace.json")
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert [event["name"] for event in events] == [product.name, "elementwise"]
