@@ -22,14 +22,33 @@ Quad double_arithmetic(uint op, Quad a, Quad b) {
 Quad double_arithmetic(uint op, Quad a, Quad b) { return a; }
 #endif
 
-// Integers are combined in 64 bits, and float16 in float32.
-Quad combine(uint type, Quad a, Quad b) {
-    if (type == F16 || type == F32) return basic_operation(OP, floats(a), floats(b));
-    if (OP == MAXIMUM || OP == MINIMUM) {
-        bool largest = OP == MAXIMUM;
-        bvec4 loses = long_less(false, winning_key(type, largest, a), winning_key(type, largest, b));
-        return choose(loses, b, a);
+// Makes the bits of doubles compare as signed integers do.
+Quad comparable(Quad a) {
+    uvec4 negative = uvec4(ivec4(a.high) >> 31);
+    return Quad(a.low ^ negative, a.high ^ negative >> 1);
+}
+
+// Whether b replaces a as the maximum or the minimum. NaN replaces everything else.
+bvec4 replaces(uint type, Quad a, Quad b) {
+    Quad lower = OP == MAXIMUM ? a : b, upper = OP == MAXIMUM ? b : a;
+    if (type == F64) {
+        lower = comparable(lower);
+        upper = comparable(upper);
     }
-    if (type == F64) return double_arithmetic(OP, a, b);
-    return OP == ADD ? long_add(a, b) : long_multiply(a, b);
+    bvec4 is_better = lessThan(uintBitsToFloat(lower.low), uintBitsToFloat(upper.low));
+    if (type != F16 && type != F32) {
+        is_better = long_less(IS_SIGNED(type) || type == F64, lower, upper);
+    }
+    return both(not(is_unordered(type, a)), either(is_unordered(type, b), is_better));
+}
+
+// Integers are combined in 64 bits, and float16 in float32. This avoids `basic_operation`, because
+// some drivers inline every branch at every call before they look at the constants.
+Quad combine(uint type, Quad a, Quad b) {
+    vec4 x = uintBitsToFloat(a.low), y = uintBitsToFloat(b.low);
+    if (OP == MAXIMUM || OP == MINIMUM) a = choose(replaces(type, a, b), b, a);
+    else if (type == F64) a = double_arithmetic(OP, a, b);
+    else if (IS_FLOAT(type)) a.low = floatBitsToUint(OP == ADD ? x + y : x * y);
+    else a = OP == ADD ? long_add(a, b) : long_multiply(a, b);
+    return a;
 }

@@ -8,33 +8,31 @@
 const uint SIGN_BIT = 0x80000000u;
 
 bvec4 is_unordered(uint type, Quad widened) {
-    if (type != F64) return IS_FLOAT(type) ? is_nan(floats(widened)) : bvec4(false);
-    return greaterThan(widened.high & ~SIGN_BIT | min(widened.low, 1u), uvec4(0x7ff00000u));
+    uvec4 bits = type == F64 ? widened.high | min(widened.low, 1u) : widened.low;
+    uint infinity = type == F64 ? 0x7ff00000u : IS_FLOAT(type) ? 0x7f800000u : SIGN_BIT;
+    return greaterThan(bits & ~SIGN_BIT, uvec4(infinity));
 }
 
-// The key that goes with the opposite order.
-Quad reversed_key(uint type, Quad key) {
-    return Quad(~key.low, SIZE_OF(type) == 8 ? ~key.high : uvec4(0));
-}
+Quad last_key(uint type) { return Quad(uvec4(~0u), uvec4(SIZE_OF(type) == 8 ? ~0u : 0u)); }
 
-Quad last_key(uint type) { return reversed_key(type, quad_of(uvec4(0))); }
-
-// Unsigned integers that compare as the values do. Only 64-bit types use the high halves.
-Quad order_key(uint type, Quad widened) {
+// Unsigned integers that compare as the values do, or the other way round if `reversed`. With
+// `nan_last`, NaN has the last key even then. Only 64-bit types use the high halves.
+Quad order_key(uint type, Quad widened, bool reversed, bool nan_last) {
     bool is_long = SIZE_OF(type) == 8;
-    Quad bits = is_long ? widened : Quad(uvec4(0), widened.low);
-    if (IS_FLOAT(type)) {
-        Quad magnitude = Quad(bits.low, bits.high & ~SIGN_BIT);
-        bits = choose(long_is_negative(true, bits), long_negate(magnitude), magnitude);
+    uvec4 low = is_long ? widened.low : uvec4(0), high = is_long ? widened.high : widened.low;
+    if (IS_FLOAT(type)) {  // from sign and magnitude to two's complement
+        uvec4 negative = uvec4(ivec4(high) >> 31), borrow;
+        low = usubBorrow(low ^ negative, negative, borrow);
+        high = (high & ~SIGN_BIT ^ negative) - negative - borrow;
     }
-    if (IS_FLOAT(type) || IS_SIGNED(type)) bits.high ^= SIGN_BIT;
-    return choose(is_unordered(type, widened), last_key(type), is_long ? bits : quad_of(bits.high));
+    if (IS_FLOAT(type) || IS_SIGNED(type)) high ^= SIGN_BIT;
+    uvec4 flip = uvec4(reversed ? ~0u : 0u), nan_key = nan_last ? uvec4(~0u) : ~flip;
+    bvec4 unordered = is_unordered(type, widened);
+    low = mix(low ^ flip, nan_key, unordered);
+    high = mix(high ^ flip, nan_key, unordered);
+    return is_long ? Quad(low, high) : Quad(high, uvec4(0));
 }
 
-// Keys under which the largest (or the smallest) value wins, unless there is a NaN.
-Quad winning_key(uint type, bool largest, Quad widened) {
-    Quad key = order_key(type, widened);
-    return largest ? key : choose(is_unordered(type, widened), key, reversed_key(type, key));
-}
+Quad order_key(uint type, Quad widened) { return order_key(type, widened, false, true); }
 
 #endif

@@ -3,8 +3,8 @@
 // An invocation loads four neighbours at a time: from its line if that runs ALONG memory, and
 // otherwise one from each of four lines. The team then merges its totals in shared memory.
 //
-// With y_position the shader finds where the first extreme lies. y, if present, then gets order
-// keys, of which the next pass takes the maximum, with these positions as its x_position.
+// If it LOCATES, y_position gets where the first extreme lies. y, if present, then gets order keys,
+// of which the next pass takes the maximum, with these positions as its x_position.
 #version 450
 #extension GL_GOOGLE_include_directive : require
 
@@ -13,13 +13,14 @@
 #include "combine.glsl"
 
 layout(constant_id = 2) const bool DIVIDES = false;
+layout(constant_id = 3) const bool LOCATES = false;
 
 OUTPUT(y, 0)
 OUTPUT(y_position, 1)
 INPUT(x, 2)
 INPUT(x_position, 3)
 
-const bool LOCATES = y_position_type != ABSENT;
+// Written without && and ||, which glslang miscompiles between specialization constants.
 const bool IS_LONG = SIZE_OF(x_type) == 8 ? true : LOCATES ? false : !IS_FLOAT(x_type);
 const int BATCH = 4;  // loads that are in flight together
 const uint NOWHERE = 0xffffffffu;
@@ -35,18 +36,24 @@ shared uvec4 shared_position[LOCATES ? THREADS : 1];
 
 Total total_of(Quad raw, uvec4 position) {
     Quad value = widen(x_type, raw);
-    return Total(LOCATES ? winning_key(x_type, OP == MAXIMUM, value) : value, position);
+    if (LOCATES) value = order_key(x_type, value, OP == MINIMUM, true);
+    return Total(value, position);
 }
 
 Total merge(Total a, Total b) {
-    if (!LOCATES) return Total(combine(x_type, a.value, b.value), a.position);
-    bvec4 tied = long_equal(a.value, b.value);
-    bvec4 loses = mix(long_less(false, a.value, b.value), lessThan(b.position, a.position), tied);
-    return Total(choose(loses, b.value, a.value), mix(a.position, b.position, loses));
+    if (LOCATES) {
+        bvec4 is_earlier = lessThan(b.position, a.position);
+        bvec4 is_tie = long_equal(a.value, b.value);
+        bvec4 wins = mix(long_less(false, a.value, b.value), is_earlier, is_tie);
+        a = Total(choose(wins, b.value, a.value), mix(a.position, b.position, wins));
+    } else {
+        a.value = combine(x_type, a.value, b.value);
+    }
+    return a;
 }
 
 Total merge_lanes(Total total) {
-    [[unroll]] for (int turn = 0; turn < 2; turn++) {
+    UNROLLED for (int turn = 0; turn < 2; turn++) {
         #define TURNED(v) (turn == 0 ? v.zwxy : v.yxwz)
         Quad value = Quad(TURNED(total.value.low), TURNED(total.value.high));
         total = merge(total, Total(value, TURNED(total.position)));
@@ -65,7 +72,7 @@ Total own_total() {
     Total total = total_of(repeated(neutral), uvec4(NOWHERE));
     for (; first < end; first += BATCH * step) {
         Total loaded[BATCH];
-        [[unroll]] for (int i = 0; i < BATCH; i++) {
+        UNROLLED for (int i = 0; i < BATCH; i++) {
             ivec4 along = first + i * step + spacing * ivec4(0, 1, 2, 3);
             bvec4 inside = lessThan(along, ivec4(end));
             int index = start + (inside.x ? along.x : first) * x_strides.w;
@@ -78,7 +85,7 @@ Total own_total() {
             Quad raw = choose(inside, x_fetch(X_ACCESS, index, stride, count), repeated(neutral));
             loaded[i] = total_of(raw, mix(uvec4(NOWHERE), position, inside));
         }
-        total = merge(total, merge(merge(loaded[0], loaded[1]), merge(loaded[2], loaded[3])));
+        UNROLLED for (int i = 0; i < BATCH; i++) total = merge(total, loaded[i]);
     }
     return total;
 }

@@ -24,10 +24,12 @@ shared uvec2 shared_totals[THREADS];
 Quad nothing() { return widen(x_type, repeated(neutral)); }
 
 Quad scan_lanes(Quad quad) {
-    Quad previous = Quad(quad.low.xxyz, quad.high.xxyz);
-    quad = choose(bvec4(0, 1, 1, 1), combine(x_type, previous, quad), quad);
-    previous = Quad(quad.low.xxxy, quad.high.xxxy);
-    return choose(bvec4(0, 0, 1, 1), combine(x_type, previous, quad), quad);
+    UNROLLED for (int gap = 1; gap <= 2; gap++) {
+        #define SHIFTED(v) (gap == 1 ? v.xxyz : v.xxxy)
+        Quad combined = combine(x_type, Quad(SHIFTED(quad.low), SHIFTED(quad.high)), quad);
+        quad = choose(greaterThanEqual(ivec4(0, 1, 2, 3), ivec4(gap)), combined, quad);
+    }
+    return quad;
 }
 
 // What the member `distance` places earlier passes in.
@@ -45,7 +47,7 @@ void main() {
     int remaining = lines == 0 ? 0 : shape.w - first;
 
     Quad running[QUADS], total = nothing();
-    [[unroll]] for (int i = 0; i < QUADS; i++) {
+    UNROLLED for (int i = 0; i < QUADS; i++) {
         int count = min(remaining - 4 * i, 4);
         int index = line_start(x_strides) + (first + 4 * i) * x_strides.w;
         Quad loaded = nothing();
@@ -68,7 +70,7 @@ void main() {
         int index = line_start(carry_strides) + (first_part + part - 1) * carry_strides.w;
         before = combine(x_type, repeated(carries_raw(index)), before);
     }
-    [[unroll]] for (int i = 0; i < QUADS; i++) {
+    UNROLLED for (int i = 0; i < QUADS; i++) {
         int index = line_start(y_strides) + (first + 4 * i) * y_strides.w;
         Quad result = narrow(y_type, combine(x_type, before, running[i]));
         y_put(Y_ACCESS, index, y_strides.w, min(remaining - 4 * i, 4), result);

@@ -38,8 +38,7 @@ void load(int slot) {
     Quad key = last_key(x_type);
     if (place.x < rows && position < row_length) {
         uvec2 raw = x_raw(place.x * x_strides.x + position * x_strides.y);
-        key = order_key(x_type, widen(x_type, repeated(raw)));
-        if (DESCENDING) key = reversed_key(x_type, key);
+        key = order_key(x_type, widen(x_type, repeated(raw)), DESCENDING, false);
     }
     set_slot(slot, uvec2(key.low.x, key.high.x), position);
 }

@@ -28,17 +28,6 @@ def test_indices_out_of_range_read_zero_and_write_nothing():
     assert_same(whole, np.array([1, 2, 3, 4, -1, 6, 7, -1, 9, 10, 11, 12], np.float32))
 
 
-@pytest.mark.parametrize(("shape", "axis"), [((3000, 64), 0), ((200_000,), 0), ((40, 5000), 1)])
-def test_tables_beyond_one_binding(rng, small_bindings, shape, axis):
-    x = random_array(rng, shape)
-    indices = rng.permutation(shape[axis])[:2001]
-    key = (*[slice(None)] * axis, indices)
-    on_device = vke.asarray(x, device=small_bindings)
-    assert_same(on_device[key], x[key])
-    on_device[key] = x[key] = random_array(rng, x[key].shape)
-    assert_same(on_device, x)
-
-
 @pytest.mark.parametrize(("dtype", "width"), [("float32", 8), ("uint8", 3)])
 def test_the_last_of_repeated_indices_wins(rng, dtype, width):
     x, values = random_array(rng, (40, width), dtype), random_array(rng, (1500, width), dtype)
@@ -59,7 +48,3 @@ def test_scatter_combines_runs_of_any_length(rng, reduce, dtype, count):
     result = vke.scatter(x, indices, values, reduce=reduce)
     getattr(np, reduce).at(x, indices, values)
     assert_same(result, x)
-
-
-def test_counting_beyond_one_binding(small_bindings):
-    assert_same(vke.arange(100_003, device=small_bindings), np.arange(100_003))

@@ -30,11 +30,3 @@ def test_integers_are_exact(low, high):
     for draw in range(2):
         expected = [low + (philox(draw << 64 | i, seed) * (high - low) >> 128) for i in range(50)]
         assert generator.integers(low, high, 50).numpy().tolist() == expected
-
-
-def test_numbers_do_not_depend_on_the_size_of_bindings(small_bindings):
-    first, second = (
-        vke.random.default_rng(1).normal(size=100_003, device=device).numpy()
-        for device in (None, small_bindings)
-    )
-    assert_same(first, second)

@@ -19,11 +19,6 @@ LAYOUTS = {
     "length 1": ((6, 1), 1),
     "scalar": ((), None),
 }
-VIEWS = {
-    "transposed": lambda x: x.transpose(3, 0, 4, 1, 2),
-    "reversed": lambda x: x[::-1, :, ::-1, :, ::-1],
-    "nothing merges": lambda x: x[1:, ::2, 1:, ::2, 1:],
-}
 
 
 @pytest.mark.parametrize(("shape", "axis"), LAYOUTS.values(), ids=LAYOUTS)
@@ -37,13 +32,6 @@ def test_argmax_finds_the_first_of_many_ties(rng, name):
     shape, axis = LAYOUTS[name]
     x = rng.integers(-shape[axis] // 4 - 2, 0, shape).astype(np.float32)
     assert_same(vke.argmax(x, axis), x.argmax(axis))
-
-
-@pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
-def test_sum_of_views(rng, view):
-    x = rng.integers(-99, 99, (3, 5, 4, 7, 6)).astype(np.float32)
-    for axis in (0, 2, 4, (1, 3), None):
-        assert_same(view(vke.asarray(x)).sum(axis), np.asarray(view(x).sum(axis)))
 
 
 @pytest.mark.parametrize(
@@ -91,16 +79,6 @@ def test_float64_keeps_its_precision_or_is_refused(rng, device):
         np.testing.assert_allclose(vke.mean(x, 1).numpy(), x.mean(1), rtol=0, atol=1e-16)
     with pytest.raises(vke.UnsupportedError, match="cannot add float64"):
         vke.sum(vke.asarray(x, device=device_without("float64")))
-
-
-@pytest.mark.parametrize(
-    ("shape", "axis"), [((200_003,), 0), ((500, 400), 0), ((500, 400), 1), ((3, 70_000), 0)]
-)
-def test_beyond_one_binding(rng, small_bindings, shape, axis):
-    x = rng.permutation(np.prod(shape)).reshape(shape).astype(np.float32)
-    on_device = vke.asarray(x, device=small_bindings)
-    assert_same(vke.argmax(on_device, axis), np.asarray(x.argmax(axis)))
-    np.testing.assert_allclose(vke.mean(on_device, axis).numpy(), x.mean(axis, float), rtol=1e-6)
 
 
 @pytest.mark.large

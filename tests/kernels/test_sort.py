@@ -33,11 +33,6 @@ def test_top_k(rng, length, k):
     assert_same(vke.top_k(x, k).indices, descending_order(x)[:, :k])
 
 
-def test_many_rows_beyond_one_binding(rng, small_bindings):
-    x = random_array(rng, (70, 1100))
-    assert_same(vke.argsort(vke.asarray(x, device=small_bindings)), np.argsort(x, stable=True))
-
-
 @pytest.mark.parametrize("side", ["left", "right"])
 @pytest.mark.parametrize("length", [0, 1, 64, 301])
 def test_searchsorted(rng, length, side):

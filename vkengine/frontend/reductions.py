@@ -13,7 +13,7 @@ from vkengine.core.shapes import as_axes, as_axis
 from vkengine.frontend.array import Array, ArrayLike
 from vkengine.frontend.creation import asarray
 from vkengine.frontend.dispatch import apply
-from vkengine.frontend.elementwise import sqrt, square
+from vkengine.frontend.elementwise import divide, sqrt, square
 from vkengine.frontend.manipulation import reshape
 from vkengine.graph.primitives.reduce import Reduce
 
@@ -125,7 +125,7 @@ def _variance(x: Array, axis: Axes, correction: float, keepdims: bool) -> Array:
     if correction == 0:
         return reduced("mean", squares, axis, keepdims)
     divisor = symbolic.apply(builtins.max, count_along(x, axis) - correction, 0)
-    return reduced("sum", squares, axis, keepdims) / divisor
+    return divide(reduced("sum", squares, axis, keepdims), divisor)
 
 
 def _extreme(op: str, x: Array, axis: Axes, keepdims: bool) -> Array:

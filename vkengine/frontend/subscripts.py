@@ -35,7 +35,7 @@ class _Selection(NamedTuple):
     """A view, and unless the key is basic, an index into some of its neighbouring axes."""
 
     view: Array
-    index: Array | None = None
+    places: Array | None = None
     axis: int = 0
     sizes: Shape = ()  # of the indexed axes
     distinct: bool = False
@@ -47,9 +47,9 @@ class _Selection(NamedTuple):
 
 def getitem(x: Array, key: Any) -> Array:
     selection = _select(x, _items(x, key))
-    if selection.index is None:
+    if selection.places is None:
         return selection.view
-    return indexing.gather_slices(selection.merged(), selection.index, selection.axis)
+    return indexing.gather_slices(selection.merged(), selection.places, selection.axis)
 
 
 def setitem(x: Array, key: Any, value: ArrayLike) -> None:

@@ -149,6 +149,7 @@ def _pass(
                 "ALONG": division.along,
                 "X_ACCESS": line_access(x, division.along),
                 "DIVIDES": divisor is not None,
+                "LOCATES": "y_position" in tensors,
             }
             params = {
                 "team_size": division.team_size,
