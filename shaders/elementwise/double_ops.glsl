@@ -1,8 +1,10 @@
 // Every operation and conversion on float64. GLSL has only arithmetic and square roots for it.
 
+#define DOUBLE_NAN packDouble2x32(uvec2(0, 0x7ff80000u))
+
 uvec2 words_of(double x) { return unpackDouble2x32(x); }
 double ratio(double a, double b) { return a / b; }
-double root(double x) { return x < 0.0 ? packDouble2x32(uvec2(0, 0x7ff80000u)) : sqrt(x); }
+double root(double x) { return x < 0.0 ? DOUBLE_NAN : sqrt(x); }
 
 #define real double
 #define Pair dvec2
@@ -48,7 +50,7 @@ double double_value(uint op, double a, double b) {
     bool ordered = !is_nan(a) && !is_nan(b);
     switch (op) {
     case ADD: return a + b;
-    case SUBTRACT: return exact_sum(a, -b).x;
+    case SUBTRACT: return words_of(a) == words_of(b) && !is_finite(a) ? DOUBLE_NAN : a - b;
     case MULTIPLY: return a * b;
     case DIVIDE: return a / b;
     case MAXIMUM: return ordered ? max(a, b) : a + b;

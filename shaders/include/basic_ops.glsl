@@ -12,12 +12,6 @@ OPERATION(NEGATIVE, 8) OPERATION(ABS, 9) OPERATION(SQRT, 10) OPERATION(EXP, 11)
 OPERATION(TANH, 12) OPERATION(SIGMOID, 13) OPERATION(ERF, 14) OPERATION(EQUAL, 15)
 OPERATION(NOT_EQUAL, 16) OPERATION(LESS, 17) OPERATION(LESS_EQUAL, 18)
 
-// Without `precise`, drivers take x - x for zero even where x is infinite.
-vec4 subtract(vec4 a, vec4 b) {
-    precise vec4 difference = a - b;
-    return difference;
-}
-
 // target - a * b, exactly if they nearly cancel. `fma` cannot do this: it need not be fused.
 vec4 residual(vec4 target, vec4 a, vec4 b) {
     vec4 a_high = uintBitsToFloat(floatBitsToUint(a) & 0xfffff000u);
@@ -84,7 +78,7 @@ Quad basic_operation(uint op, vec4 a, vec4 b) {
     bvec4 ordered = not(either(is_nan(a), is_nan(b)));
     switch (op) {
     case ADD: return quad_of(a + b);
-    case SUBTRACT: return quad_of(subtract(a, b));
+    case SUBTRACT: return quad_of(a - b);
     case MULTIPLY: return quad_of(a * b);
     case DIVIDE: return quad_of(divide(a, b));
     case MAXIMUM: return quad_of(mix(a, b, either(is_nan(b), lessThan(a, b))));

@@ -59,10 +59,12 @@ vec4 round_to_half(vec4 x) {
 vec4 unpack_halves(uvec2 words) { return vec4(unpackHalf2x16(words.x), unpackHalf2x16(words.y)); }
 
 uvec2 pack_halves(vec4 x) {
+    uvec4 cleared = uvec4(0);
 #ifndef DEVICE_ROUNDING  // Matrix kernels define this: their sums are inexact anyway.
     x = round_to_half(x);
+    cleared = uvec4(is_infinite(x)) * 0x3ffu;  // SwiftShader packs an infinity as NaN.
 #endif
-    return uvec2(packHalf2x16(x.xy), packHalf2x16(x.zw));
+    return uvec2(packHalf2x16(x.xy), packHalf2x16(x.zw)) & ~(cleared.xz | cleared.yw << 16);
 }
 
 uvec4 split_shorts(uvec2 words) { return words.xxyy >> uvec4(0, 16, 0, 16) & 0xffffu; }

@@ -102,6 +102,7 @@ CALLS = {
     "linspace": lambda xp, a: xp.linspace(-1, a.shape[0], a.shape[1], dtype=xp.float32),
     "meshgrid": lambda xp, a: xp.stack(xp.meshgrid(a[0], a[:, 0], a[0, :1])),
     "clip": lambda xp, a: xp.clip(a, -0.5, a[0]),
+    "decimals": lambda xp, a: a.round(2) + xp.round(a * 100, -1),
     "list": lambda xp, a: xp.asarray([a[0], a[-1]]),
     "scale by size": lambda xp, a: a / a.shape[0] ** 0.5,
 }

@@ -61,10 +61,11 @@ def test_predicates(name, dtype):
     assert_same(getattr(vke, name)(*operands), getattr(np, name)(*operands))
 
 
-def test_an_array_less_itself_is_not_assumed_to_be_zero():
-    x = vke.asarray([1, np.inf, np.nan])
-    assert_same(x - x, np.float32([0, np.nan, np.nan]))
-    assert_same(x / x, np.float32([1, np.nan, np.nan]))
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_an_array_less_itself_is_not_assumed_to_be_zero(dtype):
+    x = vke.asarray([1, np.inf, np.nan], dtype)
+    assert_same(x - x, np.array([0, np.nan, np.nan], dtype))
+    assert_same(x / x, np.array([1, np.nan, np.nan], dtype))
 
 
 @pytest.mark.parametrize("exponent", [-1, -0.5, 0.5, 1, 2, 3, 4])

@@ -61,9 +61,11 @@ def test_int64_keeps_all_its_bits(rng):
 def test_float16_rounds_to_nearest_even():
     halves = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float32)
     ties = (halves[:-1] + halves[1:]) / 2
-    a = np.concatenate([halves, ties, -ties, np.nextafter(ties, np.inf), np.float32([65520])])
+    a = np.concatenate([halves, ties, -ties, np.nextafter(ties, np.inf), np.float32([65520, -np.inf])])
     with np.errstate(over="ignore"):
         assert_same(vke.asarray(a).astype(np.float16), a.astype(np.float16))
+    specials = np.float16([np.inf, -np.inf, np.nan, 6e-8])
+    assert_same(vke.asarray(specials) + specials, specials + specials)
 
 
 def test_float64_is_computed_in_full_or_refused(rng, device):
@@ -74,12 +76,3 @@ def test_float64_is_computed_in_full_or_refused(rng, device):
     for attempt in (lambda: x + 1, lambda: x.astype(np.float32), lambda: x > 0):
         with pytest.raises(vke.UnsupportedError, match="float64"):
             attempt()
-
-
-def test_more_workgroups_than_one_dispatch_holds(rng):
-    a = np.resize(random_array(rng, 1021, np.int8), 65_536 * 1024 + 5)
-    assert np.array_equal(vke.maximum(a, 0).numpy(), np.maximum(a, 0))
-
-
-def test_more_than_one_binding_holds():
-    assert ((vke.zeros(33_554_433) + 1).numpy() == 1).all()

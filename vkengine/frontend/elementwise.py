@@ -125,7 +125,6 @@ nextafter = _binary("nextafter", _floating, "The neighbour of `x1` in the direct
 floor = _unary("floor", common_dtype, "The nearest whole number at or below `x`.")
 ceil = _unary("ceil", common_dtype, "The nearest whole number at or above `x`.")
 trunc = _unary("trunc", common_dtype, "`x` without its fraction.")
-round = _unary("round", common_dtype, "The nearest whole number, with ties to even.")
 
 bitwise_and = _binary("bitwise_and", _bits, "`x1 & x2`.")
 bitwise_or = _binary("bitwise_or", _bits, "`x1 | x2`.")
@@ -219,6 +218,18 @@ def pow(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     if known >= 3:
         chain.step("multiply", dtype, result, first if known == 3 else result)
     return chain.run()
+
+
+def round(x: ArrayLike, /, decimals: int = 0) -> Array:
+    """The nearest number with so many decimal places. Ties go to the even one."""
+    x = asarray(x)
+    if decimals == 0 or (decimals > 0 and x.dtype.kind != "f"):
+        return _compute("round", common_dtype, x)
+    if x.dtype.kind != "f":
+        raise InputTypeError(f"round: negative decimals take a float, not {x.dtype}; use astype.")
+    if decimals < 0:
+        return round(x / 10.0**-decimals) * 10.0**-decimals
+    return round(x * 10.0**decimals) / 10.0**decimals
 
 
 def square(x: ArrayLike, /) -> Array:

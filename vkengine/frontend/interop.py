@@ -8,9 +8,8 @@ import numpy as np
 from vkengine import frontend
 from vkengine.core.errors import InputError, InputTypeError
 from vkengine.core.shapes import broadcast_shapes
-from vkengine.frontend import dispatch
+from vkengine.frontend import dispatch, elementwise
 from vkengine.frontend.array import Array
-from vkengine.frontend.elementwise import astype
 from vkengine.frontend.manipulation import concat, narrow
 from vkengine.frontend.storage import Traced
 from vkengine.graph.trace import tracing
@@ -46,7 +45,7 @@ def assign(target: Array, result: Array, operation: str) -> Array:
             f"{operation}: a result of shape {result.shape} cannot be stored in an array of "
             f"shape {target.shape}."
         )
-    dispatch.write(target, astype(result, target.dtype, copy=False))
+    dispatch.write(target, elementwise.astype(result, target.dtype, copy=False))
     return target
 
 
@@ -55,7 +54,7 @@ def call_ufunc(
 ) -> Array:
     """Run a NumPy ufunc on the GPU, or raise: it must never quietly run on the host."""
     name = _STANDARD_NAMES.get(ufunc.__name__, ufunc.__name__)
-    if name not in frontend.__all__ or method != "__call__" or options:
+    if name not in (*elementwise.__all__, "matmul", "vecdot") or method != "__call__" or options:
         call = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
         raise InputTypeError(
             f"numpy.{call}({', '.join(['...', *(f'{key}=...' for key in options)])}) does not run "

@@ -72,7 +72,7 @@ def _continuation(x: Array, axis: int, width: int, mode: str) -> list[Array]:
     """Views that, one after the other, are the `width` elements which follow `x`."""
     skipped = int(mode == "reflect")
     period = x.shape[axis] - skipped
-    parts = []
+    parts: list[Array] = []
     while True:
         x = x if mode == "wrap" else flip(x, axis)
         if width <= period:
