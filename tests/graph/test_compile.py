@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from support import assert_same, random_array, relative_error
 
 import vkengine as vke
+from support import assert_same, random_array, relative_error
 
 
 def counted(function):

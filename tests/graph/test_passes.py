@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from support import assert_same, random_array, relative_error, softmax
 
 import vkengine as vke
+from support import assert_same, random_array, relative_error, softmax
 from vkengine import nn
 
 

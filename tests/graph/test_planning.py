@@ -2,9 +2,9 @@ import json
 
 import numpy as np
 import pytest
-from support import assert_same, random_array, relative_error
 
 import vkengine as vke
+from support import assert_same, random_array, relative_error
 from vkengine.graph import planner, tuning
 from vkengine.kernels import tiles, winners
 from vkengine.runtime.info import DeviceInfo, Limits

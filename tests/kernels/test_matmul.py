@@ -57,6 +57,11 @@ def test_more_matrices_than_workgroups():
     assert_same(ones @ ones, np.full((70000, 2, 2), 2, np.float32))
 
 
+def test_a_sum_longer_than_a_software_driver_loops():
+    a = vke.ones((4, 300_000))
+    assert_same(a @ a.T, np.full((4, 4), 300_000, np.float32))
+
+
 def test_weights_larger_than_one_binding(rng, small_bindings):
     check_product(rng, (3, 200), (200, 700), np.float32, small_bindings)
     check_product(rng, (700, 200), (200, 3), np.float32, small_bindings)

@@ -15,6 +15,7 @@ from pathlib import Path
 import platformdirs
 
 from tools.bench import tables
+from tools.bench.clocks import steady_clocks
 from tools.bench.engines import OURS, PEERS, installed_peers, ours
 from tools.bench.export import EXPORTERS
 from tools.bench.isolation import run_isolated
@@ -93,4 +94,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    with steady_clocks():
+        sys.exit(main())

@@ -3,6 +3,7 @@
 from functools import cache, lru_cache
 from typing import NamedTuple
 
+from vkengine.core.errors import UnsupportedError
 from vkengine.core.integers import ceil_div
 from vkengine.runtime.info import DeviceInfo, Limits
 
@@ -108,12 +109,16 @@ _GPU_TILES = (
     Tile(DIRECT, rows=1, columns=16, depth=256, part_rows=1, part_columns=4, slices=32),
     Tile(DIRECT, rows=1, columns=4, depth=1024, part_rows=1, part_columns=4, slices=128),
 )
-# Software drivers take up to minutes to compile the unrolled loops of the tiles above.
+# Software drivers take up to minutes to compile the unrolled loops of the tiles above. These
+# are in order of preference.
 _SOFTWARE_TILES = (
     Tile(COOPMAT, rows=32, columns=32, depth=16, part_rows=16, part_columns=16, slices=2),
-    Tile(TILED, rows=64, columns=32, depth=4, part_rows=8, part_columns=4),
+    Tile(DIRECT, rows=32, columns=32, depth=4, part_rows=4, part_columns=4),
+    Tile(TILED, rows=32, columns=32, depth=16, part_rows=4, part_columns=4, slices=2),
     Tile(DIRECT, rows=1, columns=32, depth=32, part_rows=1, part_columns=4, slices=8),
+    Tile(DIRECT, rows=1, columns=4, depth=1024, part_rows=1, part_columns=4, slices=128),
 )
+_MOST_SOFTWARE_STEPS = 60_000  # lavapipe quietly ends an invocation's loops after 65,535 turns.
 
 
 class _Costs(NamedTuple):
@@ -148,9 +153,12 @@ def candidates(info: DeviceInfo, on_matrix_units: bool) -> list[Tile]:
 def choose(info: DeviceInfo, problem: Problem) -> Tile:
     """The tile that should be fastest, going by the device's limits alone."""
     usable = candidates(info, problem.on_matrix_units)
-    if info.kind == "software":
-        return usable[-1] if problem.rows < 4 else usable[0]
-    return min(usable, key=lambda tile: estimate(tile, problem, info.limits))
+    if info.kind != "software":
+        return min(usable, key=lambda tile: estimate(tile, problem, info.limits))
+    for tile in usable:
+        if tile.rows <= 8 * problem.rows and problem.depth <= tile.depth * _MOST_SOFTWARE_STEPS:
+            return tile
+    raise UnsupportedError(f"{info.name} cannot sum the {problem.depth:,} terms of this product.")
 
 
 def estimate(tile: Tile, problem: Problem, limits: Limits) -> float:
