@@ -1,7 +1,6 @@
 """Writes docs/operators.md from the converters: `python -m tools.operators_page`."""
 
 from pathlib import Path
-from typing import Any
 
 import onnx
 
@@ -22,7 +21,7 @@ control flow: if one depends on data that the GPU computes, each run waits to re
 
 
 def page() -> str:
-    schemas: list[Any] = onnx.defs.get_all_schemas()
+    schemas = onnx.defs.get_all_schemas()
     converted = registry.listed()
     others = sorted((x.domain, x.name) for x in schemas if (x.domain, x.name) not in converted)
     newest = onnx.defs.onnx_opset_version()

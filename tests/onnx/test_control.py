@@ -73,6 +73,11 @@ def test_data_ends_a_loop_without_new_traces():
     assert_like_onnxruntime(parse(UNTIL_LARGE, **WEIGHTS), feeds[3], feeds[0], feeds[3])
 
 
+def test_the_body_ends_a_loop_that_has_no_condition_of_its_own():
+    model = parse(UNTIL_LARGE.replace('"", yes', 'most, ""'), most=np.int64(5), **WEIGHTS)
+    assert_like_onnxruntime(model, {"x": np.float32([1, 30])}, {"x": np.float32([1, 0])})
+
+
 def test_a_loop_that_data_ends_can_grow_a_sequence():
     text = """(float[n] x) => (seq(float[n]) all) {
         none = SequenceEmpty()
@@ -107,13 +112,15 @@ def test_nested_loops_share_the_limit(monkeypatch):
         run(parse(text), **counted(5))
 
 
-def test_scan_along_any_axis_in_either_direction(rng):
+@pytest.mark.parametrize("unrolled", [100, 3])
+def test_scan_along_any_axis_in_either_direction(rng, monkeypatch, unrolled):
+    monkeypatch.setattr("vkengine.onnx.converters.control._NODES_UNROLLED", unrolled)
     text = """(float[3] start, float[3, n] x, float[n, 3] z) => (float[3] end, float[3, n] all) {
         end, all = Scan(start, x, z) <num_scan_inputs = 2, scan_input_axes = [-1, 0],
             scan_input_directions = [0, 1], scan_output_axes = [1], scan_output_directions = [1],
             body = step (float[3] a, float[3] p, float[3] q) => (float[3] b, float[3] row) {
                 row = Mul(a, p) b = Add(row, q) }> }"""
-    shapes = [{"start": 3, "x": (3, n), "z": (n, 3)} for n in (4, 1)]
+    shapes = [{"start": 3, "x": (3, n), "z": (n, 3)} for n in (4, 1, 6)]
     feeds = [{name: random_array(rng, shape) for name, shape in x.items()} for x in shapes]
     assert_like_onnxruntime(parse(text), *feeds)
 

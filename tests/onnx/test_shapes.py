@@ -75,7 +75,8 @@ def test_an_array_that_steers_a_shape_is_read_back():
 def test_a_size_computed_from_data_is_read_back_once():
     text = """(int64[n] durations, float[m] x) => (float[] y) {
         total = ReduceSum(durations) head = Slice(x, first, total)
-        twice = Mul(total, two) tail = Slice(x, total, twice) y = Concat <axis = 0> (tail, head) }"""
+        twice = Mul(total, two) tail = Slice(x, total, twice)
+        y = Concat <axis = 0> (tail, head) }"""
     x = np.arange(200, dtype=np.float32)
     feeds = [{"durations": np.full(70, n), "x": x} for n in (1, 0, 2)]
     with recorded_traces() as traces:

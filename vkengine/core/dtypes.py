@@ -34,6 +34,8 @@ CODES = {dtype: ("buif".index(dtype.kind) + 1) << 4 | dtype.itemsize for dtype i
 
 def as_dtype(requested: DTypeLike) -> DType:
     """The supported dtype that `requested` names. Python's `float` means float32."""
+    if isinstance(requested, np.dtype) and requested in CODES:  # Every feed comes this way.
+        return ALL[ALL.index(requested)]
     if requested is float:
         return FLOAT32
     try:

@@ -54,7 +54,7 @@ def _reference(offset: int, length: int) -> bytes:
     tensor = onnx.TensorProto()
     for key, value in {"location": LOCATION, "offset": offset, "length": length}.items():
         tensor.external_data.add(key=key, value=str(value))
-    return tensor.SerializeToString()
+    return bytes(tensor.SerializeToString())
 
 
 def _fields(data: bytes, position: int, end: int) -> Iterator[_Field]:

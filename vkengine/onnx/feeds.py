@@ -29,7 +29,8 @@ def _tensor(info: ValueInfo, feed: Any) -> Any:
                 f"input {info.name!r} has dtype {feed.dtype}; the model expects {info.dtype}."
             )
         feed = feed.astype(info.dtype)
-    if info.shape is not None and not _fits(feed.shape, info.shape):
+    # Some exporters declare no axes where they mean any, and onnxruntime lets that pass.
+    if info.shape and not _fits(feed.shape, info.shape):
         sizes = ", ".join("?" if size is None else repr(size).strip("'") for size in info.shape)
         raise InputError(
             f"input {info.name!r} has shape {feed.shape}; "

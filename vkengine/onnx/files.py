@@ -46,7 +46,7 @@ def open_model(source: Source) -> tuple[onnx.ModelProto, Weights]:
 
 def _parse(data: bytes, subject: str) -> onnx.ModelProto:
     try:
-        model = onnx.ModelProto.FromString(without_weights(data))
+        model: onnx.ModelProto = onnx.ModelProto.FromString(without_weights(data))
         if model.HasField("graph") and (model.opset_import or model.ir_version < 3):
             return model
     except (DecodeError, IndexError, ValueError):

@@ -38,7 +38,7 @@ def with_defaults(
     """The attributes, checked against the schema, and the defaults of those left out."""
     declared = schema.attributes
     for name, attribute in attributes.items():
-        if name not in declared or attribute.type != int(declared[name].type):
+        if name not in declared or attribute.type != declared[name].type.value:
             raise UnsupportedError(f"attribute {name!r:.80} is not supported.")
     for name, formal in declared.items():
         if formal.required and name not in attributes:
@@ -68,7 +68,7 @@ def standard_body(
             proto.SerializeToString(),
             [_type_of(value).SerializeToString() for value in inputs],
         )
-    function = onnx.FunctionProto.FromString(encoded)
+    function: onnx.FunctionProto = onnx.FunctionProto.FromString(encoded)
     if not function.node:
         raise UnsupportedError("ONNX does not define it for these inputs and attributes.")
     return function

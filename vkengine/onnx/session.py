@@ -68,8 +68,8 @@ class Session:
             self.device,
             [_fixed_axes(x) for x in self._regular],
         )
-        stored = [*graph.constants.values(), *self.inputs]
-        if precision == "fp32" and any(x.dtype is dtypes.FLOAT16 for x in stored):
+        stored = {x.dtype for x in graph.constants.values()} | {x.dtype for x in self.inputs}
+        if precision == "fp32" and dtypes.FLOAT16 in stored:
             _log.warning('This float16 model is computed in float32; precision="fp16" is faster.')
 
     def run(

@@ -34,21 +34,19 @@ class Form(Enum):
         return self in (Form.NUMBER, Form.NUMBERS, Form.HOST_TENSOR)
 
 
+# By the alternatives in an annotation, apart from None.
 _FORMS: dict[frozenset[Any], Form] = {
-    frozenset(types): form
-    for form, *types in [
-        (Form.ARRAY, Array),
-        (Form.OPERAND, Array, float),
-        (Form.NUMBER, int),
-        (Form.NUMBER, float),
-        (Form.NUMBER, bool),
-        (Form.NUMBERS, Ints),
-        (Form.NUMBERS, Floats),
-        (Form.HOST_TENSOR, HostTensor),
-        (Form.TENSOR, Array, HostTensor),
-        (Form.SEQUENCE, list[Tensor]),
-        (Form.VALUE, Array, HostTensor, list[Tensor]),
-    ]
+    frozenset([Array]): Form.ARRAY,
+    frozenset([Array, float]): Form.OPERAND,
+    frozenset([int]): Form.NUMBER,
+    frozenset([float]): Form.NUMBER,
+    frozenset([bool]): Form.NUMBER,
+    frozenset([Ints]): Form.NUMBERS,
+    frozenset([Floats]): Form.NUMBERS,
+    frozenset([HostTensor]): Form.HOST_TENSOR,
+    frozenset([Array, HostTensor]): Form.TENSOR,
+    frozenset([list[Tensor]]): Form.SEQUENCE,
+    frozenset([Array, HostTensor, list[Tensor]]): Form.VALUE,
 }
 
 

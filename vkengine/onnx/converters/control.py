@@ -1,24 +1,27 @@
 """If, Loop and Scan. A trace holds the branch that was taken, and loops written out in full."""
 
-import itertools
 import sys
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from vkengine.core import dtypes
-from vkengine.core.errors import InputError, UnsupportedError
+from vkengine.core.errors import InputError, ModelError, UnsupportedError
 from vkengine.core.shapes import as_axis
+from vkengine.frontend.array import Array
 from vkengine.onnx import interpreter, limits, movement
 from vkengine.onnx.graphs import Subgraph
 from vkengine.onnx.registry import Ints, converts
-from vkengine.onnx.stepping import finish_loop
+from vkengine.onnx.stepping import run_stepwise
 from vkengine.onnx.types import ValueInfo
 from vkengine.onnx.values import HostTensor, Tensor, Value
 
-# Tracing this many nodes takes seconds. What remains of a longer loop goes step by step.
+# Tracing this many nodes takes seconds. Longer loops go step by step.
 _NODES_UNROLLED = 20_000
+
+_Step: TypeAlias = Callable[..., list[Any]]
 
 
 @converts("If")
@@ -28,40 +31,49 @@ def _(condition: bool, *, then_branch: Subgraph, else_branch: Subgraph) -> tuple
 
 @converts("Loop")
 def _(
-    count: int | None = None, condition: bool | None = None, *initial: Value, body: Subgraph
+    count: int = sys.maxsize, condition: bool = True, *initial: Value, body: Subgraph
 ) -> tuple[Value, ...]:
-    carried, end = list(initial), 1 + len(initial)
-    declared = body.graph.declared[end:]
+    """As in onnxruntime, the body's condition counts even if the node has none."""
+    state: list[Any] = [HostTensor.of([condition], dtypes.BOOL, ()), *initial]
+    declared = body.graph.declared[len(state) :]
     collected: list[list[Tensor]] = [[] for _ in declared]
-    obeys_condition = condition is not None
-    going: Any = HostTensor.of([condition if obeys_condition else True], dtypes.BOOL, ())
+    results: list[Any]
+    number = 0
     with limits.LOOP_STEPS.tally() as add_steps:
-        for step in itertools.count():
-            is_open = obeys_condition and not isinstance(going, HostTensor)
-            if is_open or step * body.graph.size > _NODES_UNROLLED:
-                results = finish_loop(body, step, count, [going, *carried], obeys_condition)
-                carried = results[: len(carried)]
-                for parts, stack in zip(collected, results[len(carried) :], strict=False):
-                    parts.append(stack)
-                break
-            if (count is not None and step >= count) or (
-                obeys_condition and not going.numbers()[0]
-            ):
+        while isinstance(going := state[0], HostTensor) and _is_unrolled(body, number):
+            if number >= count or not going.numbers()[0]:
                 break
             add_steps(1)
-            results = interpreter.call(
-                body, HostTensor.of([step], dtypes.INT64, ()), going, *carried
-            )
-            if results[0] is going or not obeys_condition:  # Nothing can end this loop early.
-                limits.LOOP_STEPS.check(sys.maxsize if count is None else count)
-            going, carried = results[0], results[1:end]
-            for parts, item in zip(collected, results[end:], strict=True):
+            results = interpreter.call(body, HostTensor.of([number], dtypes.INT64, ()), *state)
+            if results[0] is going:  # Nothing can end this loop early.
+                limits.LOOP_STEPS.check(count)
+            state, number = results[: len(state)], number + 1
+            for parts, item in zip(collected, results[len(state) :], strict=True):
                 parts.append(movement.unsqueeze(item, [0]))
+        else:
+            results = run_stepwise(partial(_loop_from, number), body, count, state)
+            state = results[: len(state)]
+            for parts, stack in zip(collected, results[len(state) :], strict=False):
+                parts.append(stack)
     stacks = [
         movement.concat(parts, 0) if parts else _without_steps(info, 0)
         for parts, info in zip(collected, declared, strict=True)
     ]
-    return (*carried, *stacks)
+    return (*state[1:], *stacks)
+
+
+def _loop_from(first: int, step: _Step, count: int, *initial: Array) -> list[Value]:
+    """The last condition and carried values, then the stacked outputs if any step ran."""
+    state, rows = list(initial), []
+    with limits.LOOP_STEPS.tally() as add_steps:
+        for number in range(first, count):
+            if not state[0].numpy().item():
+                break
+            add_steps(1)
+            results = step(np.array(number, np.int64), *state)
+            state = results[: len(state)]
+            rows.append(results[len(state) :])
+    return [*state, *(movement.stack(parts, 0) for parts in zip(*rows, strict=True))]
 
 
 @converts("Scan", since=9)
@@ -74,31 +86,42 @@ def scan(
     scan_output_axes: Ints = (),
     scan_output_directions: Ints = (),
 ) -> tuple[Tensor, ...]:
-    state: Sequence[Any] = inputs[:-num_scan_inputs]
-    scanned = zip(
-        inputs[-num_scan_inputs:],
-        scan_input_axes or [0] * num_scan_inputs,
-        scan_input_directions or [0] * num_scan_inputs,
-        strict=True,
-    )
-    columns = [_slices(x, axis)[:: -1 if backwards else 1] for x, axis, backwards in scanned]
-    if len(set(map(len, columns))) != 1:
-        raise InputError(f"its inputs differ in length: {list(map(len, columns))}.")
-    rows: list[list[Any]] = []
-    with limits.LOOP_STEPS.tally() as add_steps:
-        add_steps(len(columns[0]))
-        for items in zip(*columns, strict=True):
-            results = interpreter.call(body, *state, *items)
-            state = results[: len(state)]
-            rows.append(results[len(state) :])
-    declared = body.graph.declared[len(state) :]
-    stacks = []
-    for i, info in enumerate(declared):
-        axis = scan_output_axes[i] if scan_output_axes else 0
-        order = rows[::-1] if scan_output_directions and scan_output_directions[i] else rows
-        parts = [row[i] for row in order]
-        stacks.append(movement.stack(parts, axis) if parts else _without_steps(info, axis))
-    return (*state, *stacks)
+    if not 0 < num_scan_inputs <= len(inputs):
+        raise ModelError(f"it cannot scan {num_scan_inputs} of {len(inputs)} inputs.")
+    carried = len(inputs) - num_scan_inputs
+    declared = body.graph.declared[carried:]
+    input_axes = scan_input_axes or [0] * num_scan_inputs
+    input_directions = scan_input_directions or [0] * num_scan_inputs
+    output_axes = scan_output_axes or [0] * len(declared)
+    output_directions = scan_output_directions or [0] * len(declared)
+    lengths = [
+        x.shape[as_axis(axis, x.ndim)] for x, axis in zip(inputs[carried:], input_axes, strict=True)
+    ]
+    if any(length != lengths[0] for length in lengths):
+        raise InputError(f"its inputs differ in length: {lengths}.")
+    if lengths[0] == 0:
+        return (*inputs[:carried], *map(_without_steps, declared, output_axes))
+
+    def loop(step: _Step, count: int, *values: Tensor) -> list[Tensor]:
+        state, rows = list(values[:carried]), []
+        with limits.LOOP_STEPS.tally() as add_steps:
+            add_steps(int(count))
+            columns = [
+                _directed(movement.unstack(x, as_axis(axis, x.ndim)), backwards)
+                for x, axis, backwards in zip(
+                    values[carried:], input_axes, input_directions, strict=True
+                )
+            ]
+            for items in zip(*columns, strict=True):
+                results = step(*state, *items)
+                state = results[:carried]
+                rows.append(results[carried:])
+        outputs = zip(zip(*rows, strict=True), output_axes, output_directions, strict=True)
+        return [*state, *(movement.stack(_directed(x, back), axis) for x, axis, back in outputs)]
+
+    if _is_unrolled(body, lengths[0]):
+        return tuple(loop(partial(interpreter.call, body), lengths[0], *inputs))
+    return tuple(run_stepwise(loop, body, lengths[0], inputs))
 
 
 @converts("Scan", since=8)
@@ -111,17 +134,20 @@ def _(
 ) -> tuple[Tensor, ...]:
     if lengths and any(length != inputs[-1].shape[1] for length in lengths):
         raise UnsupportedError("sequences of different lengths are not supported.")
+    limits.LOOP_STEPS.check(max(x.shape[0] for x in inputs))
     batch = [
         scan(*example, body=body, num_scan_inputs=num_scan_inputs, scan_input_directions=directions)
-        for example in zip(*[_slices(x, 0) for x in inputs], strict=True)
+        for example in zip(*[movement.unstack(x, 0) for x in inputs], strict=True)
     ]
     return tuple(movement.stack(parts, 0) for parts in zip(*batch, strict=True))
 
 
-def _slices(x: Tensor, axis: int) -> list[Tensor]:
-    axis = as_axis(axis, x.ndim)
-    limits.LOOP_STEPS.check(x.shape[axis])
-    return movement.unstack(x, axis)
+def _is_unrolled(body: Subgraph, steps: int) -> bool:
+    return steps * body.graph.size <= _NODES_UNROLLED
+
+
+def _directed(items: Sequence[Tensor], backwards: int) -> Sequence[Tensor]:
+    return items[::-1] if backwards else items
 
 
 def _without_steps(info: ValueInfo, axis: int) -> HostTensor:
