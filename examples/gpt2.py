@@ -87,7 +87,8 @@ def generate(model: GPT2, prompt: list[int], count: int) -> list[int]:
 def main(prompt: str) -> None:
     tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
     print(f"Generating on {vke.default_device().name}")
-    print(prompt + tokenizer.decode(generate(GPT2(REPOSITORY), tokenizer.encode(prompt).ids, 20)))
+    tokens = generate(GPT2(REPOSITORY), tokenizer.encode(prompt).ids, 20)
+    print(prompt + tokenizer.decode(tokens).rstrip())
 
 
 if __name__ == "__main__":

@@ -113,6 +113,7 @@ def test_numpy_ufuncs_run_on_the_gpu_or_raise():
     results = [np.absolute(x), np.float32(2) * x, np.ones(2, np.float32) < x, np.sum(x), np.max(x)]
     assert all(isinstance(result, vke.Array) for result in results)
     assert [result.tolist() for result in results] == [[1, 4], [2, -8], [False, False], -3, 1]
+    assert np.var(x, ddof=1).item() == 12.5
     assert np.add(x, 1, out=out) is out
     assert out.tolist() == [2, -3]
     for attempt in (np.cbrt, np.add.reduce, lambda x: np.add(x, 1, where=True)):

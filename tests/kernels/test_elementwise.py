@@ -61,7 +61,9 @@ def test_int64_keeps_all_its_bits(rng):
 def test_float16_rounds_to_nearest_even():
     halves = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float32)
     ties = (halves[:-1] + halves[1:]) / 2
-    a = np.concatenate([halves, ties, -ties, np.nextafter(ties, np.inf), np.float32([65520, -np.inf])])
+    a = np.concatenate(
+        [halves, ties, -ties, np.nextafter(ties, np.inf), np.float32([65520, -np.inf])]
+    )
     with np.errstate(over="ignore"):
         assert_same(vke.asarray(a).astype(np.float16), a.astype(np.float16))
     specials = np.float16([np.inf, -np.inf, np.nan, 6e-8])

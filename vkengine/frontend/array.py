@@ -39,6 +39,8 @@ def _along_axis(name: str) -> Callable[..., "Array"]:
     def method(self: "Array", axis: Any = None, **kwargs: Any) -> Any:
         # numpy.sum(x) and its like call these methods, with their own defaults spelled out.
         given = {key: value for key, value in kwargs.items() if value is not None}
+        if "ddof" in given:
+            given["correction"] = given.pop("ddof")
         return getattr(frontend, name)(self, axis=axis, **given)
 
     method.__doc__ = f"See `vkengine.{name}`."
