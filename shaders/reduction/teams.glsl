@@ -51,4 +51,6 @@ void join_team(int lines_per_team) {
     lines = idle ? 0 : min(lines_per_team, shape.x - line.x);
 }
 
-int line_start(ivec4 strides) { return line.x * strides.x + line.y * strides.y + line.z * strides.z; }
+int line_start(ivec4 strides) {
+    return line.x * strides.x + line.y * strides.y + line.z * strides.z;
+}

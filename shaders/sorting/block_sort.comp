@@ -16,7 +16,9 @@ shared uint low_keys[BLOCK];
 shared uint high_keys[SIZE_OF(x_type) == 8 ? BLOCK : 1];
 shared uint positions[BLOCK];
 
-uvec2 key_at(int slot) { return uvec2(low_keys[slot], SIZE_OF(x_type) == 8 ? high_keys[slot] : 0u); }
+uvec2 key_at(int slot) {
+    return uvec2(low_keys[slot], SIZE_OF(x_type) == 8 ? high_keys[slot] : 0u);
+}
 
 void set_slot(int slot, uvec2 key, uint position) {
     low_keys[slot] = key.x;
