@@ -8,7 +8,7 @@ import pytest
 DOCS = Path(__file__).parents[1] / "docs"
 
 
-@pytest.mark.parametrize("guide", ["arrays.md", "images.md", "kernels.md"])
+@pytest.mark.parametrize("guide", ["arrays.md", "images.md", "indexing.md", "kernels.md"])
 def test_the_code_runs(guide):
     text = (DOCS / guide).read_text(encoding="utf-8")
     blocks = list(re.finditer(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL))
