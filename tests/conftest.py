@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import vkengine as vke
+from vkengine.graph import planner
 from vkengine.runtime.instance import validation_log
 
 PORTABLE_FOLDERS = {"kernels", "runtime"}
@@ -34,6 +35,15 @@ def rng(request):
 @pytest.fixture
 def device():
     return vke.default_device()
+
+
+@pytest.fixture
+def monkeypatch(monkeypatch):
+    """Remembered lowerings would bypass a patched kernel, and then outlive the patch."""
+    monkeypatch.setattr(planner, "_learn", lambda *_: None)
+    for known in planner._planners.values():
+        known.forget()
+    return monkeypatch
 
 
 @pytest.fixture(scope="session")

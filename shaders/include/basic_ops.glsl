@@ -12,6 +12,11 @@ OPERATION(NEGATIVE, 8) OPERATION(ABS, 9) OPERATION(SQRT, 10) OPERATION(EXP, 11)
 OPERATION(TANH, 12) OPERATION(SIGMOID, 13) OPERATION(ERF, 14) OPERATION(EQUAL, 15)
 OPERATION(NOT_EQUAL, 16) OPERATION(LESS, 17) OPERATION(LESS_EQUAL, 18)
 
+// Whether the result is rounded to float16, which hides the errors of the quick built-ins.
+#ifndef HALF_RESULT
+#define HALF_RESULT false
+#endif
+
 // target - a * b, exactly if they nearly cancel. `fma` cannot do this: it need not be fused.
 vec4 residual(vec4 target, vec4 a, vec4 b) {
     vec4 a_high = uintBitsToFloat(floatBitsToUint(a) & 0xfffff000u);
@@ -30,11 +35,17 @@ vec4 refine(vec4 rough, vec4 correction, vec4 smallest_operand) {
 
 // GPUs multiply by an approximate reciprocal, which vanishes for the largest divisors.
 vec4 divide(vec4 a, vec4 b) {
+    if (HALF_RESULT) return a / b;
     vec4 shrink = mix(vec4(1.0), vec4(0.25), greaterThan(abs(b), vec4(1e37)));
-    precise vec4 dividend = a * shrink, divisor = b * shrink;
+    // Small quotients are worked out larger, since their correction would underflow.
+    bvec4 small = lessThan(abs(a), 1e-27 * max(abs(b), 1.0));
+    vec4 grow = mix(vec4(1.0), vec4(exp2(60.0)), both(small, is_finite(b)));
+    precise vec4 dividend = a * grow * shrink, divisor = b * shrink;
     precise vec4 rough = dividend / divisor;
     vec4 smallest = min(abs(rough), min(abs(dividend), abs(divisor)));
-    return refine(rough, residual(dividend, rough, divisor) / divisor, smallest);
+    precise vec4 refined = refine(rough, residual(dividend, rough, divisor) / divisor, smallest)
+        * mix(vec4(1.0), vec4(exp2(-60.0)), small);
+    return refined;
 }
 
 // The built-in is approximate, and undefined below zero.
@@ -46,6 +57,7 @@ vec4 square_root(vec4 x) {
 
 // The built-in's error grows with its argument, so whole powers of two are taken out first.
 vec4 exponential(vec4 x) {
+    if (HALF_RESULT) return exp(x);
     vec4 doublings = clamp(roundEven(x * 1.442695), -126.0, 127.0);
     precise vec4 rest = x - doublings * 0.693145751953125 - doublings * 1.42860682e-6;
     return mix(exp(rest) * intBitsToFloat(ivec4(doublings) + 127 << 23), x, is_nan(x));

@@ -4,6 +4,7 @@
 // at the same position. Define KERNEL_PARAMS for the kernel's own parameters.
 #define EXTRA_PARAMS KERNEL_PARAMS uvec2 scalars[12];
 #include "frame.glsl"
+#define HALF_RESULT (y_type == F16)
 #include "basic_ops.glsl"
 
 INPUT(extra0, 1)

@@ -93,16 +93,10 @@ def test_the_result_keeps_channels_last(rng):
     assert pooled.content.layout.order() == (0, 2, 3, 1)
 
 
-def test_an_input_larger_than_one_binding(rng, monkeypatch):
-    x = random_array(rng, (1, 8, 41, 37), np.float16)
-    on_device = channels_last(x)
-    whole = nn.max_pool2d(on_device, 3, 2, 1).numpy()
-    before = on_device.device.stats().dispatches
-    with monkeypatch.context() as patch:
-        patch.setattr("vkengine.kernels.windows.window_bytes", lambda plan: 4000)
-        in_pieces = nn.max_pool2d(on_device, 3, 2, 1)
-    assert_same(in_pieces, whole)
-    assert on_device.device.stats().dispatches - before > 6
+def test_an_input_larger_than_one_binding(rng, small_bindings):
+    x = random_array(rng, (1, 8, 211, 197), np.float16)
+    on_device = vke.asarray(x.transpose(0, 2, 3, 1), device=small_bindings).transpose(0, 3, 1, 2)
+    assert_same(nn.max_pool2d(on_device, 3, 2, 1), nn.max_pool2d(channels_last(x), 3, 2, 1).numpy())
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from vkengine.frontend.manipulation import broadcast_to, expand_dims, matrix_tra
 from vkengine.frontend.nn.sliding import Sizes, batched, check_float, check_window, symmetric_window
 from vkengine.graph.primitives.products import Attention, Conv
 from vkengine.graph.primitives.rows import Normalize
+from vkengine.kernels.formula import Formula, Term
 from vkengine.kernels.sliding import Window
 
 __all__ = [
@@ -100,7 +101,7 @@ def layer_norm(
     eps: float = 1e-5,
 ) -> Array:
     """Zero mean and unit variance over the last axes, which have `normalized_shape`."""
-    return _affine(_over_last_axes(asarray(input), normalized_shape, True, eps), weight, bias)
+    return _over_last_axes(input, normalized_shape, weight, bias, centred=True, epsilon=eps)
 
 
 def rms_norm(
@@ -111,7 +112,7 @@ def rms_norm(
 ) -> Array:
     """Unit mean square over the last axes. `eps` defaults to the precision of float32."""
     epsilon = 2.0**-23 if eps is None else eps
-    return _affine(_over_last_axes(asarray(input), normalized_shape, False, epsilon), weight, None)
+    return _over_last_axes(input, normalized_shape, weight, None, centred=False, epsilon=epsilon)
 
 
 def group_norm(
@@ -193,16 +194,35 @@ def _common_floats(operation: str, *arrays: Array) -> list[Array]:
     return [asarray(x, dtypes.promote([x.dtype for x in arrays])) for x in arrays]
 
 
-def _over_last_axes(x: Array, normalized_shape: Sizes, centred: bool, epsilon: float) -> Array:
-    check_float(x, "norm")
+def _over_last_axes(
+    input: ArrayLike,
+    normalized_shape: Sizes,
+    weight: ArrayLike | None,
+    bias: ArrayLike | None,
+    centred: bool,
+    epsilon: float,
+) -> Array:
+    """The weight and the bias go in as an epilogue, so that even an eager call is one kernel."""
+    steps = {
+        op: values for op, values in (("multiply", weight), ("add", bias)) if values is not None
+    }
+    x, *extras = _common_floats("norm", *as_arrays(input, *steps.values()))
     sizes = as_shape(normalized_shape)
     outer = x.ndim - len(sizes)
     if outer < 0 or x.shape[outer:] != sizes:
         raise InputError(f"norm: shape {x.shape} does not end in normalized_shape {sizes}.")
+    terms = [Term("input", x.dtype, (0,))]
+    for number, op in enumerate(steps, 1):
+        terms += [
+            Term("input", x.dtype, (number,)),
+            Term(op, x.dtype, (len(terms) - 1, len(terms))),
+        ]
+    primitive = Normalize(outer, centred, epsilon, Formula(tuple(terms)) if steps else None)
+    operands = [x, *[e if e.shape == sizes else broadcast_to(e, x.shape) for e in extras]]
     if len(sizes) == 1:
-        return apply(Normalize(outer, centred, epsilon), x)
-    rows = reshape(x, (*x.shape[:outer], math.prod(sizes)))
-    return reshape(apply(Normalize(outer, centred, epsilon), rows), x.shape)
+        return apply(primitive, *operands)
+    rows = [reshape(a, (*a.shape[: a.ndim - len(sizes)], math.prod(sizes))) for a in operands]
+    return reshape(apply(primitive, *rows), x.shape)
 
 
 def _affine(x: Array, scale: ArrayLike | None, shift: ArrayLike | None) -> Array:
