@@ -26,6 +26,7 @@ class _Variant(NamedTuple):
     """One trace of the function."""
 
     signature: Hashable
+    device: Device
     program: Program
     result: Any  # the skeleton of what the function returned
     written: list[int]  # arguments that it changed; their new values are the first outputs
@@ -85,8 +86,7 @@ class Compiled:
 
     def clear(self) -> None:
         """Forget all traces and recordings, and give back their memory."""
-        with self._tracing:
-            self._variants, self._shared = [], {}
+        self._variants, self._shared = [], {}
 
     def _run(
         self,
@@ -103,15 +103,26 @@ class Compiled:
                 usable = variant.signature == signature and not variant.program.is_stale
                 if usable and (outcome := variant.program.run([*feeds, *numbers], to_host)):
                     return variant, outcome
+            device.context.ensure_usable()  # In the child of a fork, the lock may be held for ever.
             with self._tracing:
                 if self._variants is tried:  # Otherwise another thread has just traced.
                     variant = self._trace(signature, skeleton, device, feeds, numbers)
-                    fresh = [v for v in tried if not v.program.is_stale]
-                    self._variants = [variant, *fresh[: _TRACES_KEPT - 1]]
+                    self._keep(variant)
                     break
         if outcome := variant.program.run([*feeds, *numbers], to_host):
             return variant, outcome
         raise Error("a compiled function took different branches twice for the same arguments.")
+
+    def _keep(self, new: _Variant) -> None:
+        """Add a trace, and let go of those that are out of date, too old or on a lost device."""
+        self._shared = {d: shared for d, shared in self._shared.items() if not d.context.failure}
+        kept = [new]
+        for old in self._variants:
+            if old.device in self._shared and not old.program.is_stale and len(kept) < _TRACES_KEPT:
+                kept.append(old)
+            else:
+                old.program.discard()
+        self._variants = kept
 
     def _trace(
         self,
@@ -133,9 +144,10 @@ class Compiled:
             written = [i for i, node in enumerate(final) if node is not nodes[i]]
             outputs = [final[i] for i in written]
             outputs += [dispatch.traced(trace, asarray(x)).node for x in returned]
-        if device not in self._shared:
-            self._shared[device] = Constants(), Replays(device)
-        return _Variant(signature, Program(trace, outputs, *self._shared[device]), result, written)
+        shared = self._shared.get(device) or (Constants(), Replays(device))
+        self._shared[device] = shared
+        program = Program(trace, outputs, *shared)
+        return _Variant(signature, device, program, result, written)
 
     def _call(self, skeleton: Any, arrays: list[Array], numbers: Sequence[Any]) -> Any:
         args, kwargs = trees.unflatten(skeleton, iter(arrays))
@@ -154,7 +166,11 @@ def _checked(skeleton: Any) -> Hashable:
 
 def _write_back(device: Device, value: Feed, argument: Any) -> None:
     if isinstance(argument, Array):
-        eager.write(device, on_device(device, value), dispatch.tensor_of(argument, device))
+        target = dispatch.tensor_of(argument, device)
+        dispatch.check_writable(target)
+        eager.write(device, on_device(device, value), target)
+    elif not argument.flags.writeable:
+        raise InputError("a compiled function wrote to an argument that is a read-only array.")
     else:
         argument[...] = device.transfers.download(value) if isinstance(value, Tensor) else value
 

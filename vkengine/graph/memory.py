@@ -4,12 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from vkengine.core.errors import OutOfMemoryError
-from vkengine.core.integers import round_up
 from vkengine.core.ranges import FreeRanges
 from vkengine.runtime import shaders
 from vkengine.runtime.blocks import Block
 from vkengine.runtime.info import DeviceInfo
-from vkengine.runtime.pool import ALIGNMENT, Buffer, Pool
+from vkengine.runtime.pool import ALIGNMENT, Buffer, Pool, footprint
 from vkengine.runtime.tensor import Memory
 from vkengine.runtime.work import Dispatch
 
@@ -53,7 +52,9 @@ def schedule(dispatches: Sequence[Dispatch], info: DeviceInfo) -> list[list[Disp
     return waves
 
 
-def pack(steps: Sequence[Iterable[Memory]], chunk_bytes: int) -> tuple[list[Temporary], list[int]]:
+def pack(
+    steps: Sequence[Iterable[Memory]], chunk_bytes: int, guard_bytes: int = 0
+) -> tuple[list[Temporary], list[int]]:
     """Give each temporary a chunk and an offset that no other has from its first step to its last.
 
     Returns the temporaries, and the bytes that each chunk needs.
@@ -75,9 +76,9 @@ def pack(steps: Sequence[Iterable[Memory]], chunk_bytes: int) -> tuple[list[Temp
     for temporary, step in first.items():
         for earlier in range(released, step):
             for dead in ending[earlier]:
-                free.give(dead.chunk, dead.offset, _footprint(dead))
+                free.give(dead.chunk, dead.offset, footprint(dead.nbytes, guard_bytes))
         released = step
-        size = _footprint(temporary)
+        size = footprint(temporary.nbytes, guard_bytes)
         if size > chunk_bytes:
             raise OutOfMemoryError(
                 f"a tensor needs {size:,} bytes; one allocation holds at most {chunk_bytes:,}."
@@ -90,16 +91,14 @@ def pack(steps: Sequence[Iterable[Memory]], chunk_bytes: int) -> tuple[list[Temp
     return list(first), needed
 
 
-def _footprint(temporary: Temporary) -> int:
-    return round_up(temporary.nbytes, ALIGNMENT) or ALIGNMENT
-
-
 class Arena:
     """The memory that all recordings of one compiled function share. Runs never overlap on it."""
 
     def __init__(self, pool: Pool, info: DeviceInfo) -> None:
         self._pool = pool
-        self.chunk_bytes = info.limits.allocation_bytes // ALIGNMENT * ALIGNMENT
+        self.chunk_bytes = (
+            (info.limits.allocation_bytes - pool.guard_bytes) // ALIGNMENT * ALIGNMENT
+        )
         self._chunks: dict[int, Buffer] = {}
 
     def holds(self, needed: Sequence[int]) -> bool:

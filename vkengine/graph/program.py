@@ -43,6 +43,9 @@ class Program:
         """Whether a captured array has been written since its contents were packed."""
         return any(memory.version != version for memory, version in self._captured)
 
+    def discard(self) -> None:
+        self._replays.forget(set(self._stages))
+
     def run(self, feeds: Sequence[Feed | Number], to_host: bool) -> Outcome | None:
         """The outputs, or None as soon as a guard fails. Nothing outside has changed by then."""
         held: dict[Node, Feed] = {}
@@ -60,7 +63,7 @@ class Program:
             is_last = number == len(self._host_calls)
             results = replay.run(self._device, [held[x] for x in stage.inputs], to_host and is_last)
             if is_last:
-                break
+                return Outcome(results, replay.values)
             function, arguments, placeholders = self._host_calls[number]
             tensors = iter(results)
             actual = [
@@ -71,7 +74,7 @@ class Program:
             held.update(zip([x for x, _ in stage.outputs][::-1], passed_on[::-1], strict=False))
             if not _bind(placeholders, function(*actual), held, symbols):
                 return None
-        return Outcome(results, replay.values)
+        raise AssertionError("the last stage has no host call.")
 
     def _split(self, wanted: list[list[tuple[Node, DType]]]) -> list[Stage]:
         """Each stage computes what its host call needs, and passes on what later stages read."""

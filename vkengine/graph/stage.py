@@ -2,8 +2,8 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Container, Sequence
+from typing import NamedTuple, TypeAlias
 
 from vkengine.core.dtypes import DType
 from vkengine.core.layout import Layout
@@ -48,6 +48,9 @@ class Stage:
             tensors[node] = planner.lower(plan, primitive, out, [tensors[x] for x in node.inputs])
         outputs = [contiguous(plan, tensors[node], dtype) for node, dtype in self.outputs]
         return [tensors[node] for node in self.inputs], outputs
+
+
+_Key: TypeAlias = tuple[Stage | Number, ...]  # a stage, then the values of the free symbols
 
 
 def _is_symbolic(value: object) -> bool:
@@ -98,18 +101,27 @@ class Replays:
     def __init__(self, device: Device) -> None:
         self._device = device
         self._arena = memory.Arena(device.pool, device.info)
-        self._replays: OrderedDict[Hashable, Replay] = OrderedDict()
+        self._replays: OrderedDict[_Key, Replay] = OrderedDict()
         self._lock = threading.Lock()
 
-    def get(self, key: Hashable) -> Replay | None:
-        with self._lock:
-            replay = self._replays.get(key)
-            if replay is not None:
-                self._replays.move_to_end(key)
-            return replay
+    def get(self, key: _Key) -> Replay | None:
+        """Takes no lock, so that runs go on while another thread records a new shape."""
+        try:
+            self._replays.move_to_end(key)
+            return self._replays[key]
+        except KeyError:
+            return None
 
-    def record(self, key: Hashable, stage: Stage, values: dict[int, Number]) -> Replay:
+    def forget(self, stages: Container[Stage]) -> None:
+        """Drop the recordings of these stages, which hold on to their weights."""
+        with self._lock:
+            for key in list(self._replays):
+                if key[0] in stages:
+                    del self._replays[key]
+
+    def record(self, key: _Key, stage: Stage, values: dict[int, Number]) -> Replay:
         device = self._device
+        device.context.ensure_usable()  # In the child of a fork, the lock may be held for ever.
         planner = planner_of(device)
         plan = planner.plan(memory.Temporary)
         inputs, outputs = stage.lower(planner, plan, lambda symbol: values[symbol.index])
@@ -119,7 +131,7 @@ class Replays:
             [t.memory for dispatch in wave for t in dispatch.tensors.values()] for wave in waves
         ]
         steps = [[t.memory for t in inputs], *used, [t.memory for t in outputs]]
-        temporaries, needed = memory.pack(steps, self._arena.chunk_bytes)
+        temporaries, needed = memory.pack(steps, self._arena.chunk_bytes, device.pool.guard_bytes)
         with self._lock:
             if not self._arena.holds(needed):
                 self._replays.clear()

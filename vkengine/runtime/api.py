@@ -53,7 +53,7 @@ def check(result: int, action: str) -> None:
     name = vk.ffi.string(vk.ffi.cast("VkResult", result))
     message = f"could not {action}: the driver reported {name}."
     if result == vk.VK_ERROR_DEVICE_LOST:
-        raise DeviceLostError(f"{message} Open a new Device to go on.")
+        raise DeviceLostError(message)
     if result in (vk.VK_ERROR_OUT_OF_DEVICE_MEMORY, vk.VK_ERROR_OUT_OF_HOST_MEMORY):
         raise OutOfMemoryError(message)
     raise DeviceError(message)

@@ -58,9 +58,13 @@ class CommandList:
         self._uniforms = Uniforms(uniforms)
         self._begin_info = vk.VkCommandBufferBeginInfo()
         self._region = vk.ffi.new("VkBufferCopy*")
+        self._is_open = False
 
     def begin(self, replayed: bool) -> None:
         """Start empty. A `replayed` list holds only dispatches, and may be queued many times."""
+        if self._is_open:  # An exception cut its last use short.
+            vk.vkResetCommandBuffer(self.handle, 0)
+        self._is_open = True
         self._sets.reset()
         self._uniforms.reset()
         self._hazards = Hazards()
@@ -79,9 +83,13 @@ class CommandList:
             self._barrier = self._barriers.between_shaders
 
     def end(self) -> None:
+        if not self._is_open:
+            return
         if self._host_reads:
             self._barriers.before_host_reads.record(self.handle)
-        check(vk.vkEndCommandBuffer(self.handle), "end a command buffer")
+        end = vk.vkEndCommandBuffer
+        self._is_open = False  # Python raises Ctrl-C only around calls, so not between these lines.
+        check(end(self.handle), "end a command buffer")
 
     def barrier(self) -> None:
         self._barrier.record(self.handle)

@@ -1,7 +1,7 @@
 """Descriptor sets and uniform buffers that live exactly as long as one command list."""
 
 from vkengine.core.integers import round_up
-from vkengine.runtime.api import Handle, check, create, vk
+from vkengine.runtime.api import Handle, check, vk
 from vkengine.runtime.context import Context
 from vkengine.runtime.pipelines import DESCRIPTOR, Module
 from vkengine.runtime.pool import ALIGNMENT, Buffer, Pool
@@ -13,7 +13,7 @@ _UNIFORM_CHUNK_BYTES = 16 << 10
 
 class DescriptorSets:
     def __init__(self, context: Context) -> None:
-        self._device = context.handle
+        self._device, self._objects = context.handle, context.objects
         self._pools: list[Handle] = []
         self._pools_used = self._sets_left = self._descriptors_left = 0
         self._layout = vk.ffi.new("VkDescriptorSetLayout*")
@@ -47,7 +47,7 @@ class DescriptorSets:
             info = vk.VkDescriptorPoolCreateInfo(
                 maxSets=_SETS_PER_POOL, pPoolSizes=[(kind, _DESCRIPTORS_PER_POOL) for kind in kinds]
             )
-            self._pools.append(create("DescriptorPool", self._device, info))
+            self._pools.append(self._objects.create("DescriptorPool", info))
         self._request.descriptorPool = self._pools[self._pools_used]
         self._pools_used += 1
         self._sets_left, self._descriptors_left = _SETS_PER_POOL, _DESCRIPTORS_PER_POOL

@@ -1,18 +1,19 @@
 """Choosing and opening a device."""
 
-import atexit
-import contextlib
+import gc
 import os
 import re
 import threading
 from dataclasses import dataclass
 
-from vkengine.core.errors import DeviceError, Error, InputError, InputTypeError
+from vkengine.core.errors import DeviceError, InputError, InputTypeError
 from vkengine.runtime.api import DRIVER_ADVICE
 from vkengine.runtime.blocks import Purpose
 from vkengine.runtime.capabilities import Adapter, adapters
 from vkengine.runtime.context import Context
+from vkengine.runtime.debugging import GUARD_BYTES, DebugStream
 from vkengine.runtime.info import KINDS, DeviceInfo
+from vkengine.runtime.instance import instance
 from vkengine.runtime.pipelines import Pipelines
 from vkengine.runtime.pool import Pool
 from vkengine.runtime.stream import Stream
@@ -38,10 +39,12 @@ class Device:
         self.context = Context(_choose(choice))
         self.info = self.context.info
         self.pipelines = Pipelines(self.context)
-        self.stream = Stream(self.context, self.pipelines)
-        self.pool = Pool(self.context, Purpose.DEVICE, self.stream, _memory_limit())
+        debug = os.environ.get("VKENGINE_DEBUG", "0") not in ("", "0")
+        self.stream = (DebugStream if debug else Stream)(self.context, self.pipelines)
+        self.pool = Pool(
+            self.context, Purpose.DEVICE, self.stream, _memory_limit(), GUARD_BYTES * debug
+        )
         self.transfers = Transfers(self.context, self.stream, self.pool)
-        atexit.register(self._finish, os.getpid())
 
     @property
     def name(self) -> str:
@@ -63,13 +66,6 @@ class Device:
     def __repr__(self) -> str:
         return f"Device({self.info.index}: {self.name})"
 
-    def _finish(self, owner: int) -> None:
-        """Leave the GPU idle, and destroy nothing: NVIDIA's driver crashes on that during exit."""
-        if os.getpid() == owner:
-            with contextlib.suppress(Error):
-                self.stream.queue.wait(self.stream.queue.submitted)
-                self.pipelines.disk_cache.save()
-
 
 def devices() -> list[DeviceInfo]:
     """Every device that vkengine can use."""
@@ -81,9 +77,13 @@ _opening_default = threading.Lock()
 
 
 def default_device() -> Device:
-    """The device that is used wherever none is given."""
+    """The device that is used wherever none is given. If it was lost, a fresh one is opened."""
     global _default
+    instance()  # Refuses the child of a fork, which may have inherited the lock as held.
     with _opening_default:
+        if _default is not None and _default.context.failure is not None:
+            _default = None
+            gc.collect()  # Closes the lost device, unless the caller still has something on it.
         if _default is None:
             _default = Device()
         return _default
@@ -91,7 +91,8 @@ def default_device() -> Device:
 
 def as_device(device: Device | None) -> Device:
     if device is None:
-        return _default or default_device()
+        device = _default
+        return device if device and device.context.failure is None else default_device()
     if not isinstance(device, Device):
         raise InputTypeError(f"device must be a vkengine.Device, not {device!r}.")
     return device

@@ -7,6 +7,7 @@ several threads cannot see each other's. The copy is read when the same thread n
 
 from collections.abc import Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,14 +15,16 @@ from vkengine.core import dtypes
 from vkengine.core.errors import InputIndexError
 from vkengine.core.layout import Layout
 from vkengine.runtime.blocks import Block
-from vkengine.runtime.device import Device
 from vkengine.runtime.pool import ALIGNMENT, Buffer
 from vkengine.runtime.stream import Work
 from vkengine.runtime.tensor import Tensor
 from vkengine.runtime.work import Copy
 
+if TYPE_CHECKING:
+    from vkengine.runtime.device import Device
 
-class _Flag:
+
+class Flag:
     """Memory of its own, so that dispatches need no barrier just because each has a flag."""
 
     block: Block
@@ -36,14 +39,14 @@ class Faults:
     """The flags of one plan."""
 
     def __init__(self) -> None:
-        self._flags: list[_Flag] = []
+        self._flags: list[Flag] = []
 
     def index_flag(self, node: str, length: int) -> Tensor:
         """Where a shader of a model's node reports an index outside an axis of this length."""
-        self._flags.append(_Flag(node, length))
+        self._flags.append(Flag(node, length))
         return Tensor(self._flags[-1], dtypes.INT32, Layout.dense((2,)))
 
-    def place(self, device: Device) -> None:
+    def place(self, device: "Device") -> None:
         """Give the flags their memory, once planning is over."""
         if not self._flags:
             return
@@ -53,7 +56,7 @@ class Faults:
         for number, flag in enumerate(self._flags):
             flag.block, flag.offset = memory.block, memory.offset + number * ALIGNMENT
 
-    def enqueue(self, device: Device, work: Sequence[Work], submit: bool = False) -> int:
+    def enqueue(self, device: "Device", work: Sequence[Work], submit: bool = False) -> int:
         """`Stream.enqueue`, for the plan's work."""
         if not self._flags:
             return device.stream.enqueue(work, submit)

@@ -14,6 +14,11 @@ API_VERSION = 1 << 22 | 3 << 12  # 1.3, where the device has it
 _VALIDATION_LAYER = "VK_LAYER_KHRONOS_validation"
 _PORTABILITY = "VK_KHR_portability_enumeration"  # MoltenVK stays hidden without it.
 
+FORKED = (
+    "Vulkan cannot be used in a process that was forked after vkengine had started it. "
+    'Use the "spawn" or "forkserver" start method, or fork before the first use of a device.'
+)
+
 validation_log = logging.getLogger("vkengine.validation")
 
 
@@ -97,9 +102,14 @@ def _open() -> Instance:
 
 
 _opening = threading.Lock()
+_owner: int | None = None  # the process that started Vulkan
 
 
 def instance() -> Instance:
     """The instance, with the system's drivers or else the one that `install-driver` fetched."""
+    global _owner
+    _owner = _owner or os.getpid()
+    if _owner != os.getpid():
+        raise DeviceError(FORKED)
     with _opening:
         return _open()

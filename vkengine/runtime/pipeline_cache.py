@@ -6,17 +6,17 @@ import os
 from pathlib import Path
 
 from vkengine import toolchain
-from vkengine.runtime.api import create, vk
-from vkengine.runtime.context import Context
+from vkengine.runtime.api import Handle, create, vk
+from vkengine.runtime.capabilities import Adapter
 
 _DIGEST_BYTES = 32
 _LARGEST_FILE = 128 << 20  # Beyond this, reading costs more than it saves: start afresh.
 
 
 class PipelineCache:
-    def __init__(self, context: Context) -> None:
-        self._device = context.handle
-        driver = bytes(context.adapter.properties.pipelineCacheUUID).hex()
+    def __init__(self, device: Handle, adapter: Adapter) -> None:
+        self._device = device
+        driver = bytes(adapter.properties.pipelineCacheUUID).hex()
         self._path = toolchain.cache_dir() / "pipelines" / f"{driver}.bin"
         stored = _read(self._path)
         info = vk.VkPipelineCacheCreateInfo()

@@ -2,16 +2,15 @@
 
 import os
 import struct
-import threading
 from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from vkengine.core import dtypes
 from vkengine.runtime import shaders
-from vkengine.runtime.api import Handle, check, create, vk
+from vkengine.runtime.api import Handle, check, vk
 from vkengine.runtime.context import Context
-from vkengine.runtime.pipeline_cache import PipelineCache
+from vkengine.runtime.parallel import call_each
 from vkengine.runtime.shaders import Shader
 from vkengine.runtime.work import Dispatch
 
@@ -23,7 +22,7 @@ class Module:
     """A shader on one device, with what all its pipelines share."""
 
     def __init__(self, context: Context, shader: Shader) -> None:
-        device = context.handle
+        create = context.objects.create
         self.shader = shader
         self.interface = interface = shader.interface
         self.writable: dict[int, bool] = {}
@@ -34,16 +33,16 @@ class Module:
         self.slots = list(kinds)
 
         code = vk.VkShaderModuleCreateInfo(codeSize=len(shader.code), pCode=shader.code)
-        self.handle = create("ShaderModule", device, code)
+        self.handle = create("ShaderModule", code)
         stage = vk.VK_SHADER_STAGE_COMPUTE_BIT
         bindings = [(slot, kind, 1, stage) for slot, kind in kinds.items()]
         set_info = vk.VkDescriptorSetLayoutCreateInfo(pBindings=bindings)
-        self.set_layout = create("DescriptorSetLayout", device, set_info)
+        self.set_layout = create("DescriptorSetLayout", set_info)
         pushed = [(stage, 0, interface.push_constants.size)] if interface.push_constants else []
         layout_info = vk.VkPipelineLayoutCreateInfo(
             pSetLayouts=[self.set_layout], pPushConstantRanges=pushed
         )
-        self.layout = create("PipelineLayout", device, layout_info)
+        self.layout = create("PipelineLayout", layout_info)
         # A template fills a whole set from packed bytes: one descriptor per slot, in order.
         entries = [
             (slot, 0, 1, kind, position * DESCRIPTOR.size, DESCRIPTOR.size)
@@ -52,7 +51,7 @@ class Module:
         template_info = vk.VkDescriptorUpdateTemplateCreateInfo(
             pDescriptorUpdateEntries=entries, descriptorSetLayout=self.set_layout
         )
-        self.template = create("DescriptorUpdateTemplate", device, template_info)
+        self.template = create("DescriptorUpdateTemplate", template_info)
 
 
 class Pipeline(NamedTuple):
@@ -63,10 +62,8 @@ class Pipeline(NamedTuple):
 class Pipelines:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self.disk_cache = PipelineCache(context)
         self._modules: dict[str | Shader, Module] = {}
         self._pipelines: dict[Hashable, Pipeline] = {}
-        self._creating = threading.Lock()  # Its own lock: other threads run on meanwhile.
 
     def __len__(self) -> int:
         return len(self._pipelines)
@@ -85,6 +82,7 @@ class Pipelines:
 
     def module(self, shader: str | Shader) -> Module:
         with self._context.lock:
+            self._context.ensure_usable()
             if shader not in self._modules:
                 chosen = shaders.resolve(shader, self._context.info.features)
                 self._modules[shader] = Module(self._context, chosen)
@@ -96,13 +94,14 @@ class Pipelines:
         def build(key: Hashable) -> None:
             self._pipelines[key] = self._create(modules[key], wanted[key])
 
-        with self._creating:
+        with self._context.compiling:
+            self._context.ensure_usable()
             missing = [key for key in wanted if key not in self._pipelines]
             if len(missing) == 1:
                 build(missing[0])
             else:
                 with ThreadPoolExecutor(os.cpu_count()) as threads:
-                    list(threads.map(build, missing))
+                    call_each(threads, build, missing)
 
     def _create(self, module: Module, dispatch: Dispatch) -> Pipeline:
         entries, data = [], b""
@@ -130,14 +129,14 @@ class Pipelines:
         handle = vk.ffi.new("VkPipeline*")
         result = vk.vkCreateComputePipelines(
             self._context.handle,
-            self.disk_cache.handle,
+            self._context.disk_cache.handle,
             1,
             vk.ffi.addressof(info),
             vk.ffi.NULL,
             handle,
         )
         check(result, f"compile shader '{dispatch.name}'")
-        return Pipeline(handle[0], module)
+        return Pipeline(self._context.objects.adopt("Pipeline", handle[0]), module)
 
     def _constant_values(self, module: Module, dispatch: Dispatch) -> Iterator[tuple[str, Any]]:
         """The dispatch's own constants, and those that the runtime fills in where declared."""

@@ -8,6 +8,7 @@ driver only after all work that was queued before it emptied.
 
 from collections import deque
 from typing import Protocol
+from weakref import ref
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,14 +26,18 @@ _BLOCK_BYTES = {
     Purpose.DOWNLOAD: 16 << 20,
     Purpose.UNIFORM: 1 << 20,
 }
+# One small buffer holds on to a whole block, which must not cost a large share of a limit.
+_BLOCKS_PER_LIMIT = 16
 
 
 class Timeline(Protocol):
     """What a pool needs to know of the command stream."""
 
+    pools: list["Pool"]
+
     def destroy_when_idle(self, block: Block) -> None: ...
 
-    def synchronize(self) -> None: ...
+    def trim(self) -> None: ...
 
 
 class Buffer:
@@ -52,30 +57,46 @@ class Buffer:
     def mapped(self) -> NDArray[np.uint8]:
         return self.block.mapped[self.offset : self.offset + self.nbytes]
 
-    def __del__(self) -> None:
-        # A finalizer may run in any thread at any moment, so it must not take the lock.
-        if self.live:
-            self.pool.dropped.append((self.block, self.offset, self.nbytes))
-
     def __repr__(self) -> str:
         return f"Buffer(nbytes={self.nbytes})"
+
+
+def footprint(nbytes: int, guard_bytes: int = 0) -> int:
+    """The room that a buffer takes up."""
+    return round_up(nbytes + guard_bytes, ALIGNMENT) or ALIGNMENT
 
 
 class Pool:
     """Best-fit allocation of one kind of memory."""
 
     def __init__(
-        self, context: Context, purpose: Purpose, timeline: Timeline, limit: int | None = None
+        self,
+        context: Context,
+        purpose: Purpose,
+        timeline: Timeline,
+        limit: int | None = None,
+        guard_bytes: int = 0,
     ) -> None:
         self._context = context
         self._purpose = purpose
         self._timeline = timeline
         self._limit = limit
+        self.guard_bytes = guard_bytes  # left free after each buffer
+        self._block_bytes = _BLOCK_BYTES[purpose]
+        if limit is not None:
+            self._block_bytes = min(self._block_bytes, footprint(limit // _BLOCKS_PER_LIMIT))
         self._blocks: dict[int, Block] = {}
-        self._free = FreeRanges()
         self._releasing: set[int] = set()
+        self._departing: list[Block] = []
+        # A buffer may die in any thread at any moment, so its death only joins a queue. No Python
+        # code runs for that: a Ctrl-C that arrived in it would be lost.
+        self._taken: dict[ref[Buffer], tuple[int, int, int]] = {}  # block, start, size
+        self._dropped: deque[ref[Buffer]] = deque()
+        # These two follow from `_blocks` and `_taken`, and are rebuilt after an unfinished change.
+        self._free = FreeRanges()
         self._bytes_in_use = 0
-        self.dropped: deque[tuple[Block, int, int]] = deque()
+        self._changing = False
+        timeline.pools.append(self)
 
     def allocate(self, nbytes: int, separate: bool = False) -> Buffer:
         """`nbytes` from the smallest free range that fits, or in a `separate` allocation."""
@@ -86,7 +107,9 @@ class Pool:
         try:
             return self._allocate(int(nbytes), separate)
         except OutOfMemoryError:
-            self.clear()
+            # Uniforms are wanted in the middle of a command, where work cannot be submitted.
+            if self._purpose is not Purpose.UNIFORM:
+                self.clear()
         try:
             return self._allocate(int(nbytes), separate, exact=True)
         except OutOfMemoryError as error:
@@ -105,16 +128,21 @@ class Pool:
             buffer.live = False
             if release:
                 self._releasing.add(buffer.block.number)
-            self.dropped.append((buffer.block, buffer.offset, buffer.nbytes))
+            hash(key := ref(buffer))  # A reference can be hashed only while its target lives.
+            self._dropped.append(key)
             self._collect()
 
     def clear(self) -> None:
-        """Give all unused memory back to the driver."""
-        self._timeline.synchronize()  # Finished work lets go of its buffers.
+        """Give all unused memory back to the driver, staging memory too."""
+        self._timeline.trim()
+
+    def release_empty_blocks(self) -> None:
         with self._context.lock:
             self._collect()
-            self._release_empty_blocks()
-        self._timeline.synchronize()
+            self._changing = True
+            for block in list(self._blocks.values()):
+                self._release_if_empty(block)
+            self._changing = False
 
     @property
     def bytes_in_use(self) -> int:
@@ -129,25 +157,33 @@ class Pool:
             return sum(block.size for block in self._blocks.values())
 
     def _allocate(self, nbytes: int, separate: bool, exact: bool = False) -> Buffer:
-        size = _footprint(nbytes)
+        size = footprint(nbytes, self.guard_bytes)
         with self._context.lock:
-            if self.dropped:
+            self._context.ensure_usable()
+            if self._dropped or self._changing:
                 self._collect()
+            self._changing = True
             if not separate and (found := self._free.take(size)):
                 block, offset = self._blocks[found[0]], found[1]
             else:
                 block, offset = self._new_block(size, separate, exact), 0
+            buffer = Buffer(self, block, offset, nbytes)
+            self._taken[ref(buffer, self._dropped.append)] = block.number, offset, size
             self._bytes_in_use += size
-            return Buffer(self, block, offset, nbytes)
+            self._changing = False
+            return buffer
 
     def _new_block(self, size: int, separate: bool, exact: bool) -> Block:
         """A block whose first `size` bytes are taken. Memory is short if it must be `exact`."""
         if size > (largest := self._context.info.limits.allocation_bytes):
             raise OutOfMemoryError(f"one allocation holds at most {largest:,} bytes.")
         if not separate:
-            self._release_empty_blocks()  # They are too small, or one would have been used.
-        block_size = size if separate or exact else max(size, _BLOCK_BYTES[self._purpose])
-        if self._limit is not None and self.bytes_reserved + block_size > self._limit:
+            for empty in list(self._blocks.values()):  # Too small, or one would have been used.
+                self._release_if_empty(empty)
+        block_size = size if separate or exact else max(size, self._block_bytes)
+        self._departing = [block for block in self._departing if not block.is_destroyed]
+        held = sum(block.size for block in (*self._blocks.values(), *self._departing))
+        if self._limit is not None and held + block_size > self._limit:
             raise OutOfMemoryError(f"VKENGINE_MEMORY_LIMIT allows {self._limit:,} bytes.")
         block = Block(self._context, block_size, self._purpose)
         self._blocks[block.number] = block
@@ -158,17 +194,28 @@ class Pool:
         return block
 
     def _collect(self) -> None:
-        while self.dropped:
-            block, offset, nbytes = self.dropped.popleft()
-            size = _footprint(nbytes)
-            self._bytes_in_use -= size
-            self._free.give(block.number, offset, size)
-            if block.number in self._releasing:
-                self._release_if_empty(block)
+        if self._changing:
+            self._rebuild()
+        self._changing = True
+        while self._dropped:
+            if taken := self._taken.pop(self._dropped.popleft(), None):
+                number, start, size = taken
+                self._bytes_in_use -= size
+                self._free.give(number, start, size)
+                if number in self._releasing:
+                    self._release_if_empty(self._blocks[number])
+        self._changing = False
 
-    def _release_empty_blocks(self) -> None:
-        for block in list(self._blocks.values()):
-            self._release_if_empty(block)
+    def _rebuild(self) -> None:
+        self._taken = {key: taken for key, taken in self._taken.items() if key() is not None}
+        self._bytes_in_use = sum(size for _, _, size in self._taken.values())
+        self._free = FreeRanges()
+        ends = [(number, block.size, 0) for number, block in self._blocks.items()]
+        position = 0
+        for number, start, size in sorted([*self._taken.values(), *ends]):
+            if start > position:
+                self._free.give(number, position, start - position)
+            position = start + size if size else 0
 
     def _release_if_empty(self, block: Block) -> None:
         if self._free.size_from(block.number, 0) == block.size:
@@ -176,7 +223,4 @@ class Pool:
             self._releasing.discard(block.number)
             del self._blocks[block.number]
             self._timeline.destroy_when_idle(block)
-
-
-def _footprint(nbytes: int) -> int:
-    return round_up(nbytes, ALIGNMENT) or ALIGNMENT
+            self._departing.append(block)

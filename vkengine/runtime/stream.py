@@ -1,12 +1,17 @@
-"""The command stream: work goes in in order, is batched, and is waited for only on request."""
+"""The command stream: work goes in in order, is batched, and is waited for only on request.
+
+Ctrl-C can raise an exception after any call, and the driver can fail in most. Each change of state
+here is therefore ordered so that `_resume` can pick up from wherever it stopped.
+"""
 
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
+from vkengine.core.errors import OutOfMemoryError
 from vkengine.runtime import quirks
-from vkengine.runtime.api import create, vk
+from vkengine.runtime.api import vk
 from vkengine.runtime.binding import Bound, bind
 from vkengine.runtime.blocks import Block, Purpose
 from vkengine.runtime.commands import Barriers, CommandList
@@ -22,6 +27,8 @@ _BATCH_DISPATCHES = 64
 # Beyond this many unfinished submissions the host waits, so that their resources stay bounded.
 _SUBMISSIONS_AHEAD = 32
 
+_Part: TypeAlias = tuple[int, tuple[int, int, int], int]  # first group, grid, cost
+
 
 class Recording:
     """Dispatches encoded once, to be queued any number of times. It keeps their memory alive."""
@@ -32,7 +39,7 @@ class Recording:
         self._spare_lists = spare_lists
 
     def __del__(self) -> None:
-        self._spare_lists.extend(self.lists)  # Not queued, or the stream would still hold it.
+        self._spare_lists.extendleft(self.lists)  # Not queued, or the stream would still hold it.
 
 
 Work: TypeAlias = Dispatch | Copy | Recording
@@ -41,6 +48,7 @@ Work: TypeAlias = Dispatch | Copy | Recording
 class _Batch(NamedTuple):
     """One submission, and what must outlive it."""
 
+    number: int
     lists: list[CommandList]
     own_lists: list[CommandList]
     kept: list[object]
@@ -59,6 +67,7 @@ class Stream:
         self._context = context
         self._pipelines = pipelines
         self.queue = Queue(context)
+        self.pools: list[Pool] = []
         self.stopwatch: Stopwatch | None = None
         self.dispatch_count = 0
         self._budget = quirks.submission_budget(context.info)
@@ -67,11 +76,11 @@ class Stream:
             flags=vk.VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
             queueFamilyIndex=context.queue_family,
         )
-        self._command_pool = create("CommandPool", context.handle, pool_info)
+        self._command_pool = context.objects.create("CommandPool", pool_info)
         self._spare_lists: deque[CommandList] = deque()
         self._open: CommandList | None = None
-        self._batch = _Batch([], [], [], [])
-        self._running: deque[tuple[int, _Batch]] = deque()
+        self._batches = deque([_Batch(1, [], [], [], [])])  # The last one is being filled.
+        self._changing = False
         self._checks = _Checks()
         self._uniforms = Pool(context, Purpose.UNIFORM, self)
         self._unused_binding = self._uniforms.allocate(2 * ALIGNMENT)
@@ -83,66 +92,85 @@ class Stream:
         """
         bound = iter(self._bind([item for item in work if type(item) is Dispatch]))
         with self._context.lock:
+            self._context.ensure_usable()
+            if self._changing:
+                self._resume()
+            self._changing = True
             for item in work:
                 if isinstance(item, Dispatch):
                     self._dispatch(next(bound))
                 elif isinstance(item, Recording):
                     self._replay(item)
                 elif item.nbytes:
+                    self._batches[-1].kept.append(item)
                     self._commands().copy(item)
-                    self._batch.kept.append(item)
                     self._submit_if_full()
             if submit:
                 self._submit()
+            self._changing = False
             last = self.queue.submitted
-        if len(self._running) > _SUBMISSIONS_AHEAD:
+        if len(self._batches) > _SUBMISSIONS_AHEAD:
             self.wait(last - _SUBMISSIONS_AHEAD // 2)
         return last
 
     def record(self, dispatches: Sequence[Dispatch]) -> Recording:
-        recording = Recording(self._bind(dispatches), self._spare_lists)
-        lists = recording.lists
-        with self._context.lock:
-            for bound in recording.bound:
-                for part in self._parts(bound):
-                    if not lists or lists[-1].cost >= self._budget:
-                        lists.append(self._begin_list(replayed=True))
-                    lists[-1].dispatch(bound, *part)
-            for commands in lists:
-                commands.end()
-        return recording
+        bound = self._bind(dispatches)
+        try:
+            return self._record(bound)
+        except OutOfMemoryError:
+            self.trim()
+        return self._record(bound)
 
     def wait(self, submission: int) -> None:
-        self.queue.wait(submission)
-        with self._context.lock:
-            self._retire(submission)
-        pending, due = self._checks.pending, []
-        while pending and pending[0][0] <= submission:
-            due.append(pending.popleft()[1])
-        for check in due:  # If one raises, the rest are dropped: one wait gives one error.
-            check()
+        self._wait(submission)
+        if self._checks.pending:
+            self._run_checks(submission)
 
     def check_after(self, submission: int, check: Callable[[], None]) -> None:
         """Call `check`, which may raise, in this thread's first wait that covers `submission`."""
         self._checks.pending.append((submission, check))
+        if len(self._checks.pending) > _SUBMISSIONS_AHEAD:  # Other threads may do all the waiting.
+            self._run_checks(self.queue.finished())
 
     def synchronize(self) -> None:
         """Wait for everything enqueued so far."""
         self.wait(self.enqueue((), submit=True))
 
+    def trim(self) -> None:
+        """Give the empty blocks of every pool back to the driver."""
+        if self._context.failure is None:
+            self._wait(self.enqueue((), submit=True))  # Finished work lets go of its buffers.
+            for pool in self.pools:
+                pool.release_empty_blocks()
+            self._wait(self.enqueue((), submit=True))
+
     def destroy_when_idle(self, block: Block) -> None:
-        if self._batch.lists:
-            self._batch.doomed.append(block)
-        elif self._running:
-            self._running[-1][1].doomed.append(block)
+        if self._batches[-1].lists or self._context.failure is not None:
+            self._batches[-1].doomed.append(block)
+        elif len(self._batches) > 1:
+            self._batches[-2].doomed.append(block)
         else:
             block.destroy()
 
     def _bind(self, dispatches: Sequence[Dispatch]) -> list[Bound]:
         return bind(self._context.info, self._pipelines, dispatches, self._unused_binding)
 
-    def _parts(self, bound: Bound) -> Iterator[tuple[int, tuple[int, int, int], int]]:
-        """A dispatch as (first group, grid, cost), cut to the device's grid and to the budget."""
+    def _record(self, dispatches: list[Bound]) -> Recording:
+        recording = Recording(dispatches, self._spare_lists)
+        lists = recording.lists
+        with self._context.lock:
+            self._context.ensure_usable()
+            for bound in dispatches:
+                for first, grid, work in self._parts(bound):
+                    if not lists or lists[-1].cost + work > self._budget:
+                        lists.append(self._begin_list(replayed=True))
+                    lists[-1].dispatch(bound, first, grid, work)
+            for commands in lists:
+                commands.end()
+        return recording
+
+    def _parts(self, bound: Bound) -> Iterator[_Part]:
+        """A dispatch, cut to the device's grid and to the budget."""
         groups = bound.dispatch.groups
         if isinstance(groups, tuple):
             yield 0, groups, bound.cost
@@ -154,15 +182,23 @@ class Stream:
             yield first, (count, 1, 1), bound.cost * count // groups
 
     def _dispatch(self, bound: Bound) -> None:
-        for first, grid, work in self._parts(bound):
-            commands = self._commands()
-            if self.stopwatch is None:
-                commands.dispatch(bound, first, grid, work)
-            else:
-                with self.stopwatch.timing(commands, bound.dispatch, work / bound.cost):
-                    commands.dispatch(bound, first, grid, work)
+        for part in self._parts(bound):
+            try:
+                self._add_part(bound, part)
+            except OutOfMemoryError:
+                self.trim()
+                self._changing = True
+                self._add_part(bound, part)
             self.dispatch_count += 1
             self._submit_if_full()
+
+    def _add_part(self, bound: Bound, part: _Part) -> None:
+        commands = self._commands()
+        if self.stopwatch is None:
+            commands.dispatch(bound, *part)
+        else:
+            with self.stopwatch.timing(commands, bound.dispatch, part[2] / bound.cost):
+                commands.dispatch(bound, *part)
 
     def _replay(self, recording: Recording) -> None:
         if self.stopwatch is not None:  # Timestamps cannot be added to a finished recording.
@@ -171,34 +207,36 @@ class Stream:
             return
         self._close()
         for commands in recording.lists:
-            self._batch.lists.append(commands)
-            self._batch.kept.append(recording)
-            self.dispatch_count += commands.dispatches
-            if commands.cost >= self._budget:
+            if commands is not recording.lists[0]:
                 self._submit()
+            self._batches[-1].kept.append(recording)
+            self._batches[-1].lists.append(commands)
+            self.dispatch_count += commands.dispatches
 
     def _commands(self) -> CommandList:
         if self._open is None:
-            self._open = self._begin_list(replayed=False)
-            self._batch.lists.append(self._open)
-            self._batch.own_lists.append(self._open)
+            commands = self._begin_list(replayed=False)
+            self._batches[-1].own_lists.append(commands)
+            self._open = commands
+            self._batches[-1].lists.append(commands)
         return self._open
 
     def _begin_list(self, replayed: bool) -> CommandList:
-        if not self._spare_lists and self._running:
+        if not self._spare_lists and len(self._batches) > 1:
             self._retire(self.queue.finished())
-        if self._spare_lists:
-            commands = self._spare_lists.pop()
-        else:
-            commands = CommandList(
-                self._context, self._command_pool, self._uniforms, self._barriers
+        if not self._spare_lists:
+            self._spare_lists.append(
+                CommandList(self._context, self._command_pool, self._uniforms, self._barriers)
             )
-        commands.begin(replayed)
-        return commands
+        self._spare_lists[-1].begin(replayed)
+        return self._spare_lists.pop()
 
     def _close(self) -> None:
         if self._open is not None:
-            self._open.end()
+            try:
+                self._open.end()
+            except OutOfMemoryError as error:  # It took the work of earlier calls with it.
+                raise self._context.lose(str(error)) from None
             self._open = None
 
     def _submit_if_full(self) -> None:
@@ -208,14 +246,30 @@ class Stream:
 
     def _submit(self) -> None:
         self._close()
-        if self._batch.lists:
-            number = self.queue.submit([commands.handle for commands in self._batch.lists])
-            self._running.append((number, self._batch))
-            self._batch = _Batch([], [], [], [])
+        if lists := self._batches[-1].lists:
+            number = self.queue.submit([commands.handle for commands in lists])
+            self._batches.append(_Batch(number + 1, [], [], [], []))
+
+    def _resume(self) -> None:
+        """Go on after an unfinished `enqueue`. Half a command harms only those in the same list."""
+        self._close()
+        if self._batches[-1].number == self.queue.submitted:
+            self._batches.append(_Batch(self.queue.submitted + 1, [], [], [], []))
+
+    def _wait(self, submission: int) -> None:
+        self.queue.wait(submission)
+        with self._context.lock:
+            self._retire(submission)
 
     def _retire(self, finished: int) -> None:
-        while self._running and self._running[0][0] <= finished:
-            _, batch = self._running.popleft()
-            self._spare_lists.extend(batch.own_lists)
-            for block in batch.doomed:
-                block.destroy()
+        while len(self._batches) > 1 and (batch := self._batches[0]).number <= finished:
+            while batch.doomed:
+                batch.doomed.pop().destroy()
+            self._spare_lists.extend(self._batches.popleft().own_lists)
+
+    def _run_checks(self, finished: int) -> None:
+        pending, due = self._checks.pending, []
+        while pending and pending[0][0] <= finished:
+            due.append(pending.popleft()[1])
+        for check in due:  # If one raises, the rest are dropped: one wait gives one error.
+            check()

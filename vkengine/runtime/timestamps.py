@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from vkengine.core.errors import UnsupportedError
-from vkengine.runtime.api import Handle, check, create, vk
+from vkengine.runtime.api import Handle, vk
 from vkengine.runtime.commands import CommandList
 from vkengine.runtime.context import Context
 from vkengine.runtime.work import Dispatch
@@ -57,8 +57,8 @@ class Stopwatch:
                 8,
                 vk.VK_QUERY_RESULT_64_BIT,
             )
-            vk.vkDestroyQueryPool(self._context.handle, pool, vk.ffi.NULL)
-            check(result, "read timestamps")
+            self._context.objects.destroy("QueryPool", pool)
+            self._context.check(result, "read timestamps")
             ticks.extend(values)
         tick = self._context.adapter.properties.limits.timestampPeriod * 1e-9
         times = [(t - ticks[0]) % (1 << self._context.timestamp_bits) * tick for t in ticks]
@@ -73,7 +73,7 @@ class Stopwatch:
             info = vk.VkQueryPoolCreateInfo(
                 queryType=vk.VK_QUERY_TYPE_TIMESTAMP, queryCount=_QUERIES_PER_POOL
             )
-            self._pools.append(create("QueryPool", self._context.handle, info))
+            self._pools.append(self._context.objects.create("QueryPool", info))
             vk.vkCmdResetQueryPool(commands.handle, self._pools[-1], 0, _QUERIES_PER_POOL)
         stage = vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT
         vk.vkCmdWriteTimestamp(commands.handle, stage, self._pools[-1], index)

@@ -11,6 +11,7 @@ from vkengine.core.dtypes import DType
 from vkengine.core.layout import Layout, Shape
 from vkengine.runtime.blocks import Purpose
 from vkengine.runtime.context import Context
+from vkengine.runtime.parallel import call_each
 from vkengine.runtime.pool import Buffer, Pool
 from vkengine.runtime.stream import Stream
 from vkengine.runtime.tensor import Tensor
@@ -47,13 +48,14 @@ class Transfers:
     def stage(self, array: NDArray[Any]) -> Buffer:
         """A copy of the array's elements in C order, ready to be the source of a `Copy`."""
         staging = self.uploads.allocate(array.nbytes)
-        target = staging.mapped.view(array.dtype)
         shares = min(array.nbytes // _SHARE_BYTES, _COPYING_THREADS)
         if shares > 1 and array.flags.c_contiguous:
+            # After a Ctrl-C the threads go on copying, so their shares must keep the buffer.
+            target = np.asarray(_Lent(staging)).view(array.dtype)
             parts = np.array_split(target, shares), np.array_split(array.reshape(-1), shares)
-            list(self._copiers.map(np.copyto, *parts))
+            call_each(self._copiers, np.copyto, *parts)
         else:
-            target.reshape(array.shape)[...] = array
+            staging.mapped.view(array.dtype).reshape(array.shape)[...] = array
         return staging
 
     def unstage(self, staging: Buffer, shape: Shape, dtype: DType) -> NDArray[Any]:

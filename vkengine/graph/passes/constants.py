@@ -41,6 +41,7 @@ def fold_constants(graph: Graph, device: Device, shared: Constants) -> list[Cons
     constants = constant_nodes(graph)
     entries: dict[Node, Constant] = {}
     results: dict[Node, Node] = {}
+    known: dict[Node, Tensor] = {}
     for node, users in graph.users().items():
         if node not in constants:
             continue
@@ -48,7 +49,8 @@ def fold_constants(graph: Graph, device: Device, shared: Constants) -> list[Cons
         entry = entries[node] = shared.setdefault(key, Constant())
         if not constants.issuperset(users):
             if entry.tensor is None:
-                (entry.tensor,) = eager.evaluate(device, [node], {})
+                (entry.tensor,) = eager.evaluate(device, [node], known)
+            known[node] = entry.tensor
             results[node] = node.derive(Resident(entry.tensor))
     graph.rewrite(results.get)
     return [entries[node] for node in results]
