@@ -1,0 +1,92 @@
+"""The order of a program's dispatches, and the sharing of its temporaries."""
+
+import itertools
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import vkengine as vke
+from runtime_support import MIB, open_device
+from support import relative_error, softmax
+from vkengine.core.layout import Layout
+from vkengine.graph.memory import Temporary, pack, schedule
+from vkengine.runtime.reflection import Binding, Interface
+from vkengine.runtime.tensor import Tensor
+from vkengine.runtime.work import Dispatch
+
+BUFFERS = {"a": Binding(0, False), "b": Binding(1, False), "out": Binding(2, True)}
+SHADER = SimpleNamespace(interface=Interface(BUFFERS))
+INFO = SimpleNamespace(features=frozenset())
+
+
+def dispatch(*memories):
+    tensors = [Tensor(memory, np.dtype(np.uint8), Layout.dense((1,))) for memory in memories]
+    return Dispatch(SHADER, 1, dict(zip(BUFFERS, tensors, strict=True)))
+
+
+def conflict(first, second):
+    def writes_what_is_used(writer, user):
+        return any(t.memory is writer.tensors["out"].memory for t in user.tensors.values())
+
+    return writes_what_is_used(first, second) or writes_what_is_used(second, first)
+
+
+def test_dispatches_that_conflict_keep_their_order_in_different_waves(rng):
+    for _ in range(50):
+        memories = [Temporary(1) for _ in range(rng.integers(3, 40))]
+        dispatches = [dispatch(*rng.choice(memories, 3)) for _ in range(40)]
+        waves = schedule(dispatches, INFO)
+        wave_of = {id(item): number for number, wave in enumerate(waves) for item in wave}
+        assert sum(map(len, waves)) == len(wave_of) == len(dispatches)
+        for first, second in itertools.combinations(dispatches, 2):
+            assert wave_of[id(first)] < wave_of[id(second)] or not conflict(first, second)
+
+
+def test_independent_branches_share_their_waves():
+    source, dispatches = Temporary(1), []
+    for _ in range(4):
+        branch = [source, Temporary(1), Temporary(1), Temporary(1)]
+        dispatches += [dispatch(x, x, y) for x, y in itertools.pairwise(branch)]
+    assert [len(wave) for wave in schedule(dispatches, INFO)] == [4, 4, 4]
+
+
+@pytest.mark.parametrize("guard_bytes", [0, 256])
+@pytest.mark.parametrize("chunk_bytes", [8192, MIB])
+def test_temporaries_never_overlap_while_alive(rng, chunk_bytes, guard_bytes):
+    for _ in range(25):
+        memories = [Temporary(int(size)) for size in rng.integers(0, 5000, 40)]
+        steps = [list(rng.choice(memories[start : start + 9], 4)) for start in range(36)]
+        temporaries, needed = pack(steps, chunk_bytes, guard_bytes)
+        assert set(temporaries) == set(itertools.chain(*steps))
+        for step in range(len(steps)):
+            alive = set(itertools.chain(*steps[: step + 1])) & set(itertools.chain(*steps[step:]))
+            ranges = sorted((t.chunk, t.offset, t.offset + t.nbytes + guard_bytes) for t in alive)
+            assert all(a[0] != b[0] or a[2] <= b[1] for a, b in itertools.pairwise(ranges))
+            assert all(end <= needed[chunk] <= chunk_bytes for chunk, _, end in ranges)
+            assert all(start % 256 == 0 for _, start, _ in ranges)
+
+
+def test_a_chain_needs_room_for_two_links():
+    links = [Temporary(1024) for _ in range(50)]
+    assert pack(list(itertools.pairwise(links)), MIB)[1] == [2048]
+
+
+def test_a_temporary_beyond_one_allocation_is_out_of_memory():
+    with pytest.raises(vke.OutOfMemoryError, match="2,048 bytes"):
+        pack([[Temporary(2048)]], 1024)
+
+
+def test_a_compiled_function_reuses_the_memory_of_dead_results(rng):
+    @vke.compile
+    def chain(x):
+        for _ in range(20):
+            x = vke.nn.softmax(x, -1)
+        return x
+
+    expected = data = rng.standard_normal((64, 256)).astype(np.float32)
+    for _ in range(20):
+        expected = softmax(expected)
+    x = vke.asarray(data, device=open_device())
+    assert relative_error(chain(x), expected) < 1e-5
+    assert x.device.stats().bytes_in_use <= 4 * data.nbytes
