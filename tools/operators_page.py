@@ -15,8 +15,10 @@ _INTRODUCTION = """\
 [onnx.md](onnx.md) explains `Session` and has the conformance figures.
 
 An operator works from the opset shown to the newest, with the attributes shown. A model with any
-other operator or attribute is refused at load. Inputs listed under "On the host" decide shapes or
-control flow: if one depends on data that the GPU computes, each run waits to read it back.
+other operator or attribute is refused at load, as are tensors of strings and the formats of
+DequantizePacked other than q2_k to q6_k, q4_0 to q8_1, iq4_nl and mxfp4. Inputs listed under
+"On the host" decide shapes or control flow: if one depends on data that the GPU computes, each run
+waits to read it back.
 """
 
 

@@ -14,12 +14,12 @@ from vkengine.onnx import backend
 
 # Generating the cases is too slow for collection, so each test takes a stretch of them.
 SHARDS = 32
+GROUPS = tomllib.loads(Path(__file__).with_name("known_failures.toml").read_text())
 KNOWN = {
     name: (kind, group)
-    for kind, groups in tomllib.loads(
-        Path(__file__).with_name("known_failures.toml").read_text()
-    ).items()
+    for kind, groups in GROUPS.items()
     for group in groups
+    if onnx.__version__.startswith(group.get("only_in_onnx", ""))
     for name in group["cases"]
 }
 

@@ -33,7 +33,7 @@ def schema_with_body(domain: str, operator: str, opset: int) -> OpSchema | None:
 
 
 def with_defaults(
-    schema: OpSchema, attributes: Mapping[str, AttributeProto]
+    schema: Any, attributes: Mapping[str, AttributeProto]
 ) -> dict[str, AttributeProto]:
     """The attributes, checked against the schema, and the defaults of those left out."""
     declared = schema.attributes

@@ -37,7 +37,6 @@ def _(
     state: list[Any] = [HostTensor.of([condition], dtypes.BOOL, ()), *initial]
     declared = body.graph.declared[len(state) :]
     collected: list[list[Tensor]] = [[] for _ in declared]
-    results: list[Any]
     number = 0
     with limits.LOOP_STEPS.tally() as add_steps:
         while isinstance(going := state[0], HostTensor) and _is_unrolled(body, number):
@@ -48,12 +47,13 @@ def _(
             if results[0] is going:  # Nothing can end this loop early.
                 limits.LOOP_STEPS.check(count)
             state, number = results[: len(state)], number + 1
-            for parts, item in zip(collected, results[len(state) :], strict=True):
+            row: list[Any] = results[len(state) :]
+            for parts, item in zip(collected, row, strict=True):
                 parts.append(movement.unsqueeze(item, [0]))
         else:
-            results = run_stepwise(partial(_loop_from, number), body, count, state)
-            state = results[: len(state)]
-            for parts, stack in zip(collected, results[len(state) :], strict=False):
+            rest = run_stepwise(partial(_loop_from, number), body, count, state)
+            state = rest[: len(state)]
+            for parts, stack in zip(collected, rest[len(state) :], strict=False):
                 parts.append(stack)
     stacks = [
         movement.concat(parts, 0) if parts else _without_steps(info, 0)
