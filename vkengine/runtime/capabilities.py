@@ -13,6 +13,7 @@ _VULKAN_1_2 = 1 << 22 | 2 << 12
 _VULKAN_1_3 = 1 << 22 | 3 << 12
 _KINDS = ("other", "integrated", "discrete", "virtual", "software")  # by VkPhysicalDeviceType
 _MATRICES = "VK_KHR_cooperative_matrix"
+_MATRICES_NEED = {"coopmat", "fp16", "narrow", "subgroups"}
 _SIZE_CONTROL = "VK_EXT_subgroup_size_control"
 _PORTABILITY = "VK_KHR_portability_subset"
 
@@ -95,7 +96,7 @@ class Adapter:
 
     def _describe(self, index: int) -> DeviceInfo:
         features = self._features() - _disabled_features()
-        shape = self._matrix_shape() if {"coopmat", "fp16", "subgroups"} <= features else None
+        shape = self._matrix_shape() if _MATRICES_NEED <= features else None
         if shape is None:
             features.discard("coopmat")
         kind = _KINDS[self.properties.deviceType]
