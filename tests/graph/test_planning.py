@@ -83,3 +83,10 @@ def test_a_profile_names_counts_and_saves_its_kernels(tmp_path):
     profile.save(tmp_path / "trace.json")
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert [event["name"] for event in events] == [product.name, "elementwise"]
+
+
+def test_a_program_too_long_to_keep_recorded_still_runs(monkeypatch):
+    monkeypatch.setattr("vkengine.runtime.quirks.most_recorded_dispatches", lambda info: 0)
+    compiled, x = vke.compile(lambda x: vke.sum(x + 1)), np.ones(5, np.float32)
+    assert_same(compiled(x), np.float32(10))
+    assert_same(compiled(2 * x), np.float32(15))

@@ -7,7 +7,7 @@ a model, and the turns of an eager loop, can mostly follow the recipe of an earl
 import logging
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -59,7 +59,7 @@ class Planner:
         if not inputs:
             return _lower(plan, primitive, out, inputs)
         memory = [x.memory for x in inputs]
-        key = (
+        key: Any = (
             type(primitive),
             primitive,
             # Tuples take 0.0 and -0.0 for equal.

@@ -25,8 +25,8 @@ def copy(plan: Plan, source: Tensor, target: Tensor) -> None:
         return
     target, source = collapsed([target, source.broadcast(target.shape)])
     if (columns := _transposed_axis(source, target)) is not None:
-        for window in windows(plan, [target, source]):
-            _transpose(plan, *window, columns)
+        for written, read in windows(plan, [target, source]):
+            _transpose(plan, written, read, columns)
     elif source.dtype != target.dtype:
         evaluate(plan, identity_formula(source.dtype), [source], target)
     else:

@@ -29,3 +29,8 @@ def submission_budget(info: DeviceInfo) -> int:
     if info.kind == "discrete":
         return 2 * 10**12 if "coopmat" in info.features else 3 * 10**11
     return 5 * 10**9 if info.kind == "software" else 5 * 10**10
+
+
+def most_recorded_dispatches(info: DeviceInfo) -> int:
+    """lavapipe maps memory for each descriptor set, and crashes at Linux's 65,530 mappings."""
+    return 2**14 if info.kind == "software" else 2**20

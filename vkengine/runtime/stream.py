@@ -5,6 +5,7 @@ here is therefore ordered so that `_resume` can pick up from wherever it stopped
 """
 
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
@@ -78,6 +79,7 @@ class Stream:
         )
         self._command_pool = context.objects.create("CommandPool", pool_info)
         self._spare_lists: deque[CommandList] = deque()
+        self._recordings: weakref.WeakSet[Recording] = weakref.WeakSet()
         self._open: CommandList | None = None
         self._batches = deque([_Batch(1, [], [], [], [])])  # The last one is being filled.
         self._changing = False
@@ -160,6 +162,10 @@ class Stream:
         lists = recording.lists
         with self._context.lock:
             self._context.ensure_usable()
+            recorded = sum([len(other.bound) for other in self._recordings]) + len(dispatches)
+            if recorded > quirks.most_recorded_dispatches(self._context.info):
+                return recording  # With no lists, it is encoded anew each time it is queued.
+            self._recordings.add(recording)
             for bound in dispatches:
                 for first, grid, work in self._parts(bound):
                     if not lists or lists[-1].cost + work > self._budget:
@@ -201,7 +207,8 @@ class Stream:
                 commands.dispatch(bound, *part)
 
     def _replay(self, recording: Recording) -> None:
-        if self.stopwatch is not None:  # Timestamps cannot be added to a finished recording.
+        # Timestamps cannot be added to finished lists.
+        if self.stopwatch is not None or not recording.lists:
             for bound in recording.bound:
                 self._dispatch(bound)
             return

@@ -65,12 +65,11 @@ def _attention(node: Node) -> Node | None:
     match arguments(weights, "where"):
         case [test, zero, Node() as kept] if _equals(zero, 0) and _is_nan_test(test, kept):
             weights, when_masked = kept, 0.0
-    match weights.primitive:
-        case Softmax(axis, logarithm=False) if axis == len(weights.shape) - 1:
-            found = _masked_product(weights.inputs[0])
-        case _:
-            return None
-    if found is None:
+    softmax = weights.primitive
+    if not isinstance(softmax, Softmax) or softmax.logarithm:
+        return None
+    found = _masked_product(weights.inputs[0])
+    if found is None or softmax.axis != len(weights.shape) - 1:
         return None
     product, scale, masks = found
     (q, q_scale), (k, k_scale) = map(_unscaled, product.inputs)

@@ -44,7 +44,7 @@ def _simpler(node: Node) -> Node | None:
             return source  # Nothing is written in a pure graph, and kernels take any layout.
         case Reshape() | Broadcast(), _ if identity(node.shape) == identity(source.shape):
             return source
-        case Permute(axes), _ if axes == tuple(sorted(axes)):
+        case Permute() as permute, _ if list(permute.axes) == sorted(permute.axes):
             return source
         case (Reshape(), Reshape()) | (Broadcast(), Broadcast()):
             return node.derive(node.primitive, source.inputs[0])
