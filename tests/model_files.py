@@ -45,7 +45,9 @@ def from_wheel(requirement, member):
 
 
 def from_npm(package, member):
-    return _from_archive(["npm", "pack", package], "gztar", package, f"package/{member}")
+    return _from_archive(
+        ["npm", "pack", "--silent", package], "gztar", package, f"package/{member}"
+    )
 
 
 def _from_archive(download, kind, package, member):

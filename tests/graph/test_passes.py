@@ -139,6 +139,12 @@ def test_fp16_leaves_what_follows_the_last_product_in_float32():
     assert_same(result, np.concatenate([x + 4096.25, x]))
 
 
+def test_fp16_leaves_what_decides_a_step_in_float32():
+    identity, x = np.eye(8, dtype=np.float32), np.full((8, 8), 3.0001, np.float32)
+    result, _ = run(lambda x: vke.ceil(x @ identity) @ identity, x, precision="fp16")
+    assert_same(result, np.ceil(x))
+
+
 def test_squeezing_a_channel_packed_tensor_repacks_it(rng):
     x, weights = random_array(rng, (1, 8, 3, 1)), random_array(rng, (10, 8, 1, 1))
     result, kernels = run(lambda x: vke.squeeze(nn.conv2d(x, weights)), x)

@@ -87,7 +87,10 @@ def test_quantized_minilm_gives_the_same_embeddings(precision):
     tokenizer = Tokenizer.from_file(str(from_hub(repository, "tokenizer.json")))
     tokenizer.enable_padding()
     session, reference = vke.Session(path, precision), reference_session(path)
-    for texts in (["Cats sleep for most of the day."], ["Yes.", "Is the train late?"]):
+    for texts in (
+        ["Cats sleep for most of the day."],
+        ["Is the night train late again?", "I like tea."],
+    ):
         encodings = tokenizer.encode_batch(texts)
         ids, mask = np.array([[x.ids, x.attention_mask] for x in encodings]).swapaxes(0, 1)
         feeds = {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids}

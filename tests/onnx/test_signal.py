@@ -53,3 +53,10 @@ def test_stft_follows_the_length_of_each_signal(rng):
         assert_close(session.run(None, {"x0": x}), [in_parts(np.fft.rfft(frames * window))])
     with pytest.raises(vke.InputError, match="19 samples have no frames of 20"):
         session.run(None, {"x0": x[:, :19]})
+
+
+def test_the_phase_of_a_constant_signal_can_be_taken_by_division():
+    (spectra,) = run("STFT", [np.full((1, 16), -1, np.float32), 4, None, 8])
+    real, imaginary = np.moveaxis(spectra, -1, 0)
+    assert np.isfinite(imaginary / real).all()
+    assert (imaginary[..., 0] > 0).all()  # so that the mean's phase is pi, as from atan2

@@ -1,7 +1,7 @@
 """Runs primitives at once, by adding their dispatches to the device's stream."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from vkengine.core.symbolic import hint, resolve
 from vkengine.graph.ir import Node, Primitive, Spec, ordered
@@ -10,6 +10,8 @@ from vkengine.kernels.copy import contiguous, copy
 from vkengine.kernels.plan import Plan
 from vkengine.runtime.device import Device
 from vkengine.runtime.tensor import Tensor
+
+_LARGEST_REMEMBERED = 2**18  # bytes
 
 
 def run(
@@ -42,8 +44,11 @@ def in_c_order(device: Device, tensor: Tensor) -> Tensor:
     return result
 
 
-def evaluate(device: Device, roots: Sequence[Node], known: Mapping[Node, Tensor]) -> list[Tensor]:
-    """The values of nodes at their traced sizes, one primitive at a time."""
+def evaluate(device: Device, roots: Sequence[Node], known: dict[Node, Tensor]) -> list[Tensor]:
+    """The values of nodes at their traced sizes, one primitive at a time.
+
+    Small results are added to `known`, or each read-back would run the whole model up to it again.
+    """
     nodes = ordered(roots, known)
     readers = Counter([*roots, *(source for node in nodes for source in node.inputs)])
     values: dict[Node, Tensor] = {}
@@ -58,6 +63,8 @@ def evaluate(device: Device, roots: Sequence[Node], known: Mapping[Node, Tensor]
         primitive, shape = resolve((node.primitive, node.shape), hint)
         inputs = [take(source) for source in node.inputs]
         values[node] = run(device, primitive, inputs, Spec(shape, node.dtype))
+        if values[node].memory.nbytes <= _LARGEST_REMEMBERED:
+            known[node] = values.pop(node)
     return [take(root) for root in roots]
 
 

@@ -4,6 +4,8 @@ Kernels compute in float32 whatever they load, so storage is all that precision 
 "fp32", nothing is stored in less. With "fp16", the activations that flow between matrix products
 are halved. What half precision would break never descends from such a product (masks, positions),
 comes after the last one (coordinates, probabilities), or is a statistic or about to become one.
+The exception is whatever gets rounded to whole steps that later products depend on, such as the
+durations in speech synthesis. A tiny error can change a step, so all that leads there is exempt.
 """
 
 from vkengine.core import dtypes
@@ -14,6 +16,7 @@ from vkengine.graph.primitives.boxes import PoolRegions
 from vkengine.graph.primitives.elementwise import Elementwise
 from vkengine.graph.primitives.movement import Concat, Overwrite
 from vkengine.graph.primitives.products import Attention, Conv, MatMul
+from vkengine.graph.primitives.quantized import IntegerMatMul
 from vkengine.graph.primitives.reduce import Reduce
 from vkengine.graph.primitives.rows import Normalize, Softmax
 from vkengine.graph.primitives.sources import Input
@@ -22,6 +25,7 @@ from vkengine.graph.primitives.warps import GridSample, Warp
 
 _HALF, _SINGLE = dtypes.FLOAT16, dtypes.FLOAT32
 _PRODUCT_OPERANDS: dict[type, int] = {MatMul: 2, Conv: 2, Attention: 3}
+_ROUNDINGS = {"ceil", "floor", "round", "trunc"}
 _Use = tuple[Node | None, bool]  # a reader (None is the caller), and whether it multiplies by this
 
 
@@ -29,21 +33,32 @@ def choose_storage(graph: Graph) -> None:
     constants, users = constant_nodes(graph), graph.users()
     uses: dict[Node, list[_Use]] = {}
     leads_to_product: set[Node] = set()
+    exempt: set[Node] = set()
     for node, readers in reversed(users.items()):
         uses[node] = [use for reader in readers for use in _uses(node, reader, uses)]
         if any(multiplies or reader in leads_to_product for reader, multiplies in uses[node]):
             leads_to_product.add(node)
+        if not exempt.isdisjoint(readers) or _takes_steps(node, node in leads_to_product):
+            exempt.add(node)
 
     for node in users:
         if node.dtype not in (_HALF, _SINGLE) or node in constants:
             continue
+        half = node.origin.half and node not in exempt
         if isinstance(node.primitive, MatMul | Conv | Attention):
-            node.primitive = node.primitive._replace(half=node.origin.half)
+            node.primitive = node.primitive._replace(half=half)
         if isinstance(node.primitive, View):
             node.dtype = node.inputs[0].dtype
         elif not isinstance(node.primitive, Input) and any(reader for reader, _ in uses[node]):
-            may_halve = node.origin.half and node in leads_to_product
+            may_halve = half and node in leads_to_product
             node.dtype = _storage(node, uses[node], constants, may_halve)
+
+
+def _takes_steps(node: Node, leads_to_product: bool) -> bool:
+    """Quantizing exempts itself, and counts only if the product is of integers anyway."""
+    if isinstance(node.primitive, Elementwise) and node.origin.half and leads_to_product:
+        return any(term.op in _ROUNDINGS for term in node.primitive.formula.terms)
+    return isinstance(node.primitive, IntegerMatMul)
 
 
 def _uses(node: Node, reader: Node | None, uses: dict[Node, list[_Use]]) -> list[_Use]:

@@ -18,6 +18,10 @@ from vkengine.onnx.registry import converts
 from vkengine.onnx.types import dtype_of
 from vkengine.onnx.values import HostTensor
 
+# ONNX has no atan2, so models take a phase as atan(imaginary / real), and count on rounding errors
+# to keep both from zero. Here sums can cancel exactly. This is too small to change any other value.
+_NUDGE = 2.0**-100
+
 
 def _transformed(x: Array, transform: Transform) -> Array:
     """Along the last axis but one."""
@@ -80,7 +84,7 @@ def _(
     with full_precision():
         frames = apply(Frames(1, frame_length, frame_step), signal)
         frames = frames if window is None else frames * window
-        return _transformed(frames.mT, Transform(frame_length, onesided=bool(onesided)))
+        return _transformed(frames.mT, Transform(frame_length, onesided=bool(onesided))) + _NUDGE
 
 
 def _cosine_window(size: int, periodic: bool, dtype: int, weights: Sequence[float]) -> HostTensor:
