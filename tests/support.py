@@ -35,8 +35,9 @@ def assert_same(actual, expected):
 @functools.cache
 def device_without(features):
     """The default device opened again with some features, such as "coopmat,narrow", turned off."""
+    index = vke.default_device().info.index
     with mock.patch.dict(os.environ, VKENGINE_DISABLE=features):
-        return vke.Device(vke.default_device().info.index)
+        return vke.Device(index)
 
 
 def softmax(x, axis=-1):

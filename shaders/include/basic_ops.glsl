@@ -36,11 +36,12 @@ vec4 refine(vec4 rough, vec4 correction, vec4 smallest_operand) {
 // GPUs multiply by an approximate reciprocal, which vanishes for the largest divisors.
 vec4 divide(vec4 a, vec4 b) {
     if (HALF_RESULT) return a / b;
-    vec4 shrink = mix(vec4(1.0), vec4(0.25), greaterThan(abs(b), vec4(1e37)));
-    // Small quotients are worked out larger, since their correction would underflow.
+    vec4 scale = mix(vec4(1.0), vec4(0.25), greaterThan(abs(b), vec4(1e37)));
+    // Small divisors and quotients are worked with larger, since the correction would underflow.
+    scale = mix(scale, vec4(exp2(60.0)), lessThan(abs(b), vec4(1e-20)));
     bvec4 small = lessThan(abs(a), 1e-27 * max(abs(b), 1.0));
     vec4 grow = mix(vec4(1.0), vec4(exp2(60.0)), both(small, is_finite(b)));
-    precise vec4 dividend = a * grow * shrink, divisor = b * shrink;
+    precise vec4 dividend = a * grow * scale, divisor = b * scale;
     precise vec4 rough = dividend / divisor;
     vec4 smallest = min(abs(rough), min(abs(dividend), abs(divisor)));
     precise vec4 refined = refine(rough, residual(dividend, rough, divisor) / divisor, smallest)

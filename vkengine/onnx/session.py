@@ -22,7 +22,7 @@ from vkengine.onnx.importer import import_model
 from vkengine.onnx.steering import steering_inputs
 from vkengine.onnx.types import ValueInfo, refuse_unsupported, value_info
 from vkengine.onnx.values import HostTensor, Value, to_arrays
-from vkengine.runtime.device import Device, as_device
+from vkengine.runtime.device import Device, as_device, open_default_in_background
 
 _log = logging.getLogger("vkengine")
 # Each new value of a feed that is read on the host is recorded anew. Longer feeds are data.
@@ -46,6 +46,8 @@ class Session:
     def __init__(
         self, model: Source, precision: str = "fp32", device: Device | None = None
     ) -> None:
+        if device is None:
+            open_default_in_background()
         self._source = hub.portable(model)
         proto, weights = open_model(hub.resolve(self._source))
         graph = import_model(proto, weights)

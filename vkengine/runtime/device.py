@@ -89,6 +89,18 @@ def default_device() -> Device:
         return _default
 
 
+def open_default_in_background() -> None:
+    """Drivers take long to start, without the GIL. Whoever needs the device will see any error."""
+
+    def attempt() -> None:
+        with contextlib.suppress(Error):
+            default_device()
+
+    if _default is None:
+        with contextlib.suppress(RuntimeError):  # No thread starts once the main one has ended.
+            threading.Thread(target=attempt, name="vkengine-open").start()
+
+
 def as_device(device: Device | None) -> Device:
     if device is None:
         device = _default
