@@ -3,22 +3,16 @@
 import os
 import posixpath
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeGuard
 from urllib.parse import unquote
 
-import onnx
-from google.protobuf.message import Message
-
 from vkengine.core.errors import InputError, ModelError
+from vkengine.onnx.external import data_files
 from vkengine.onnx.files import Source, open_model
 
 _SCHEME = "hf://"
 _ADDRESS = re.compile(_SCHEME + r"([^/@]+/[^/@]+)(?:@([^/]+))?/(.+)")
-_MAY_HOLD_TENSORS = {
-    "AttributeProto", "FunctionProto", "GraphProto", "NodeProto", "SparseTensorProto", "TensorProto"
-}  # fmt: skip
 
 
 def portable(source: Source) -> Source:
@@ -39,24 +33,10 @@ def resolve(source: Source) -> Source:
         raise InputError(f"{source!r} is not of the form hf://owner/repo[@revision]/file.onnx.")
     repository, revision, name = parts[1], parts[2] and unquote(parts[2]), parts[3]
     path = _download(repository, revision, name)
-    tensors = external_tensors(open_model(path)[0])
-    for location in {x.value for t in tensors for x in t.external_data if x.key == "location"}:
-        if _is_inside(location):  # Loading refuses the others.
-            beside = posixpath.join(posixpath.dirname(name), location)
-            _download(repository, revision, posixpath.normpath(beside))
+    for location in filter(_is_inside, data_files(open_model(path)[0])):  # Loading refuses others.
+        beside = posixpath.join(posixpath.dirname(name), location)
+        _download(repository, revision, posixpath.normpath(beside))
     return path
-
-
-def external_tensors(message: Message) -> Iterator[onnx.TensorProto]:
-    """The tensors whose data is in another file, at any depth of a model."""
-    if isinstance(message, onnx.TensorProto):
-        if message.data_location == message.EXTERNAL:
-            yield message
-        return
-    for field, value in message.ListFields():
-        if field.message_type and field.message_type.name in _MAY_HOLD_TENSORS:
-            for part in [value] if isinstance(value, Message) else value:
-                yield from external_tensors(part)
 
 
 def _is_address(source: Source) -> TypeGuard[str]:

@@ -1,0 +1,41 @@
+"""Finds the tensors that a model keeps elsewhere, and brings them in."""
+
+import copy
+from collections.abc import Iterator
+
+import onnx
+from google.protobuf.message import Message
+
+from vkengine.onnx import embedded
+from vkengine.onnx.files import Source, open_model
+
+_MAY_HOLD_TENSORS = {
+    "AttributeProto", "FunctionProto", "GraphProto", "NodeProto", "SparseTensorProto", "TensorProto"
+}  # fmt: skip
+
+
+def self_contained(source: Source) -> onnx.ModelProto:
+    """A copy of the model that holds all its weights."""
+    model, weights = open_model(source)
+    model = copy.deepcopy(model)
+    for tensor in _external_tensors(model):
+        tensor.CopyFrom(onnx.numpy_helper.from_array(weights.dense(tensor).data, tensor.name))
+    return model
+
+
+def data_files(model: onnx.ModelProto) -> list[str]:
+    """The files that hold its weights, as the model names them: relative to its folder."""
+    entries = [entry for tensor in _external_tensors(model) for entry in tensor.external_data]
+    return sorted({x.value for x in entries if x.key == "location"} - {embedded.LOCATION})
+
+
+def _external_tensors(message: Message) -> Iterator[onnx.TensorProto]:
+    """The tensors whose data lies outside a parsed model, at any depth."""
+    if isinstance(message, onnx.TensorProto):
+        if message.external_data:
+            yield message
+        return
+    for field, value in message.ListFields():
+        if field.message_type and field.message_type.name in _MAY_HOLD_TENSORS:
+            for part in [value] if isinstance(value, Message) else value:
+                yield from _external_tensors(part)

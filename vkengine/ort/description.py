@@ -1,0 +1,61 @@
+"""What a model says about itself, in onnxruntime's terms."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import onnx
+
+from vkengine.core.dtypes import DType
+from vkengine.onnx.types import ValueInfo, value_info
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    name: str
+    type: str
+    shape: list[int | str | None]
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    producer_name: str
+    graph_name: str
+    graph_description: str
+    domain: str
+    description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+
+class Description:
+    def __init__(self, model: onnx.ModelProto, axis_sizes: Mapping[str, int]) -> None:
+        graph = model.graph
+        stored = {x.name for x in graph.initializer}
+        stored |= {x.values.name for x in graph.sparse_initializer}
+        declared = [_node_arg(value_info(x), axis_sizes) for x in graph.input]
+        self.inputs = [x for x in declared if x.name not in stored]
+        self.overridable = [x for x in declared if x.name in stored]
+        self.outputs = [_node_arg(value_info(x), axis_sizes) for x in graph.output]
+        self.metadata = ModelMetadata(
+            producer_name=model.producer_name,
+            graph_name=graph.name,
+            graph_description=graph.doc_string,
+            domain=model.domain,
+            description=model.doc_string,
+            version=model.model_version,
+            custom_metadata_map={entry.key: entry.value for entry in model.metadata_props},
+        )
+
+
+def tensor_type(dtype: DType | None) -> str:
+    """Such as "tensor(float)"."""
+    number = 0 if dtype is None else onnx.helper.np_dtype_to_tensor_dtype(dtype)
+    return f"tensor({onnx.TensorProto.DataType.Name(number).lower()})"
+
+
+def _node_arg(info: ValueInfo, axis_sizes: Mapping[str, int]) -> NodeArg:
+    name, shape = tensor_type(info.dtype), info.shape or ()
+    if info.kind == "sequence":
+        name, shape = f"seq({name})", ()
+    sizes = [axis_sizes.get(size, size) if isinstance(size, str) else size for size in shape]
+    return NodeArg(info.name, f"optional({name})" if info.optional else name, sizes)

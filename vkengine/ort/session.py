@@ -1,0 +1,168 @@
+"""`InferenceSession`, over `vkengine.Session`."""
+
+import copy
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import onnx
+
+from vkengine.core.errors import Error
+from vkengine.onnx import hub
+from vkengine.onnx.external import self_contained
+from vkengine.onnx.files import Source, open_model
+from vkengine.ort.binding import IOBinding
+from vkengine.ort.description import Description, ModelMetadata, NodeArg
+from vkengine.ort.errors import Fail, InvalidGraph, InvalidProtobuf, translated
+from vkengine.ort.options import RunOptions, SessionOptions
+from vkengine.ort.providers import (
+    PROVIDERS,
+    VULKAN,
+    ProviderOptions,
+    Providers,
+    open_session,
+    vulkan_options,
+)
+from vkengine.ort.values import OrtValue, unwrapped
+
+
+class InferenceSession:
+    """A model on a Vulkan device, whichever providers are asked for."""
+
+    def __init__(
+        self,
+        path_or_bytes: Source,
+        sess_options: SessionOptions | None = None,
+        providers: Providers = None,
+        provider_options: ProviderOptions = None,
+        **_: Any,
+    ) -> None:
+        # Applications read these four, so they have onnxruntime's names.
+        is_path = isinstance(path_or_bytes, str | os.PathLike)
+        self._model_path = str(path_or_bytes) if is_path else None
+        self._model_bytes = path_or_bytes if isinstance(path_or_bytes, bytes) else None
+        self._sess_options = sess_options or SessionOptions()
+        self._providers = list(PROVIDERS)
+
+        self._source = hub.portable(path_or_bytes)
+        with translated(InvalidProtobuf):
+            model, _weights = open_model(hub.resolve(self._source))
+        self._description = Description(model, self._sess_options._axis_sizes)
+        self._open(vulkan_options(providers, provider_options))
+        if target := self._sess_options.optimized_model_filepath:
+            # Applications go on to load that file, and the model itself serves as well.
+            onnx.save(self_contained(hub.resolve(self._source)), target)
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: RunOptions | None = None,
+    ) -> list[Any]:
+        _check_not_terminated(run_options)
+        return self._run(output_names, input_feed)
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        _check_not_terminated(run_options)
+        return [OrtValue(x) for x in self._run(output_names, input_dict_ort_values)]
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Call `callback(outputs, user_data, error)` from another thread; `error` may be ""."""
+
+        def work() -> None:
+            try:
+                outputs, problem = self.run(output_names, input_feed, run_options), ""
+            except Error as error:
+                outputs, problem = [], str(error)
+            callback(outputs, user_data, problem)
+
+        threading.Thread(target=work).start()
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(
+        self, iobinding: IOBinding, run_options: RunOptions | None = None
+    ) -> None:
+        _check_not_terminated(run_options)
+        iobinding._run(self._run)
+
+    def get_inputs(self) -> list[NodeArg]:
+        return _copies(self._description.inputs)
+
+    def get_outputs(self) -> list[NodeArg]:
+        return _copies(self._description.outputs)
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        return _copies(self._description.overridable)
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return copy.deepcopy(self._description.metadata)
+
+    def get_session_options(self) -> SessionOptions:
+        return self._sess_options
+
+    def get_providers(self) -> list[str]:
+        return list(self._providers)
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {name: dict(self._options) if name == VULKAN else {} for name in self._providers}
+
+    def set_providers(
+        self, providers: Providers = None, provider_options: ProviderOptions = None
+    ) -> None:
+        if (options := vulkan_options(providers, provider_options)) != self._options:
+            self._open(options)
+
+    def disable_fallback(self) -> None:
+        """There is no fallback to turn off or on."""
+
+    enable_fallback = disable_fallback
+
+    def end_profiling(self) -> str:
+        """No file is written, so its name is empty. `vkengine.profile` times these sessions."""
+        return ""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_by_process"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._open(self._options)
+
+    def _open(self, options: dict[str, str]) -> None:
+        with translated(InvalidGraph):
+            self._by_process = {os.getpid(): open_session(self._source, options)}
+        self._options = options
+
+    def _run(
+        self, names: Sequence[str] | None, feeds: Mapping[str, Any], on_device: bool = False
+    ) -> list[Any]:
+        if os.getpid() not in self._by_process:
+            self._open(self._options)
+        arrays = {name: unwrapped(feed) for name, feed in feeds.items()}
+        with translated():
+            return self._by_process[os.getpid()].run(names, arrays, on_device)
+
+
+def _copies(arguments: list[NodeArg]) -> list[NodeArg]:
+    """Applications edit the shapes that they get."""
+    return [NodeArg(x.name, x.type, list(x.shape)) for x in arguments]
+
+
+def _check_not_terminated(options: RunOptions | None) -> None:
+    if options is not None and options.terminate:
+        raise Fail("the run was stopped by the terminate flag of its RunOptions.")

@@ -1,0 +1,139 @@
+"""`OrtValue`: a tensor on the host or on the device.
+
+Every device type but "cpu" means a Vulkan device, so that code written for "cuda" works.
+"""
+
+import ctypes
+import math
+import weakref
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import onnx
+from numpy.typing import DTypeLike, NDArray
+
+from vkengine.core.dtypes import DType
+from vkengine.frontend.array import Array
+from vkengine.frontend.creation import asarray
+from vkengine.onnx.types import dtype_of
+from vkengine.ort import forking
+from vkengine.ort.description import tensor_type
+from vkengine.ort.errors import InvalidArgument
+from vkengine.ort.providers import shared_device
+
+_by_handle: "weakref.WeakValueDictionary[int, OrtValue]" = weakref.WeakValueDictionary()
+
+
+class OrtValue:
+    """`data` is a NumPy array or a vkengine Array, or for a sequence a list of them."""
+
+    def __init__(self, data: Any) -> None:
+        self.data = data
+
+    @classmethod
+    def ortvalue_from_numpy(
+        cls, numpy_obj: NDArray[Any], device_type: str = "cpu", device_id: int = 0
+    ) -> Self:
+        """On the host, the value shares the array's memory."""
+        if is_host(device_type):
+            return cls(numpy_obj)
+        # Other APIs number their devices differently.
+        choice = str(device_id) if device_type.lower() == "vulkan" else None
+        return cls(asarray(numpy_obj, device=shared_device(choice)))
+
+    @classmethod
+    def ortvalue_from_shape_and_type(
+        cls,
+        shape: Sequence[int],
+        element_type: DTypeLike | int,
+        device_type: str = "cpu",
+        device_id: int = 0,
+    ) -> Self:
+        return cls.ortvalue_from_numpy(
+            np.zeros(shape, _dtype(element_type)), device_type, device_id
+        )
+
+    def numpy(self) -> NDArray[Any]:
+        return np.asarray(self.data)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self.data, dtype, copy=copy)
+
+    def update_inplace(self, data: Any) -> None:
+        data = unwrapped(data)
+        if (data.dtype, data.shape) != (self.data.dtype, self.data.shape):
+            raise InvalidArgument(
+                f"a {self.data.dtype} value of shape {self.data.shape} "
+                f"cannot take {data.dtype} data of shape {data.shape}."
+            )
+        on_device = isinstance(self.data, Array)
+        self.data[...] = asarray(data, device=self.data.device) if on_device else np.asarray(data)
+
+    def data_ptr(self) -> int:
+        """An address on the host. On the device, a handle that only IO binding understands."""
+        if isinstance(self.data, np.ndarray):
+            if not self.data.flags.c_contiguous:
+                self.data = self.data.copy()
+            return int(self.data.ctypes.data)
+        _by_handle[id(self)] = self
+        return id(self)
+
+    def device_name(self) -> str:
+        return "vulkan" if isinstance(self.data, Array) else "cpu"
+
+    def shape(self) -> list[int]:
+        return list(self.data.shape)
+
+    def data_type(self) -> str:
+        return tensor_type(self.data.dtype)
+
+    def element_type(self) -> int:
+        return int(onnx.helper.np_dtype_to_tensor_dtype(self.data.dtype))
+
+    def tensor_size_in_bytes(self) -> int:
+        return int(self.data.nbytes)
+
+    def has_value(self) -> bool:
+        return self.data is not None
+
+    def is_tensor(self) -> bool:
+        return isinstance(self.data, np.ndarray | Array)
+
+    def is_tensor_sequence(self) -> bool:
+        return isinstance(self.data, list)
+
+    def is_sparse_tensor(self) -> bool:
+        return False
+
+
+def is_host(device_type: str) -> bool:
+    """Whether values of this device type are kept in NumPy arrays."""
+    return device_type.lower() == "cpu" or forking.has_inherited_driver()
+
+
+def unwrapped(feed: Any) -> Any:
+    return feed.data if isinstance(feed, OrtValue) else feed
+
+
+def value_at(
+    pointer: int, device_type: str, element_type: DTypeLike | int, shape: Sequence[int]
+) -> OrtValue:
+    """A view of the memory that a `data_ptr()`, of ours or of a CPU tensor, points to."""
+    dtype, size = _dtype(element_type), math.prod(shape)
+    if owner := _by_handle.get(pointer):
+        if owner.data.dtype != dtype or owner.data.size < size:
+            raise InvalidArgument(f"the bound value does not hold {size} elements of {dtype}.")
+        return OrtValue(owner.data.reshape(-1)[:size].reshape(tuple(shape)))
+    if device_type.lower() != "cpu":
+        raise InvalidArgument(
+            f"Vulkan cannot reach {device_type} memory; bind an OrtValue or the host's memory."
+        )
+    if size and not pointer:
+        raise InvalidArgument("a null pointer cannot be bound.")
+    memory = (ctypes.c_byte * (size * dtype.itemsize)).from_address(pointer)
+    return OrtValue(np.frombuffer(memory, dtype).reshape(shape))
+
+
+def _dtype(element_type: DTypeLike | int) -> DType:
+    return dtype_of(element_type) if isinstance(element_type, int) else np.dtype(element_type)
