@@ -79,7 +79,7 @@ NAMES = ["auto", "lavapipe", *DEBIAN_DRIVERS]
 
 def ensure_any_driver() -> None:
     """Install the software driver if vkengine sees no device; it then finds that by itself."""
-    probe = [sys.executable, "-m", "vkengine.cli", "devices"]
+    probe = [sys.executable, "-m", "vkengine", "devices"]
     if subprocess.run(probe, cwd=ROOT, capture_output=True).returncode != 0:
         toolchain.install_software_driver()
 

@@ -8,7 +8,7 @@ import vkengine as vke
 
 
 def vkengine(*arguments):
-    command = [sys.executable, "-m", "vkengine.cli", *arguments]
+    command = [sys.executable, "-m", "vkengine", *arguments]
     return subprocess.run(command, capture_output=True, text=True)
 
 

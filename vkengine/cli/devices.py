@@ -2,11 +2,8 @@
 
 from dataclasses import asdict
 
-from rich import box
-from rich.table import Table
-
 import vkengine as vke
-from vkengine.cli.output import JsonOption, print_json, stdout
+from vkengine.cli.output import JsonOption, print_json, print_table
 
 
 def devices(as_json: JsonOption = False) -> None:
@@ -18,8 +15,7 @@ def devices(as_json: JsonOption = False) -> None:
     if as_json:
         print_json([asdict(info) for info in found])
         return
-    table = Table("Index", "Name", "Kind", "Driver", "Features", box=box.SIMPLE_HEAD)
-    for info in found:
-        features = ", ".join(sorted(info.features))
-        table.add_row(str(info.index), info.name, info.kind, info.driver, features)
-    stdout.print(table)
+    print_table(
+        ["Index", "Name", "Kind", "Driver", "Features"],
+        [(x.index, x.name, x.kind, x.driver, ", ".join(sorted(x.features))) for x in found],
+    )

@@ -1,0 +1,106 @@
+"""The commands that examine a model: inspect, bench, profile, tune and verify."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from vkengine.cli import app
+
+LAYER = "(float[batch, 40] x) => (float[batch, 40] y) { product = MatMul(x, w) y = Relu(product) }"
+WEIGHTS = np.eye(40, dtype=np.float32)
+
+
+@pytest.fixture
+def layer(model):
+    path = model(LAYER, w=WEIGHTS)
+    onnx.save(onnx.load(path), path, save_as_external_data=True, location="weights")
+    return path
+
+
+def test_inspect(vkengine, layer, device):
+    report = vkengine("inspect", layer, "--json").json
+    assert [(x["name"], x["dtype"], x["shape"]) for x in report["inputs"]] == [
+        ("x", "float32", ["batch", 40])
+    ]
+    assert report["operators"] == {"MatMul": 1, "Relu": 1}
+    assert (report["parameters"], report["bytes"]) == (1600, layer.stat().st_size + 6400)
+    assert f"yes, on {device.name}" in vkengine("inspect", layer).out
+
+
+def test_inspect_says_what_is_missing(vkengine, model):
+    path = model("(float[1] x) => (float[1] y) { y = local.Magic(x) }")
+    assert "no: this model needs 1 operator" in vkengine("inspect", path).out
+
+
+@pytest.mark.parametrize("command", ["inspect", "run", "bench", "profile", "tune", "verify"])
+def test_a_file_that_is_no_model(vkengine, command):
+    Path("page.onnx").write_text("<html>")
+    assert "an HTML page" in vkengine(command, "page.onnx", status=1).err
+    assert "absent.onnx: No such file" in vkengine(command, "absent.onnx", status=1).err
+
+
+@pytest.mark.parametrize(
+    ("options", "shape"),
+    [([], [1, 128]), (["--shape", "n=5"], [1, 5]), (["--shape", "a=2x3"], [2, 3])],
+)
+def test_bench_makes_up_inputs_that_agree(vkengine, model, options, shape):
+    path = model("(float[m, n] a, float[m, n] b) => (float[m, n] y) { y = Sub(a, b) }")
+    report = vkengine("bench", path, *options, "--seconds=0", "--json").json
+    assert report["shapes"] == {"a": shape, "b": shape}
+    assert report["host"]["runs"] == report["on_device"]["runs"] == 3
+    assert "median" in vkengine("bench", path, *options, "--seconds=0").out
+
+
+def test_profile(vkengine, layer):
+    report = vkengine("profile", layer, "--shape", "2,40", "--json", "--trace", "trace.json").json
+    assert sum(kernel["flops"] for kernel in report["kernels"]) >= 2 * 2 * 40 * 40
+    assert len(json.loads(Path("trace.json").read_text())["traceEvents"]) == len(report["kernels"])
+    assert report["kernels"][0]["name"] in vkengine("profile", layer, "--shape", "2,40").out
+
+
+def test_tune(layer, tmp_path):
+    """In a process of its own, so that the winners affect no other test."""
+    command = [sys.executable, "-m", "vkengine", "tune", layer, "--shape", "batch=64", "--json"]
+    printed = subprocess.check_output(command, env=os.environ | {"VKENGINE_CACHE": str(tmp_path)})
+    (result,) = json.loads(printed)["results"]
+    assert "64" in result["problem"]
+
+
+@pytest.mark.parametrize("options", [[], ["--against", "fp32"]])
+def test_verify_accepts_a_right_result(vkengine, layer, options):
+    assert "matches" in vkengine("verify", layer, "--shape", "batch=2", *options).out
+
+
+@pytest.mark.parametrize("position", [0, 1, 3])
+def test_verify_names_the_first_node_that_diverges(vkengine, model, position):
+    """onnxruntime draws other random numbers."""
+    operators = ["RandomNormalLike" if i == position else "Neg" for i in range(4)]
+    nodes = " ".join(f"v{i + 1} = {operator}(v{i})" for i, operator in enumerate(operators))
+    path = model(f"(float[9] v0) => (float[9] same, float[9] v4) {{ same = Neg(v0) {nodes} }}")
+    report = vkengine("verify", path, "--json", status=1).json
+    assert report["errors"]["same"] == 0
+    assert report["first_diverging_node"] == {"name": f"v{position + 1}", "op": "RandomNormalLike"}
+
+
+def test_verify_finds_where_half_precision_is_too_coarse(vkengine, model):
+    path = model(
+        "(float[2, 40] x) => (float[2, 40] y) { a = Neg(x) b = MatMul(a, w) y = Neg(b) }",
+        w=WEIGHTS / 3,
+    )
+    onnx.save(onnx.load(path), path, save_as_external_data=True, location="weights")
+    np.save("x.npy", np.ones((2, 40), np.float32))
+    result = vkengine("verify", path, "-i", "x.npy", "--against=fp32", "--tolerance=1e-5", status=1)
+    assert "diverges is MatMul (node 'b')" in result.out
+
+
+def test_help_has_examples_for_every_command(vkengine):
+    for command in app.registered_commands:
+        assert (
+            f"vkengine {command.name}" in vkengine(command.name, "--help").out.split("Examples")[1]
+        )

@@ -1,5 +1,0 @@
-"""`python -m vkengine.cli`, for when the `vkengine` script is not on PATH."""
-
-from vkengine.cli import main
-
-main()

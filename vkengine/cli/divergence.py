@@ -1,0 +1,86 @@
+"""Finds the node at which two ways to run a model part.
+
+Reading every intermediate value at once would undo the fusions that may be at fault. Instead, the
+search cuts the running order in two and compares only the values that cross the cut.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import onnx
+
+    from vkengine.onnx.files import Source
+    from vkengine.onnx.graphs import Node
+
+# For a wrong shape, or a NaN or an infinity out of place. It is finite for the sake of JSON.
+_UNLIKE = 1e30
+
+
+class Comparison(NamedTuple):
+    """Two functions that compute the named values of one model."""
+
+    actual: Callable[[Sequence[str]], list[Any]]
+    expected: Callable[[Sequence[str]], list[Any]]
+    tolerance: float
+
+    def errors(self, names: Sequence[str]) -> dict[str, float]:
+        errors = map(relative_error, self.actual(names), self.expected(names))
+        return dict(zip(names, errors, strict=True))
+
+    def agrees(self, names: Sequence[str]) -> bool:
+        return not names or max(self.errors(names).values()) <= self.tolerance
+
+
+def relative_error(actual: Any, expected: Any) -> float:
+    """The norm of the difference over that of `expected`; for integers, the share that differ."""
+    if actual is None or expected is None:
+        return 0 if actual is expected else _UNLIKE
+    if isinstance(expected, list):
+        errors = map(relative_error, actual, expected)
+        return max(errors, default=0) if len(actual) == len(expected) else _UNLIKE
+    if actual.shape != expected.shape:
+        return _UNLIKE
+    if expected.dtype.kind != "f":
+        return float(np.count_nonzero(actual != expected) / max(expected.size, 1))
+    finite = np.isfinite(actual) & np.isfinite(expected)
+    if not np.array_equal(actual[~finite], expected[~finite], equal_nan=True):
+        return _UNLIKE
+    actual, expected = actual[finite].astype(float), expected[finite].astype(float)
+    return float(np.linalg.norm(actual - expected) / (np.linalg.norm(expected) or 1))
+
+
+def opened_up(source: "Source", outputs: Sequence[str]) -> tuple["onnx.ModelProto", list["Node"]]:
+    """The model with all that leads to `outputs` as outputs too, and those nodes in order."""
+    from vkengine.onnx.external import self_contained
+    from vkengine.onnx.files import open_model
+    from vkengine.onnx.importer import import_model
+    from vkengine.onnx.interpreter import _needed
+
+    model = self_contained(source)
+    graph = import_model(*open_model(source))
+    nodes = [x for x in _needed(graph, outputs) if x.operator != "Constant"]
+    declared = {"", *(x.name for x in model.graph.output)}
+    for name in (name for node in nodes for name in node.outputs if name not in declared):
+        model.graph.output.add(name=name)
+    return model, nodes
+
+
+def first_diverging_node(
+    nodes: Sequence["Node"],
+    outputs: Sequence[str],
+    comparison: Comparison,
+    report: Callable[[int, int], None],
+) -> "Node | None":
+    """A node before which all that leads to `outputs` agrees, and after which it does not."""
+    good, bad = 0, len(nodes)  # how many nodes lie before a cut
+    steps = len(nodes).bit_length()
+    while bad - good > 1:
+        cut = (good + bad) // 2
+        read_later = {*outputs, *(name for node in nodes[cut:] for name in node.reads)}
+        crossing = [name for node in nodes[:cut] for name in node.outputs if name in read_later]
+        good, bad = (cut, bad) if comparison.agrees(crossing) else (good, cut)
+        report(steps - (bad - good - 1).bit_length(), steps)
+    return nodes[good] if nodes else None

@@ -1,0 +1,68 @@
+"""Reads arrays without running any code, and writes files whole or not at all."""
+
+import os
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vkengine.core.errors import InputError
+
+ARRAY_SUFFIXES = (".npy", ".npz")
+
+
+def read_arrays(path: Path) -> NDArray[Any] | dict[str, NDArray[Any]]:
+    """The array of an .npy file, or those of an .npz file by name."""
+    with path.open("rb") as file:
+        try:
+            loaded = np.load(file, allow_pickle=False)
+            if isinstance(loaded, np.ndarray):
+                return loaded
+            return {name: np.asarray(loaded[name]) for name in loaded}
+        except Exception as error:  # A damaged file can fail in zipfile, zlib, ast or tokenize.
+            cause = "it holds Python objects or is not a NumPy file, and is never unpickled"
+            raise InputError(
+                f"cannot read {path}: {cause if 'pickle' in str(error) else error}."
+            ) from None
+
+
+def check_array_target(path: Path) -> None:
+    """Lets a command fail before its work, not after."""
+    if path.suffix.lower() not in ARRAY_SUFFIXES:
+        raise InputError(f"{path} must end in .npz, or in .npy for a single output.")
+
+
+def write_arrays(path: Path, arrays: Mapping[str, NDArray[Any]]) -> None:
+    is_archive = path.suffix.lower() == ".npz"
+    if not is_archive and len(arrays) != 1:
+        raise InputError(f"{path} can hold only one of the outputs {list(arrays)}; use .npz.")
+    with replacing(path) as file:
+        if not is_archive:
+            np.save(file, next(iter(arrays.values())))
+            return
+        with zipfile.ZipFile(file, "w") as archive:  # `np.savez` reserves names such as "file".
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is complete."""
+    target = path.resolve()  # A symbolic link stays one.
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".vkengine-{os.urandom(6).hex()}.partial")
+    try:
+        with partial.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,94 @@
+"""Turns a picture into a model's input."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import vkengine as vke
+from vkengine.cli.output import print_note
+from vkengine.cli.pictures import read_picture
+from vkengine.cli.shapes import Sizes, Slot, shape_text
+
+_CHANNELS = {1: "grey", 3: "RGB", 4: "RGBA"}
+
+
+class Layout(StrEnum):
+    AUTO = "auto"
+    NCHW = "nchw"
+    NHWC = "nhwc"
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """An input is `(pixel * scale - mean) / std`, where a pixel runs from 0 to 255."""
+
+    layout: Layout = Layout.AUTO
+    scale: float | None = None
+    mean: tuple[float, ...] = (0,)
+    std: tuple[float, ...] = (1,)
+    bgr: bool = False
+
+    def feed(self, path: Path, slot: Slot, device: vke.Device) -> NDArray[Any]:
+        """The picture at the size that the input has. Says what it did, defaults included."""
+        layout, (height, width, channels) = self._arrangement(slot)
+        pixels = read_picture(path).as_channels(channels)
+        size = height or pixels.shape[0], width or pixels.shape[1]
+        steps = [f"{pixels.shape[1]}x{pixels.shape[0]}"]
+        if size != pixels.shape[:2]:
+            pixels = vke.image.resize(
+                vke.asarray(pixels, device=device), size, antialias=True
+            ).numpy()
+            steps += [f"resized to {size[1]}x{size[0]} (bilinear)"]
+        colours = _CHANNELS[channels]
+        if self.bgr and channels > 1:
+            pixels, colours = pixels[..., [2, 1, 0, 3][:channels]], colours.replace("RGB", "BGR")
+        values, formula = self._normalized(pixels, slot.dtype)
+        values = (values.transpose(2, 0, 1) if layout is Layout.NCHW else values)[None]
+        values = values.reshape(
+            size if len(slot.sizes or ()) == 2 else values.shape[-_rank(slot) :]
+        )
+        steps += [colours, formula, f"{layout.name} as {shape_text(values.shape)} {values.dtype}"]
+        print_note(f"{slot.name}: {path.name}, {', '.join(steps)}")
+        return values
+
+    def _arrangement(self, slot: Slot) -> tuple[Layout, tuple[int | None, int | None, int]]:
+        """The layout, and the height, width and channels that the input has in it."""
+        sizes: Sizes = (None,) * 4 if slot.sizes is None else slot.sizes
+        if len(sizes) == 2:
+            return Layout.NHWC, (sizes[0], sizes[1], 1)
+        if len(sizes) in (3, 4):
+            first, middle, last = sizes[-3:]
+            readings = {Layout.NCHW: (middle, last, first), Layout.NHWC: (first, middle, last)}
+            allowed = list(readings) if self.layout is Layout.AUTO else [self.layout]
+            for layout in sorted(allowed, key=lambda layout: readings[layout][2] is None):
+                height, width, channels = readings[layout]
+                if channels is None or channels in _CHANNELS:
+                    return layout, (height, width, channels or 3)
+        raise vke.InputError(
+            f"input {slot.name!r} has shape {shape_text(sizes)}, which with layout {self.layout} "
+            "is not that of a picture with 1, 3 or 4 channels."
+        )
+
+    def _normalized(self, pixels: NDArray[Any], dtype: np.dtype[Any]) -> tuple[NDArray[Any], str]:
+        channels = pixels.shape[2]
+        if not {len(self.mean), len(self.std)} <= {1, channels} or 0 in self.std:
+            raise vke.InputError(
+                f"--mean and --std take one number, or one for each of the {channels} channels, "
+                "and --std cannot be 0."
+            )
+        usual = 1 / 255 if dtype.kind == "f" else 1
+        scale = usual if self.scale is None else self.scale
+        values = (pixels * scale - np.float32(self.mean)) / np.float32(self.std)
+        if dtype.kind in "iu":
+            values = np.rint(values).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+        mean, std = (",".join(f"{x:g}" for x in numbers) for numbers in (self.mean, self.std))
+        factor = "1/255" if scale == 1 / 255 else f"{scale:g}"
+        return values.astype(dtype), f"scale {factor}, mean {mean}, std {std}"
+
+
+def _rank(slot: Slot) -> int:
+    return 4 if slot.sizes is None else len(slot.sizes)

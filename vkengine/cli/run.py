@@ -1,0 +1,106 @@
+"""`vkengine run`."""
+
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+from numpy.typing import NDArray
+
+import vkengine as vke
+from vkengine.cli import options
+from vkengine.cli.feeds import read_feeds
+from vkengine.cli.files import check_array_target, write_arrays
+from vkengine.cli.output import JsonOption, print_json, print_table, working
+from vkengine.cli.preprocessing import Layout, Preprocessing
+from vkengine.cli.shapes import shape_text
+
+
+def _for_pictures(text: str, *names: str, **settings: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel="Pictures", **settings)
+
+
+def run(
+    model: options.ModelArgument,
+    inputs: options.InputsOption = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="An .npz file, or .npy for one output.")
+    ] = None,
+    shapes: options.ShapesOption = None,
+    layout: Annotated[
+        Layout, _for_pictures("Where the channels go; auto follows the input's shape.")
+    ] = Layout.AUTO,
+    scale: Annotated[
+        str | None,
+        _for_pictures(
+            "What pixels, from 0 to 255, are multiplied by.",
+            show_default="1/255, or 1 for an integer input",
+        ),
+    ] = None,
+    mean: Annotated[str, _for_pictures("Then subtracted: one number, or one a channel.")] = "0",
+    std: Annotated[str, _for_pictures("Then divided by: one number, or one a channel.")] = "1",
+    bgr: Annotated[bool, _for_pictures("Put blue first, as OpenCV does.", "--bgr")] = False,
+    precision: options.PrecisionOption = options.Precision.FP32,
+    device: options.DeviceOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Run a model on arrays or pictures, and summarise or save its outputs."""
+    if output is not None:
+        check_array_target(output)
+    factor = None if scale is None else _number(scale)
+    preprocessing = Preprocessing(layout, factor, _numbers(mean), _numbers(std), bgr)
+    session = options.open_session(options.fetched(model), precision, options.open_device(device))
+    feeds = read_feeds(session, inputs, shapes, preprocessing)
+    with working("Running"):
+        arrays = dict(named_arrays([x.name for x in session.outputs], session.run(None, feeds)))
+    if output is not None:
+        write_arrays(output, arrays)
+    summaries = [_summary(name, array) for name, array in arrays.items()]
+    if as_json:
+        print_json({"device": session.device.name, "outputs": summaries})
+        return
+    rows = [[*{**x, "shape": shape_text(x["shape"])}.values()] for x in summaries]
+    print_table(["Output", "Type", "Shape", "Min", "Max", "Argmax", "Not finite"], rows)
+
+
+def named_arrays(
+    names: Sequence[str], results: Sequence[Any]
+) -> Iterator[tuple[str, NDArray[Any]]]:
+    """A sequence's items are numbered, and an absent optional is left out."""
+    for name, result in zip(names, results, strict=True):
+        if isinstance(result, list):
+            yield from ((f"{name}.{position}", item) for position, item in enumerate(result))
+        elif result is not None:
+            yield name, result
+
+
+def _number(text: str) -> float:
+    try:
+        return float(Fraction(text))
+    except (ArithmeticError, ValueError):
+        raise vke.InputError(f"{text!r} is not a number, such as 0.5 or 1/255.") from None
+
+
+def _numbers(text: str) -> tuple[float, ...]:
+    return tuple(map(_number, text.split(",")))
+
+
+def _summary(name: str, array: NDArray[Any]) -> dict[str, Any]:
+    """The extremes are those of the finite elements: JSON has no others."""
+    finite = array[np.isfinite(array)]
+    return {
+        "name": name,
+        "dtype": str(array.dtype),
+        "shape": array.shape,
+        "min": _plain(finite.min()) if finite.size else None,
+        "max": _plain(finite.max()) if finite.size else None,
+        "argmax": int(np.argmax(array == finite.max())) if finite.size else None,
+        "not_finite": array.size - finite.size,
+    }
+
+
+def _plain(number: np.generic) -> Any:
+    """A Python number with no more digits than the dtype has."""
+    return float(str(number)) if isinstance(number, np.floating) else number.item()

@@ -1,0 +1,125 @@
+"""`vkengine verify`."""
+
+import functools
+import importlib.util
+from collections.abc import Callable, Sequence
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+
+import typer
+
+import vkengine as vke
+from vkengine.cli import options
+from vkengine.cli.divergence import Comparison, first_diverging_node, opened_up
+from vkengine.cli.feeds import Feeds, sample_feeds
+from vkengine.cli.options import Precision
+from vkengine.cli.output import JsonOption, print_json, print_table, working
+
+if TYPE_CHECKING:
+    from vkengine.onnx.files import Source
+
+_Runner: TypeAlias = Callable[[Sequence[str]], list[Any]]
+_TOLERANCES = {Precision.FP32: 1e-3, Precision.FP16: 2e-2}
+
+
+class Reference(StrEnum):
+    ONNXRUNTIME = "onnxruntime"
+    FP32 = "fp32"
+
+
+def verify(
+    model: options.ModelArgument,
+    shapes: options.ShapesOption = None,
+    inputs: options.InputsOption = None,
+    against: Annotated[
+        Reference | None,
+        typer.Option(help="What to compare with.", show_default="onnxruntime, if installed"),
+    ] = None,
+    tolerance: Annotated[
+        float | None,
+        typer.Option(min=0, help="The largest relative error.", show_default="0.001; fp16: 0.02"),
+    ] = None,
+    precision: options.PrecisionOption = Precision.FP32,
+    device: options.DeviceOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Compare a model's outputs with a reference, and name the first node that diverges.
+
+    Against fp32, the model is run in fp16. The exit status is 1 if any output differs.
+    """
+    reference = _reference(against, precision)
+    if reference is Reference.FP32:
+        precision = Precision.FP16
+    limit = _TOLERANCES[precision] if tolerance is None else tolerance
+    source, gpu = options.fetched(model), options.open_device(device)
+    session = options.open_session(source, precision, gpu)
+    feeds = sample_feeds(session, inputs, shapes)
+
+    def comparison(ours: "vke.Session", source: "Source") -> Comparison:
+        expected = _runner(reference, source, feeds, gpu)
+        return Comparison(lambda names: ours.run(names, feeds), expected, limit)
+
+    with session, working("Comparing"):
+        errors = comparison(session, source).errors([x.name for x in session.outputs])
+    differing = [name for name, error in errors.items() if error > limit]
+    culprit = None
+    if differing:
+        with working("Looking for the first node that diverges") as report:
+            opened, nodes = opened_up(source, differing)
+            probe = comparison(vke.Session(opened, precision.value, gpu), opened)
+            culprit = first_diverging_node(nodes, differing, probe, report)
+
+    subject = f"{precision} on {gpu.name}"
+    if as_json:
+        print_json(
+            {
+                "device": gpu.name,
+                "precision": precision,
+                "against": reference,
+                "tolerance": limit,
+                "errors": errors,
+                "agrees": not differing,
+                "first_diverging_node": culprit and {"name": culprit.name, "op": culprit.operator},
+            }
+        )
+    else:
+        print_table(["Output", "Relative error"], [(n, f"{e:.1e}") for n, e in errors.items()])
+        verdict = f"differs from {reference} by over" if differing else f"matches {reference} to"
+        print(f"{subject} {verdict} {limit:g}.")
+        if culprit:
+            print(f"The first node that diverges is {culprit}.")
+    raise typer.Exit(1 if differing else 0)
+
+
+def _reference(against: Reference | None, precision: Precision) -> Reference:
+    if against is not Reference.FP32 and importlib.util.find_spec("onnxruntime"):
+        return Reference.ONNXRUNTIME
+    if against is Reference.FP32 or (against is None and precision is Precision.FP16):
+        return Reference.FP32
+    raise vke.InputError(
+        "onnxruntime is not installed. Install it, or compare fp16 with fp32: --against fp32."
+    )
+
+
+def _runner(reference: Reference, source: "Source", feeds: Feeds, gpu: vke.Device) -> _Runner:
+    if reference is Reference.FP32:
+        session = vke.Session(source, device=gpu)
+        return lambda names: session.run(names, feeds)
+    import onnx
+    import onnxruntime
+
+    settings = onnxruntime.SessionOptions()
+    settings.log_severity_level = 4  # Its errors come as exceptions too.
+
+    @functools.cache
+    def opened() -> Any:
+        content = source.SerializeToString() if isinstance(source, onnx.ModelProto) else source
+        return onnxruntime.InferenceSession(content, settings, ["CPUExecutionProvider"])
+
+    def run(names: Sequence[str]) -> list[Any]:
+        try:
+            return list(opened().run(names, feeds))
+        except Exception as error:  # onnxruntime's exceptions share no narrower base class
+            raise vke.UnsupportedError(f"onnxruntime cannot run this model: {error}") from None
+
+    return run
