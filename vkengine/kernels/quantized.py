@@ -24,7 +24,7 @@ def integer_matmul(
 ) -> None:
     """`y = (a - a_zero) @ (b - b_zero)`. All are (batch, rows, columns); zeros are broadcast."""
     depth = a.shape[2]
-    cuts = [[0, 0, 0, 0, 0], [1, 1, None, 1, None], [2, None, 2, None, 2]]
+    cuts: list[list[int | None]] = [[0] * 5, [1, 1, None, 1, None], [2, None, 2, None, 2]]
     for start in range(0, max(depth, 1), _LONGEST_DEPTH):
         count = min(depth - start, _LONGEST_DEPTH)
         whole = [y, a.slice(2, start, count), b.slice(1, start, count), a_zero, b_zero]

@@ -41,6 +41,11 @@ from vkengine.onnx.values import Tensor, array_dtype, to_array
 _MOST_EXACT_PRODUCTS = 2**24 // 255**2
 
 
+def _limits(dtype: DType) -> Any:
+    """Like `numpy.iinfo`, but it also knows integers of 2 and 4 bits."""
+    return ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
+
+
 def kept_small(codes: Array) -> Array:
     """Weights that stay as they are in GPU memory, and are expanded only while they are in use."""
     return apply(KeepSmall(), codes)
@@ -52,17 +57,17 @@ def stored_codes(tensor: Tensor) -> Array:
         return kept_small(tensor)
     if tensor.ndim < 2:  # A bias is small as it is, and layers fuse it only if it is constant.
         return to_array(tensor)
-    if "int" not in tensor.dtype.name or (limits := ml_dtypes.iinfo(tensor.dtype)).bits >= 8:
+    if "int" not in tensor.dtype.name or (limits := _limits(tensor.dtype)).bits >= 8:
         return kept_small(to_array(tensor))
     codes = unpack(kept_small(constant(tensor.prepared(_packed))), limits.bits, tensor.size)
     return (codes.astype(dtypes.INT8) + int(limits.min)).reshape(tensor.shape)
 
 
 def _packed(data: NDArray[Any]) -> NDArray[np.uint8]:
-    limits = ml_dtypes.iinfo(data.dtype)
+    limits = _limits(data.dtype)
     codes = (data.astype(np.int8).ravel() - int(limits.min)).astype(np.uint8)
     groups = np.pad(codes, (0, -codes.size % (8 // limits.bits))).reshape(-1, 8 // limits.bits)
-    shifted = groups << np.arange(0, 8, limits.bits, np.uint8)
+    shifted = groups << np.arange(0, 8, limits.bits, dtype=np.uint8)
     return np.asarray(np.bitwise_or.reduce(shifted, axis=1))
 
 
@@ -95,7 +100,7 @@ def nearest_codes(steps: Array, zero: Array | None, dtype: DType) -> Array:
     """The nearest codes to numbers that are measured in steps of the scale."""
     if "int" not in dtype.name:
         raise UnsupportedError(f"quantizing to {dtype} is not supported.")
-    limits = ml_dtypes.iinfo(dtype)
+    limits = _limits(dtype)
     codes = round(steps) if zero is None else round(steps) + as_float(zero)
     return clip(codes, float(limits.min), float(limits.max)).astype(array_dtype(dtype))
 

@@ -15,7 +15,9 @@ from vkengine.runtime.tensor import Tensor
 class KeepSmall(NamedTuple):
     """Its input, unchanged. Constant folding stops here, so what follows is never stored."""
 
-    keeps_inputs_small = True  # type: ignore[misc]
+    @property
+    def keeps_inputs_small(self) -> bool:
+        return True
 
     def infer(self, x: Operand) -> Spec:
         return Spec(x.shape, x.dtype)
@@ -59,7 +61,9 @@ class UnpackBlocks(NamedTuple):
 
     bits: int
 
-    keeps_inputs_small = True  # type: ignore[misc]
+    @property
+    def keeps_inputs_small(self) -> bool:
+        return True
 
     def infer(self, codes: Operand, scales: Operand, *_: Operand) -> Spec:
         rows, blocks, block_bytes = codes.shape

@@ -11,6 +11,12 @@ from vkengine.onnx.registry import Floats, Ints, converts
 from vkengine.onnx.sliding import AutoPad, auto_padded, convolve, weight_window
 
 _DOMAIN = "com.microsoft"
+
+
+def _hard_sigmoid(x: Array, alpha: float = 0.2, beta: float = 0.5) -> Array:
+    return clip(alpha * x + beta, 0, 1)
+
+
 # Each takes the parameters of its ONNX operator, in order.
 _ACTIVATIONS: dict[str, Callable[..., Array]] = {
     "": lambda x: x,
@@ -22,7 +28,7 @@ _ACTIVATIONS: dict[str, Callable[..., Array]] = {
     "LeakyRelu": nn.leaky_relu,
     "Elu": nn.elu,
     "Clip": clip,
-    "HardSigmoid": lambda x, alpha=0.2, beta=0.5: clip(alpha * x + beta, 0, 1),
+    "HardSigmoid": _hard_sigmoid,
 }
 
 

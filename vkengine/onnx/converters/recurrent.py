@@ -70,7 +70,7 @@ def _run(
     """The output of every step, and then each part of the final state."""
     check_float(x, cell.kind.name)
     if batch_first:
-        x, *initial = (None if a is None else a.swapaxes(0, 1) for a in (x, *initial))
+        x, initial = x.swapaxes(0, 1), [None if a is None else a.swapaxes(0, 1) for a in initial]
     length, batch, features = x.shape
     directions, hidden = len(cell.directions), hidden_size or weights.recurrent.shape[-1]
     rows = cell.kind.gates * hidden
