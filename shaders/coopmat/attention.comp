@@ -72,7 +72,9 @@ void main() {
     [[unroll]] for (int i = 0; i < (CHUNKS + SHARERS - 1) / SHARERS; i++) {
         int chunk = i * SHARERS + share;
         uvec4 values = uvec4(0);
-        if (chunk < HEAD_DEPTH / 8) values = q_quads[(q_offset() + row_start(Q, query) >> 3) + chunk];
+        if (chunk < HEAD_DEPTH / 8) {
+            values = q_quads[(q_offset() + row_start(Q, query) >> 3) + chunk];
+        }
         if (chunk < CHUNKS) scratch[mine + chunk] = values;
     }
     subgroupBarrier();
@@ -105,7 +107,8 @@ void main() {
                 coopMatLoad(right, key_block, start, LINE, BY_COLUMNS);
                 products = coopMatMulAdd(queries[d], right, products);
             }
-            coopMatStore(products, scratch, strip + j * FRAGMENT_COLUMNS / 4, SCRATCH_LINE, BY_ROWS);
+            int start = strip + j * FRAGMENT_COLUMNS / 4;
+            coopMatStore(products, scratch, start, SCRATCH_LINE, BY_ROWS);
         }
         subgroupBarrier();
 
@@ -131,14 +134,17 @@ void main() {
             first = exp2(first * LOG2_E);
             second = exp2(second * LOG2_E);
             added += first + second;
-            scratch[mine + (share * MY_QUADS + i) / 2] = uvec4(pack_halves(first), pack_halves(second));
+            uvec4 weights = uvec4(pack_halves(first), pack_halves(second));
+            scratch[mine + (share * MY_QUADS + i) / 2] = weights;
         }
         total = total * factor + added.x + added.y + added.z + added.w;
         subgroupBarrier();
 
         SUMS factors;
         coopMatLoad(factors, rescaling, first_line, 0, BY_COLUMNS);
-        [[unroll]] for (int j = 0; j < DEPTH / FRAGMENT_COLUMNS; j++) results[j] = results[j] * factors;
+        [[unroll]] for (int j = 0; j < DEPTH / FRAGMENT_COLUMNS; j++) {
+            results[j] = results[j] * factors;
+        }
         [[unroll]] for (int d = 0; d < BLOCK / FRAGMENT_DEPTH; d++) {
             LEFT weights;
             coopMatLoad(weights, scratch, strip + d * FRAGMENT_DEPTH / 8, SCRATCH_LINE, BY_ROWS);
@@ -167,6 +173,7 @@ void main() {
     [[unroll]] for (int i = 0; i < FRAGMENT_ROWS * DEPTH / 4; i += SUBGROUP_SIZE) {
         int row = first_line + (i + lane) / (DEPTH / 4), quad = (i + lane) % (DEPTH / 4);
         uvec4 chunk = scratch[row * SCRATCH_LINE + quad / 2];
-        write_result(first_query + row, 4 * quad, unpack_halves(quad % 2 == 0 ? chunk.xy : chunk.zw));
+        vec4 values = unpack_halves(quad % 2 == 0 ? chunk.xy : chunk.zw);
+        write_result(first_query + row, 4 * quad, values);
     }
 }

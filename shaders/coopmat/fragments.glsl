@@ -13,7 +13,8 @@ layout(constant_id = 43) const int FRAGMENT_DEPTH = 16;
 
 #define LEFT coopmat<float16_t, gl_ScopeSubgroup, FRAGMENT_ROWS, FRAGMENT_DEPTH, gl_MatrixUseA>
 #define RIGHT coopmat<float16_t, gl_ScopeSubgroup, FRAGMENT_DEPTH, FRAGMENT_COLUMNS, gl_MatrixUseB>
-#define RESULT(T) coopmat<T, gl_ScopeSubgroup, FRAGMENT_ROWS, FRAGMENT_COLUMNS, gl_MatrixUseAccumulator>
+#define RESULT(T) \
+    coopmat<T, gl_ScopeSubgroup, FRAGMENT_ROWS, FRAGMENT_COLUMNS, gl_MatrixUseAccumulator>
 #define SUMS RESULT(float)
 #define HALVES RESULT(float16_t)
 #define BY_ROWS gl_CooperativeMatrixLayoutRowMajor

@@ -41,7 +41,9 @@ void fetch(int step) {
     next_elements = chunk.elements;
     [[unroll]] for (int i = 0; i < A_LOADS; i++) {
         next_a[i] = uvec4(0);
-        if (has_data(my_rows[i], chunk)) next_a[i] = a_quads[my_rows[i].start + (chunk.a_offset >> 3)];
+        if (has_data(my_rows[i], chunk)) {
+            next_a[i] = a_quads[my_rows[i].start + (chunk.a_offset >> 3)];
+        }
     }
     [[unroll]] for (int i = 0; i < B_LOADS; i++) {
         next_b[i] = uvec4(0);
@@ -71,7 +73,8 @@ void main() {
         my_rows[i].start = my_rows[i].start + a_offset() >> 3;
     }
     [[unroll]] for (int i = 0; i < B_LOADS; i++) {
-        my_columns[i] = locate_column(tile.y + THREAD / CHUNKS + i * LINES_AT_ONCE) + b_offset() >> 3;
+        int start = locate_column(tile.y + THREAD / CHUNKS + i * LINES_AT_ONCE);
+        my_columns[i] = start + b_offset() >> 3;
     }
     SUMS sums[DOWN * ACROSS];
     [[unroll]] for (int i = 0; i < DOWN * ACROSS; i++) sums[i] = SUMS(0.0);
@@ -90,7 +93,8 @@ void main() {
             }
             [[unroll]] for (int i = 0; i < DOWN; i++) {
                 LEFT left;
-                coopMatLoad(left, staging, start + (part_row + i * FRAGMENT_ROWS) * LINE, LINE, BY_ROWS);
+                int line = part_row + i * FRAGMENT_ROWS;
+                coopMatLoad(left, staging, start + line * LINE, LINE, BY_ROWS);
                 [[unroll]] for (int j = 0; j < ACROSS; j++) {
                     sums[i * ACROSS + j] = coopMatMulAdd(left, right[j], sums[i * ACROSS + j]);
                 }
@@ -122,7 +126,8 @@ void main() {
         if (SLICES == 1) subgroupBarrier(); else barrier();
         if (column < columns && my_row < FRAGMENT_ROWS) {
             [[unroll]] for (int turn = 0; turn < TURNS; turn++) {
-                int index = part * SLICES * STRIP + (turn * ROWS_AT_ONCE + my_row) * STRIP_LINE + my_quad;
+                int line = turn * ROWS_AT_ONCE + my_row;
+                int index = part * SLICES * STRIP + line * STRIP_LINE + my_quad;
                 vec4 total = uintBitsToFloat(staging[index]);
                 [[unroll]] for (int other = 1; other < SLICES; other++) {
                     total += uintBitsToFloat(staging[index + other * STRIP]);

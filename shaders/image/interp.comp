@@ -88,7 +88,9 @@ void blend_band() {
             [[unroll]] for (int tap = 1; tap < ROW_TAPS; tap++) window[tap - 1] = window[tap];
             window[max(ROW_TAPS - 1, 0)] = blended;
         }
-        [[unroll]] for (int tap = 0; tap < ROW_TAPS; tap++) sum += row_weight(row, tap) * window[tap];
+        [[unroll]] for (int tap = 0; tap < ROW_TAPS; tap++) {
+            sum += row_weight(row, tap) * window[tap];
+        }
         write(row, sum);
     }
 }

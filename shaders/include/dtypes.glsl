@@ -93,7 +93,8 @@ Quad narrow(uint type, Quad widened) {
 // Raw elements of up to 32 bits as numbers.
 vec4 decode(uint type, uvec4 raw) {
     uvec4 bits = widen(type, quad_of(raw)).low;
-    return IS_FLOAT(type) ? uintBitsToFloat(bits) : IS_SIGNED(type) ? vec4(ivec4(bits)) : vec4(bits);
+    if (IS_FLOAT(type)) return uintBitsToFloat(bits);
+    return IS_SIGNED(type) ? vec4(ivec4(bits)) : vec4(bits);
 }
 
 // Numbers as raw floats, or as 8- and 16-bit integers, rounded to nearest and clamped.

@@ -5,7 +5,7 @@
 // `Quad execute(uint op, uint type, uint source_type, Quad a, Quad b, Quad c)`, and a parameter
 // `uvec2 scalars[12]`.
 
-// Registers hold widened values: first the tensor operands, then the scalars, then each step's result.
+// Registers hold widened values: the tensor operands, then the scalars, then each step's result.
 const uint FIRST_SCALAR = 8, FIRST_RESULT = 20, MAX_STEPS = 24;
 Quad registers[FIRST_RESULT + MAX_STEPS];
 

@@ -1,5 +1,5 @@
-// 64-bit integers as pairs of words. GPUs emulate them this way in any case, and here they also work
-// on devices that have no int64.
+// 64-bit integers as pairs of words. GPUs emulate them this way in any case, and here they also
+// work on devices that have no int64.
 #ifndef LONG_GLSL
 #define LONG_GLSL
 
@@ -36,7 +36,8 @@ Quad long_abs(bool is_signed, Quad a) {
 
 bvec4 long_less(bool is_signed, Quad a, Quad b) {
     uint flip = is_signed ? 0x80000000u : 0u;
-    return mix(lessThan(a.high ^ flip, b.high ^ flip), lessThan(a.low, b.low), equal(a.high, b.high));
+    bvec4 high_less = lessThan(a.high ^ flip, b.high ^ flip);
+    return mix(high_less, lessThan(a.low, b.low), equal(a.high, b.high));
 }
 
 #endif

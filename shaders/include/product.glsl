@@ -53,7 +53,8 @@ int locate_column(int column) { return origins[B] + min(column, columns - 1) * b
 Chunk locate_chunk(int index) {
     if (TAPS == 1) return Chunk(index * CHUNK, index * CHUNK, ivec3(0), channels - index * CHUNK);
     int tap = index, channel = take_coordinate(tap, chunks_per_tap()) * CHUNK;
-    uvec3 cell = uvec3(tap) / uvec3(1, KERNEL0, KERNEL0 * KERNEL1) % uvec3(KERNEL0, KERNEL1, KERNEL2);
+    uvec3 cell = uvec3(tap) / uvec3(1, KERNEL0, KERNEL0 * KERNEL1);
+    cell %= uvec3(KERNEL0, KERNEL1, KERNEL2);
     ivec3 shift = ivec3(cell) * dilation, moved = shift * in_strides;
     return Chunk(channel + moved.x + moved.y + moved.z, channel + tap * b_tap_stride, shift,
                  tap < TAPS ? channels - channel : 0);
@@ -83,7 +84,8 @@ ivec2 enter_tile(ivec2 size) {
 #if CHUNK == 4
 // What lies beyond the last channel may be anything, NaN too.
 vec4 trimmed(vec4 values, Chunk chunk) {
-    return RAGGED ? mix(vec4(0.0), values, lessThan(ivec4(0, 1, 2, 3), ivec4(chunk.elements))) : values;
+    bvec4 summed = lessThan(ivec4(0, 1, 2, 3), ivec4(chunk.elements));
+    return RAGGED ? mix(vec4(0.0), values, summed) : values;
 }
 
 vec4 load_a(Row row, Chunk chunk) {

@@ -37,7 +37,9 @@ bool locate() {
 
 int position(int slot) {
     int sum = 0;
-    [[unroll]] for (int axis = 0; axis < RANK; axis++) sum += coordinates[axis] * strides[axis][slot];
+    [[unroll]] for (int axis = 0; axis < RANK; axis++) {
+        sum += coordinates[axis] * strides[axis][slot];
+    }
     return sum;
 }
 

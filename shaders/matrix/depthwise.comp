@@ -12,7 +12,7 @@ layout(local_size_x = 128) in;
 layout(constant_id = 20) const int RUN = 4;
 layout(constant_id = 21) const int STRIDE = 1;  // along x, as is DILATION
 layout(constant_id = 22) const int DILATION = 1;
-layout(constant_id = 23) const int UNROLLED_TAPS = 1;  // along x: all of a short kernel, or else one
+layout(constant_id = 23) const int UNROLLED_TAPS = 1;  // along x: all if few, or else one
 layout(constant_id = 24) const int UNROLLED_LINES = 1;
 
 const int SPAN = (RUN - 1) * STRIDE + (UNROLLED_TAPS - 1) * DILATION + 1;
@@ -41,10 +41,12 @@ void main() {
             ivec3 shift = ivec3(first_tap * DILATION + i, kernel_line % KERNEL1 * dilation.y,
                                 kernel_line / KERNEL1 * dilation.z);
             ivec3 moved = shift * in_strides;
-            pixels[i] = load_a(window, Chunk(channel + moved.x + moved.y + moved.z, 0, shift, CHUNK));
+            int offset = channel + moved.x + moved.y + moved.z;
+            pixels[i] = load_a(window, Chunk(offset, 0, shift, CHUNK));
         }
         [[unroll]] for (int tap = 0; tap < UNROLLED_TAPS; tap++) {
-            vec4 weights = b_load4((kernel_line * KERNEL0 + first_tap + tap) * b_tap_stride + channel);
+            int number = kernel_line * KERNEL0 + first_tap + tap;
+            vec4 weights = b_load4(number * b_tap_stride + channel);
             [[unroll]] for (int i = 0; i < RUN; i++) {
                 sums[i] = fma(pixels[i * STRIDE + tap * DILATION], weights, sums[i]);
             }

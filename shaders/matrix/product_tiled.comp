@@ -43,7 +43,9 @@ void fetch(int step) {
 
 void place() {
     int index = THREAD / CHUNKS * LINE + THREAD % CHUNKS;
-    [[unroll]] for (int i = 0; i < A_LOADS; i++) staging[index + i * LINES_AT_ONCE * LINE] = next_a[i];
+    [[unroll]] for (int i = 0; i < A_LOADS; i++) {
+        staging[index + i * LINES_AT_ONCE * LINE] = next_a[i];
+    }
     [[unroll]] for (int i = 0; i < B_LOADS; i++) {
         staging[index + (TILE_ROWS + i * LINES_AT_ONCE) * LINE] = next_b[i];
     }
@@ -51,7 +53,8 @@ void place() {
 
 void main() {
     ivec2 tile = enter_tile(ivec2(TILE_ROWS, TILE_COLUMNS));
-    int my_quad = THREAD % ACROSS, my_row = THREAD / ACROSS % DOWN, slice = THREAD / (ACROSS * DOWN);
+    int my_quad = THREAD % ACROSS, my_row = THREAD / ACROSS % DOWN;
+    int slice = THREAD / (ACROSS * DOWN);
     [[unroll]] for (int i = 0; i < A_LOADS; i++) {
         my_rows[i] = locate_row(tile.x + THREAD / CHUNKS + i * LINES_AT_ONCE);
     }
@@ -78,19 +81,24 @@ void main() {
             }
             [[unroll]] for (int i = 0; i < PART_ROWS; i++) {
                 vec4 left = staging[start + (i * DOWN + my_row) * LINE];
-                [[unroll]] for (int j = 0; j < QUADS; j++) accumulate(sums[i * QUADS + j], left, right[j]);
+                [[unroll]] for (int j = 0; j < QUADS; j++) {
+                    accumulate(sums[i * QUADS + j], left, right[j]);
+                }
             }
         }
         barrier();
     }
 
     if (SLICES > 1) {
-        [[unroll]] for (int i = 0; i < PART_ROWS * QUADS; i++) staging[i * THREADS + THREAD] = sums[i];
+        [[unroll]] for (int i = 0; i < PART_ROWS * QUADS; i++) {
+            staging[i * THREADS + THREAD] = sums[i];
+        }
         barrier();
     }
     [[unroll]] for (int turn = 0; turn < PART_ROWS * QUADS / SLICES; turn++) {
         int i = turn * SLICES + slice;
-        int row = tile.x + i / QUADS * DOWN + my_row, column = tile.y + (i % QUADS * ACROSS + my_quad) * 4;
+        int row = tile.x + i / QUADS * DOWN + my_row;
+        int column = tile.y + (i % QUADS * ACROSS + my_quad) * 4;
         vec4 total = SLICES == 1 ? sums[turn] : vec4(0.0);
         [[unroll]] for (int other = 0; other < (SLICES == 1 ? 0 : SLICES); other++) {
             total += staging[i * THREADS + other * ACROSS * DOWN + THREAD % (ACROSS * DOWN)];

@@ -1,4 +1,4 @@
-// y = x, where the two are contiguous along different axes. Types are equal, or float16 and float32.
+// y = x, where the two are contiguous along different axes. Floats may change width.
 //
 // A workgroup reads a square tile along x's contiguous axis (columns), and writes it from shared
 // memory along y's (rows), so that both sides move whole cache lines. Other axes are a batch.
@@ -46,15 +46,20 @@ void main() {
         int column = min(first_column + along, columns - 1 & ~3);
         Quad quad = x_fetch(X_ACCESS, source + row * x_row_stride + column, 1, columns - column);
         if (x_type != y_type) quad = narrow(y_type, widen(x_type, quad));
-        [[unroll]] for (int lane = 0; lane < 4; lane++) tile[pass + line][along + lane] = quad.low[lane];
+        [[unroll]] for (int lane = 0; lane < 4; lane++) {
+            tile[pass + line][along + lane] = quad.low[lane];
+        }
     }
     barrier();
     [[unroll]] for (int pass = 0; pass < TILE; pass += LINES) {
         int row = first_row + along, column = first_column + pass + line;
         uvec4 bits;
-        [[unroll]] for (int lane = 0; lane < 4; lane++) bits[lane] = tile[along + lane][pass + line];
+        [[unroll]] for (int lane = 0; lane < 4; lane++) {
+            bits[lane] = tile[along + lane][pass + line];
+        }
         if (row < rows && column < columns) {
-            y_put(Y_ACCESS, target + column * y_column_stride + row, 1, min(4, rows - row), quad_of(bits));
+            int index = target + column * y_column_stride + row;
+            y_put(Y_ACCESS, index, 1, min(4, rows - row), quad_of(bits));
         }
     }
 }

@@ -11,7 +11,9 @@ layout(constant_id = 30) const bool CENTRED = true;  // Without the mean, this i
 void main() {
     enter_row(0.0);
     mat4 extras[HELD];
-    [[unroll]] for (int turn = 0; turn < HELD; turn++) extras[turn] = fetch_extras(row, column_of(turn));
+    [[unroll]] for (int turn = 0; turn < HELD; turn++) {
+        extras[turn] = fetch_extras(row, column_of(turn));
+    }
     float mean = 0.0;
     if (CENTRED) {
         vec4 sums = vec4(0.0);

@@ -44,7 +44,9 @@ void enter_row(float filler) {
     int group = BATCH_RANK == 0 ? rest : take_coordinate(rest, ceil_div(rows, ROWS_AT_ONCE));
     enter_batch(rest);
     row = group * ROWS_AT_ONCE + THREAD / LANES;
-    [[unroll]] for (int turn = 0; turn < HELD; turn++) held[turn] = read_quad(column_of(turn), filler);
+    [[unroll]] for (int turn = 0; turn < HELD; turn++) {
+        held[turn] = read_quad(column_of(turn), filler);
+    }
 }
 
 // Runs `body` with `column` and `values` for each quad that this invocation is in charge of.
