@@ -1,12 +1,13 @@
 """Choosing and opening a device."""
 
+import contextlib
 import gc
 import os
 import re
 import threading
 from dataclasses import dataclass
 
-from vkengine.core.errors import DeviceError, InputError, InputTypeError
+from vkengine.core.errors import DeviceError, Error, InputError, InputTypeError
 from vkengine.runtime.api import DRIVER_ADVICE
 from vkengine.runtime.blocks import Purpose
 from vkengine.runtime.capabilities import Adapter, adapters
