@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from vkengine.cli.files import replacing
 from vkengine.core.errors import InputError
@@ -14,7 +14,7 @@ SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 _DEEP_FORMATS = ("PNG", "TIFF")  # those that hold 16 bits
 _OPAQUE_FORMATS = ("BMP", "JPEG")
 _QUALITY = 95  # Pillow's default of 75 visibly degrades a photo that is saved again.
-_LUMA = np.float32([0.299, 0.587, 0.114])
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 class Picture(NamedTuple):
@@ -23,8 +23,8 @@ class Picture(NamedTuple):
     pixels: NDArray[Any]
     colour_profile: bytes | None = None
 
-    def as_channels(self, count: int) -> NDArray[np.float32]:
-        """Grey, RGB or RGBA, from 0 to 255. Alpha is dropped unless it is asked for."""
+    def as_channels(self, count: int) -> NDArray[Any]:
+        """Grey, RGB or RGBA, as float32 from 0 to 255. Alpha is dropped unless it is asked for."""
         pixels = self.pixels.astype(np.float32) / (np.iinfo(self.pixels.dtype).max // 255)
         colour = pixels[..., : 1 if pixels.shape[2] < 3 else 3]
         if count == 1:
@@ -39,7 +39,7 @@ def read_picture(path: Path) -> Picture:
     with path.open("rb") as file:
         try:
             return _decoded(ImageOps.exif_transpose(Image.open(file)))
-        except Image.UnidentifiedImageError:
+        except UnidentifiedImageError:
             raise InputError(f"{path} is not a picture, or is in an unknown format.") from None
         except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
             raise InputError(f"cannot read the picture {path}: {error}") from None

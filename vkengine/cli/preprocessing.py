@@ -47,10 +47,9 @@ class Preprocessing:
         if self.bgr and channels > 1:
             pixels, colours = pixels[..., [2, 1, 0, 3][:channels]], colours.replace("RGB", "BGR")
         values, formula = self._normalized(pixels, slot.dtype)
-        values = (values.transpose(2, 0, 1) if layout is Layout.NCHW else values)[None]
-        values = values.reshape(
-            size if len(slot.sizes or ()) == 2 else values.shape[-_rank(slot) :]
-        )
+        values = values.transpose(2, 0, 1) if layout is Layout.NCHW else values
+        rank = 4 if slot.sizes is None else len(slot.sizes)
+        values = {2: values[..., 0], 3: values, 4: values[None]}[rank]
         steps += [colours, formula, f"{layout.name} as {shape_text(values.shape)} {values.dtype}"]
         print_note(f"{slot.name}: {path.name}, {', '.join(steps)}")
         return values
@@ -82,13 +81,9 @@ class Preprocessing:
             )
         usual = 1 / 255 if dtype.kind == "f" else 1
         scale = usual if self.scale is None else self.scale
-        values = (pixels * scale - np.float32(self.mean)) / np.float32(self.std)
+        values = (pixels * scale - self.mean) / self.std
         if dtype.kind in "iu":
             values = np.rint(values).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
         mean, std = (",".join(f"{x:g}" for x in numbers) for numbers in (self.mean, self.std))
         factor = "1/255" if scale == 1 / 255 else f"{scale:g}"
         return values.astype(dtype), f"scale {factor}, mean {mean}, std {std}"
-
-
-def _rank(slot: Slot) -> int:
-    return 4 if slot.sizes is None else len(slot.sizes)

@@ -89,11 +89,11 @@ def _server_of(process: int) -> _Server:
 def serve() -> None:
     """Answer requests from standard input until it closes."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the application to handle.
-    answers = os.fdopen(os.dup(1), "wb")
+    requests, answers = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a driver prints must not land among the answers.
     sessions: dict[int, Any] = {}
-    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
-        key, opener, arguments, unused = pickle.load(sys.stdin.buffer)
+    while requests.peek(1):
+        key, opener, arguments, unused = pickle.load(requests)
         sessions = {kept: session for kept, session in sessions.items() if kept not in unused}
         answer: Any = None
         try:

@@ -132,7 +132,7 @@ def value_at(
     if size and not pointer:
         raise InvalidArgument("a null pointer cannot be bound.")
     memory = (ctypes.c_byte * (size * dtype.itemsize)).from_address(pointer)
-    return OrtValue(np.frombuffer(memory, dtype).reshape(shape))
+    return OrtValue(np.frombuffer(memoryview(memory), dtype).reshape(shape))
 
 
 def _dtype(element_type: DTypeLike | int) -> DType:
