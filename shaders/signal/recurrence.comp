@@ -44,10 +44,8 @@ shared vec4 partial_sums[THREADS];
 
 int direction, sequence, unit, row;
 
-float activate(int number, float value) {
-    uint functions[6] = uint[](FUNCTION0, FUNCTION1, FUNCTION2, FUNCTION3, FUNCTION4, FUNCTION5);
-    float alpha = alphas[3 * direction + number], beta = betas[3 * direction + number];
-    switch (direction == 0 ? functions[number] : functions[3 + number]) {
+float evaluate(uint function, float alpha, float beta, float value) {
+    switch (function) {
     case 0: return sigmoid(vec4(value)).x;
     case 1: return safe_tanh(vec4(value)).x;
     case 2: return max(value, 0.0);
@@ -60,6 +58,15 @@ float activate(int number, float value) {
     case 9: return value / (1.0 + abs(value));
     default: return max(value, 0.0) + log(1.0 + exp(-abs(value)));
     }
+}
+
+// Each call of `evaluate` has a constant function, so that drivers compile only that one.
+float activate(int number, float value) {
+    uint first = number == 0 ? FUNCTION0 : number == 1 ? FUNCTION1 : FUNCTION2;
+    uint second = number == 0 ? FUNCTION3 : number == 1 ? FUNCTION4 : FUNCTION5;
+    float alpha = alphas[3 * direction + number], beta = betas[3 * direction + number];
+    if (first != second && direction == 1) return evaluate(second, alpha, beta, value);
+    return evaluate(first, alpha, beta, value);
 }
 
 // Activates one gate, given what the state contributes to it.

@@ -80,7 +80,7 @@ def recur(
     gated = plan.empty(initial.shape, dtypes.FLOAT32) if cell.resets_first else None
     slots = [
         activation
-        for direction in cell.directions
+        for direction in (cell.directions[0], cell.directions[-1])
         for activation in (direction.activations * _FUNCTION_SLOTS)[:_FUNCTION_SLOTS]
     ]
     constants = {
