@@ -144,6 +144,9 @@ class Symbolic:
         return repr(self.value)
 
 
+_NESTED = (tuple, Symbolic)
+
+
 def is_number(value: object) -> bool:
     return isinstance(value, int | float | Symbolic | np.integer | np.floating | np.bool_)
 
@@ -203,6 +206,6 @@ def resolve(value: Any, lookup: Callable[[Symbolic], Number]) -> Any:
     if type(value) is Symbolic:
         return lookup(value)
     if isinstance(value, tuple):
-        items = [item if type(item) is int else resolve(item, lookup) for item in value]
+        items = [resolve(x, lookup) if isinstance(x, _NESTED) else x for x in value]
         return tuple.__new__(type(value), items)
     return value

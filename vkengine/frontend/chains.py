@@ -59,8 +59,9 @@ class Chain:
     """A formula under construction. Its methods take and return the numbers of terms."""
 
     def __init__(self) -> None:
-        self._terms: list[Term] = []
+        self._terms: dict[Term, int] = {}
         self._arrays: list[Array] = []
+        self._numbers: dict[int, int] = {}  # of the arrays, by identity
         self._scalars: list[Any] = []
 
     def operand(self, value: Any, dtype: DType) -> int:
@@ -70,9 +71,9 @@ class Chain:
                 raise InputError(f"the integer {value} is out of range for {dtype}; use astype.")
             self._scalars.append(value)
             return self._add(Term("scalar", dtype, (len(self._scalars) - 1,)))
-        if not any(array is value for array in self._arrays):
+        number = self._numbers.setdefault(id(value), len(self._arrays))
+        if number == len(self._arrays):
             self._arrays.append(value)
-        number = [array is value for array in self._arrays].index(True)
         term = self._add(Term("input", value.dtype, (number,)))
         return term if value.dtype == dtype else self.step("cast", dtype, term)
 
@@ -86,9 +87,7 @@ class Chain:
         return apply(Elementwise(formula), *self._arrays)
 
     def _add(self, term: Term) -> int:
-        if term not in self._terms:
-            self._terms.append(term)
-        return self._terms.index(term)
+        return self._terms.setdefault(term, len(self._terms))
 
 
 def operation(op: str, values: Sequence[Any], types: Sequence[DType], result: DType) -> Array:

@@ -2,15 +2,16 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from vkengine.core.dtypes import DType
 from vkengine.core.layout import Layout
-from vkengine.core.symbolic import Number, Symbolic, resolve, symbols_in
+from vkengine.core.symbolic import Number, Symbolic, identity, resolve
 from vkengine.graph import eager, memory
-from vkengine.graph.ir import Node, Spec, ordered
+from vkengine.graph.ir import Node, Primitive, Spec, ordered
 from vkengine.graph.planner import Planner, planner_of
+from vkengine.graph.primitives.sources import Resident
 from vkengine.graph.trace import Feed
 from vkengine.kernels.copy import contiguous
 from vkengine.kernels.plan import Plan
@@ -29,21 +30,30 @@ class Stage:
     def __init__(self, inputs: Sequence[Node], outputs: Sequence[tuple[Node, DType]]) -> None:
         self.inputs = inputs
         self.outputs = outputs
-        self._nodes = [
-            (node, _is_symbolic(node.primitive), _is_symbolic(node.shape))
-            for node in ordered([node for node, _ in outputs], set(inputs))
-        ]
+        nodes = ordered([node for node, _ in outputs], set(inputs))
+        self._weights = {n: n.primitive.tensor for n in nodes if isinstance(n.primitive, Resident)}
+        # Layers repeat their attributes and shapes, so each distinct pair is resolved only once.
+        numbers: dict[Hashable, int] = {}
+        self._symbolic: list[tuple[Primitive, Spec]] = []
+        self._steps: list[tuple[Node, int]] = []
+        for node in nodes:
+            if node not in self._weights:
+                description = node.primitive, Spec(node.shape, node.dtype)
+                number = numbers.setdefault(identity(description), len(numbers))
+                if number == len(self._symbolic):
+                    self._symbolic.append(description)
+                self._steps.append((node, number))
 
     def lower(
         self, planner: Planner, plan: Plan, lookup: Callable[[Symbolic], Number]
     ) -> tuple[list[Tensor], list[Tensor]]:
         """Plan the work for one set of sizes. Returns where inputs go, and where outputs appear."""
-        tensors = {
+        tensors = self._weights | {
             node: plan.empty(resolve(node.shape, lookup), node.dtype) for node in self.inputs
         }
-        for node, symbolic_attributes, symbolic_shape in self._nodes:
-            primitive = resolve(node.primitive, lookup) if symbolic_attributes else node.primitive
-            out = Spec(resolve(node.shape, lookup) if symbolic_shape else node.shape, node.dtype)
+        resolved = [resolve(description, lookup) for description in self._symbolic]
+        for node, number in self._steps:
+            primitive, out = resolved[number]
             plan.label = node.origin.label
             tensors[node] = planner.lower(plan, primitive, out, [tensors[x] for x in node.inputs])
         outputs = [contiguous(plan, tensors[node], dtype) for node, dtype in self.outputs]
@@ -51,10 +61,6 @@ class Stage:
 
 
 _Key: TypeAlias = tuple[Stage | Number, ...]  # a stage, then the values of the free symbols
-
-
-def _is_symbolic(value: object) -> bool:
-    return next(symbols_in(value), None) is not None
 
 
 class Replay(NamedTuple):

@@ -59,9 +59,12 @@ class Uniforms:
         self._chunks: list[Buffer] = []
         self._position = self._end = 0
         self._mapped = memoryview(b"")
+        self._written: dict[bytes, bytes] = {}
 
     def write(self, data: bytes) -> bytes:
-        """Store one block, and return its descriptor."""
+        """Store one block, and return its descriptor. Equal blocks share a place in the cache."""
+        if known := self._written.get(data):
+            return known
         size = round_up(len(data), ALIGNMENT)
         if self._position + size > self._end:
             chunk = self._pool.allocate(max(size, _UNIFORM_CHUNK_BYTES))
@@ -71,8 +74,10 @@ class Uniforms:
         start = self._position
         self._position += size
         self._mapped[start : start + len(data)] = data
-        return DESCRIPTOR.pack(self._chunks[-1].block.address, start, size)
+        self._written[data] = DESCRIPTOR.pack(self._chunks[-1].block.address, start, size)
+        return self._written[data]
 
     def reset(self) -> None:
+        self._written.clear()
         self._chunks.clear()
         self._position = self._end = 0
