@@ -59,14 +59,6 @@ def check(result: int, action: str) -> None:
     raise DeviceError(message)
 
 
-def create(kind: str, parent: Handle, info: Any) -> Handle:
-    """Call `vkCreate<kind>` and return the new handle."""
-    handle = vk.ffi.new(f"Vk{kind}*")
-    result = getattr(vk, f"vkCreate{kind}")(parent, vk.ffi.addressof(info), vk.ffi.NULL, handle)
-    check(result, f"create a Vk{kind}")
-    return handle[0]
-
-
 def query(function: Callable[..., Any], kind: str, *arguments: Any, **preset: Any) -> Any:
     """The array that one of Vulkan's ask-for-the-count-then-fill functions returns."""
     count = vk.ffi.new("uint32_t*")

@@ -1,5 +1,6 @@
 """Resolves a dispatch's names and tensors to the bytes that Vulkan takes."""
 
+import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -74,8 +75,12 @@ def bind(
 ) -> list[Bound]:
     if new := [dispatch for dispatch in dispatches if not dispatch.memo]:
         for dispatch, pipeline in zip(new, pipelines.get(new), strict=True):
-            if not dispatch.memo:
-                dispatch.memo.append(Encoding(info, dispatch, pipeline, spare))
+            try:
+                dispatch.memo[:] = dispatch.memo or [Encoding(info, dispatch, pipeline, spare)]
+            except (struct.error, OverflowError):
+                raise UnsupportedError(
+                    f"{dispatch.name} takes numbers of 32 bits, not {dispatch.params}."
+                ) from None
     return [_bind(dispatch, dispatch.memo[0]) for dispatch in dispatches]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vkengine.core.errors import OutOfMemoryError
-from vkengine.runtime.api import Handle, address, check, vk
+from vkengine.runtime.api import address, check, vk
 from vkengine.runtime.context import Context
 
 # Without resizable BAR the host sees only 256 MiB of a discrete GPU: too little to stage data in.
@@ -39,12 +39,11 @@ class Block:
             | vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT
             | vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
         )
-        self.handle = context.objects.create(
-            "Buffer", vk.VkBufferCreateInfo(size=size, usage=usage)
-        )
-        self.address = address(self.handle)
-        self._memory: Handle | None = None
+        info = vk.VkBufferCreateInfo(size=size, usage=usage)
+        self._buffer, self._memory = map(context.objects.slot, ("Buffer", "DeviceMemory"))
         try:
+            self.handle = context.objects.create("Buffer", info, self._buffer)
+            self.address = address(self.handle)
             self._allocate(context, purpose)
             self.mapped = self._map() if purpose is not Purpose.DEVICE else np.empty(0, np.uint8)
         except BaseException:
@@ -52,30 +51,30 @@ class Block:
             raise
 
     def destroy(self) -> None:
+        self._context.objects.destroy(self._buffer)
+        self._context.objects.destroy(self._memory)
         self.is_destroyed = True
-        self._context.objects.destroy("Buffer", self.handle)
-        if self._memory is not None:
-            self._context.objects.destroy("DeviceMemory", self._memory)
 
     def _allocate(self, context: Context, purpose: Purpose) -> None:
         needs = vk.ffi.new("VkMemoryRequirements*")
         vk.vkGetBufferMemoryRequirements(self._device, self.handle, needs)
-        memory = vk.ffi.new("VkDeviceMemory*")
         result = vk.VK_ERROR_OUT_OF_DEVICE_MEMORY
         for index in _memory_types(context, purpose, needs):
             info = vk.VkMemoryAllocateInfo(allocationSize=needs.size, memoryTypeIndex=index)
-            result = vk.vkAllocateMemory(self._device, vk.ffi.addressof(info), vk.ffi.NULL, memory)
+            result = vk.vkAllocateMemory(
+                self._device, vk.ffi.addressof(info), vk.ffi.NULL, self._memory
+            )
             if result == vk.VK_SUCCESS:
-                self._memory = context.objects.adopt("DeviceMemory", memory[0])
                 break
+            self._memory[0] = vk.ffi.NULL
         if result == vk.VK_ERROR_TOO_MANY_OBJECTS:
             raise OutOfMemoryError("the driver allows no more allocations.")
         context.check(result, f"allocate {self.size:,} bytes")
-        check(vk.vkBindBufferMemory(self._device, self.handle, self._memory, 0), "bind memory")
+        check(vk.vkBindBufferMemory(self._device, self.handle, self._memory[0], 0), "bind memory")
 
     def _map(self) -> NDArray[np.uint8]:
         pointer = vk.ffi.new("void**")
-        check(vk.vkMapMemory(self._device, self._memory, 0, self.size, 0, pointer), "map memory")
+        check(vk.vkMapMemory(self._device, self._memory[0], 0, self.size, 0, pointer), "map memory")
         return np.frombuffer(vk.ffi.buffer(pointer[0], self.size), np.uint8)
 
 

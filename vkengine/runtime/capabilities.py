@@ -96,7 +96,7 @@ class Adapter:
 
     def _describe(self, index: int) -> DeviceInfo:
         features = self._features() - _disabled_features()
-        shape = self._matrix_shape() if _MATRICES_NEED <= features else None
+        shape = self._matrix_shape() if features >= _MATRICES_NEED else None
         if shape is None:
             features.discard("coopmat")
         kind = _KINDS[self.properties.deviceType]

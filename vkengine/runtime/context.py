@@ -11,40 +11,13 @@ import threading
 import weakref
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from vkengine.core.errors import DeviceError, DeviceLostError
-from vkengine.runtime.api import Handle, address, check, create, query, vk
+from vkengine.runtime.api import Handle, check, query, vk
 from vkengine.runtime.capabilities import Adapter
 from vkengine.runtime.instance import FORKED
+from vkengine.runtime.objects import Objects
 from vkengine.runtime.pipeline_cache import PipelineCache
-
-
-class Objects:
-    """What has been made on one device and not yet destroyed. Kinds are as in `vkDestroy<kind>`."""
-
-    def __init__(self, device: Handle) -> None:
-        self._device = device
-        self._handles: dict[tuple[str, int], Handle] = {}
-
-    def __len__(self) -> int:
-        return len(self._handles)
-
-    def create(self, kind: str, info: Any) -> Handle:
-        return self.adopt(kind, create(kind, self._device, info))
-
-    def adopt(self, kind: str, handle: Handle) -> Handle:
-        self._handles[kind, address(handle)] = handle
-        return handle
-
-    def destroy(self, kind: str, handle: Handle) -> None:
-        del self._handles[kind, address(handle)]
-        function = "vkFreeMemory" if kind == "DeviceMemory" else f"vkDestroy{kind}"
-        getattr(vk, function)(self._device, handle, vk.ffi.NULL)
-
-    def destroy_all(self) -> None:
-        for (kind, _), handle in reversed(list(self._handles.items())):
-            self.destroy(kind, handle)
 
 
 class Context:
@@ -59,13 +32,15 @@ class Context:
         device_info = vk.VkDeviceCreateInfo(
             pNext=features.core, pQueueCreateInfos=[queue_info], ppEnabledExtensionNames=extensions
         )
-        self.handle = create("Device", adapter.physical, device_info)
+        handle = vk.ffi.new("VkDevice*")
+        request = vk.ffi.addressof(device_info)
+        check(vk.vkCreateDevice(adapter.physical, request, vk.ffi.NULL, handle), "open the device")
+        self.handle = handle[0]
         queue = vk.ffi.new("VkQueue*")
         vk.vkGetDeviceQueue(self.handle, self.queue_family, 0, queue)
         self.queue = queue[0]
         self.objects = Objects(self.handle)
-        self.disk_cache = PipelineCache(self.handle, adapter)
-        self.objects.adopt("PipelineCache", self.disk_cache.handle)
+        self.disk_cache = PipelineCache(self.objects, adapter)
         # Covers the pools, command recording and the queue. Only a shortage of memory makes a
         # thread wait while it holds this.
         self.lock = threading.RLock()

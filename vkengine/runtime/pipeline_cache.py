@@ -6,23 +6,24 @@ import os
 from pathlib import Path
 
 from vkengine import toolchain
-from vkengine.runtime.api import Handle, create, vk
+from vkengine.runtime.api import vk
 from vkengine.runtime.capabilities import Adapter
+from vkengine.runtime.objects import Objects
 
 _DIGEST_BYTES = 32
 _LARGEST_FILE = 128 << 20  # Beyond this, reading costs more than it saves: start afresh.
 
 
 class PipelineCache:
-    def __init__(self, device: Handle, adapter: Adapter) -> None:
-        self._device = device
+    def __init__(self, objects: Objects, adapter: Adapter) -> None:
+        self._device = objects.device
         driver = bytes(adapter.properties.pipelineCacheUUID).hex()
         self._path = toolchain.cache_dir() / "pipelines" / f"{driver}.bin"
         stored = _read(self._path)
         info = vk.VkPipelineCacheCreateInfo()
         info.initialDataSize = self._saved_bytes = len(stored)
         info.pInitialData = vk.ffi.from_buffer(stored)
-        self.handle = create("PipelineCache", self._device, info)
+        self.handle = objects.create("PipelineCache", info)
 
     def save(self) -> None:
         size = vk.ffi.new("size_t*")

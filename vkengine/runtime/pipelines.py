@@ -126,7 +126,7 @@ class Pipelines:
             if self._context.adapter.can_fix_subgroup_size:
                 stage.pNext = vk.ffi.addressof(fixed_size)
         info = vk.VkComputePipelineCreateInfo(stage=stage, layout=module.layout)
-        handle = vk.ffi.new("VkPipeline*")
+        handle = self._context.objects.slot("Pipeline")
         result = vk.vkCreateComputePipelines(
             self._context.handle,
             self._context.disk_cache.handle,
@@ -136,7 +136,7 @@ class Pipelines:
             handle,
         )
         check(result, f"compile shader '{dispatch.name}'")
-        return Pipeline(self._context.objects.adopt("Pipeline", handle[0]), module)
+        return Pipeline(handle[0], module)
 
     def _constant_values(self, module: Module, dispatch: Dispatch) -> Iterator[tuple[str, Any]]:
         """The dispatch's own constants, and those that the runtime fills in where declared."""

@@ -9,6 +9,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
+from weakref import ref
 
 from vkengine.core.errors import OutOfMemoryError
 from vkengine.runtime import quirks
@@ -34,13 +35,9 @@ _Part: TypeAlias = tuple[int, tuple[int, int, int], int]  # first group, grid, c
 class Recording:
     """Dispatches encoded once, to be queued any number of times. It keeps their memory alive."""
 
-    def __init__(self, bound: list[Bound], spare_lists: deque[CommandList]) -> None:
+    def __init__(self, bound: list[Bound]) -> None:
         self.bound = bound
         self.lists: list[CommandList] = []
-        self._spare_lists = spare_lists
-
-    def __del__(self) -> None:
-        self._spare_lists.extendleft(self.lists)  # Not queued, or the stream would still hold it.
 
 
 Work: TypeAlias = Dispatch | Copy | Recording
@@ -78,7 +75,10 @@ class Stream:
             queueFamilyIndex=context.queue_family,
         )
         self._command_pool = context.objects.create("CommandPool", pool_info)
-        self._spare_lists: deque[CommandList] = deque()
+        self._spare_lists: list[CommandList] = []
+        # A dead recording is not queued, or a batch would still hold it, so its lists are spare.
+        self._recorded: dict[ref[Recording], list[CommandList]] = {}
+        self._dead_recordings: deque[ref[Recording]] = deque()
         self._recordings: weakref.WeakSet[Recording] = weakref.WeakSet()
         self._open: CommandList | None = None
         self._batches = deque([_Batch(1, [], [], [], [])])  # The last one is being filled.
@@ -158,8 +158,8 @@ class Stream:
         return bind(self._context.info, self._pipelines, dispatches, self._unused_binding)
 
     def _record(self, dispatches: list[Bound]) -> Recording:
-        recording = Recording(dispatches, self._spare_lists)
-        lists = recording.lists
+        recording = Recording(dispatches)
+        lists = self._recorded[ref(recording, self._dead_recordings.append)] = recording.lists
         with self._context.lock:
             self._context.ensure_usable()
             recorded = sum([len(other.bound) for other in self._recordings]) + len(dispatches)
@@ -229,6 +229,8 @@ class Stream:
         return self._open
 
     def _begin_list(self, replayed: bool) -> CommandList:
+        while self._dead_recordings:
+            self._spare_lists += self._recorded.pop(self._dead_recordings.popleft(), ())
         if not self._spare_lists and len(self._batches) > 1:
             self._retire(self.queue.finished())
         if not self._spare_lists:
@@ -270,8 +272,8 @@ class Stream:
 
     def _retire(self, finished: int) -> None:
         while len(self._batches) > 1 and (batch := self._batches[0]).number <= finished:
-            while batch.doomed:
-                batch.doomed.pop().destroy()
+            for block in batch.doomed:
+                block.destroy()
             self._spare_lists.extend(self._batches.popleft().own_lists)
 
     def _run_checks(self, finished: int) -> None:

@@ -5,9 +5,10 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from vkengine.core.errors import UnsupportedError
-from vkengine.runtime.api import Handle, vk
+from vkengine.runtime.api import vk
 from vkengine.runtime.commands import CommandList
 from vkengine.runtime.context import Context
+from vkengine.runtime.objects import Slot
 from vkengine.runtime.work import Dispatch
 
 _QUERIES_PER_POOL = 512
@@ -27,7 +28,7 @@ class Stopwatch:
         if not context.timestamp_bits:
             raise UnsupportedError(f"{context.info.name} has no timestamps to profile with.")
         self._context = context
-        self._pools: list[Handle] = []
+        self._pools: list[Slot] = []
         self._stamps = 0
         self._timed: list[Timing] = []
 
@@ -49,7 +50,7 @@ class Stopwatch:
             values = vk.ffi.new("uint64_t[]", count)
             result = vk.vkGetQueryPoolResults(
                 self._context.handle,
-                pool,
+                pool[0],
                 0,
                 count,
                 8 * count,
@@ -57,7 +58,7 @@ class Stopwatch:
                 8,
                 vk.VK_QUERY_RESULT_64_BIT,
             )
-            self._context.objects.destroy("QueryPool", pool)
+            self._context.objects.destroy(pool)
             self._context.check(result, "read timestamps")
             ticks.extend(values)
         tick = self._context.adapter.properties.limits.timestampPeriod * 1e-9
@@ -73,8 +74,10 @@ class Stopwatch:
             info = vk.VkQueryPoolCreateInfo(
                 queryType=vk.VK_QUERY_TYPE_TIMESTAMP, queryCount=_QUERIES_PER_POOL
             )
-            self._pools.append(self._context.objects.create("QueryPool", info))
-            vk.vkCmdResetQueryPool(commands.handle, self._pools[-1], 0, _QUERIES_PER_POOL)
+            pool = self._context.objects.slot("QueryPool")
+            self._context.objects.create("QueryPool", info, pool)
+            self._pools.append(pool)
+            vk.vkCmdResetQueryPool(commands.handle, self._pools[-1][0], 0, _QUERIES_PER_POOL)
         stage = vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT
-        vk.vkCmdWriteTimestamp(commands.handle, stage, self._pools[-1], index)
+        vk.vkCmdWriteTimestamp(commands.handle, stage, self._pools[-1][0], index)
         self._stamps += 1
