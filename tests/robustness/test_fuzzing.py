@@ -1,0 +1,39 @@
+"""The quick forms of `tools/fuzz.py`."""
+
+import pytest
+
+import vkengine as vke
+from tools import damaged_models, random_graphs
+from vkengine.graph import passes
+
+
+@pytest.mark.parametrize("seed", range(11))
+def test_random_programs_give_numpys_results(seed):
+    random_graphs.check(seed)
+
+
+def test_random_programs_expose_a_wrong_pass(monkeypatch):
+    def swap_operands(graph):
+        for node in graph.nodes():
+            if len({(str(x.shape), x.dtype) for x in node.inputs}) == 1:
+                node.inputs.reverse()
+
+    def check_all():
+        for seed in range(11):
+            random_graphs.check(seed)
+
+    monkeypatch.setattr(passes, "_PASSES", (swap_operands, *passes._PASSES))
+    with pytest.raises(AssertionError, match="Not equal to tolerance"):
+        check_all()
+
+
+@pytest.mark.parametrize("number", range(len(damaged_models.SPECIMENS)))
+def test_the_undamaged_models_run(number):
+    specimen = damaged_models.SPECIMENS[number]
+    assert vke.Session(specimen.model()).run(None, specimen.feeds())[0].size
+
+
+@pytest.mark.parametrize("first", range(0, 300, 100))
+def test_damaged_models_raise_only_our_own_errors(first):
+    for seed in range(first, first + 100):
+        damaged_models.check(seed)
