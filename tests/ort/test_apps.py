@@ -61,7 +61,9 @@ def test_rapidocr_reads_the_same_text(both, tmp_path):
 @needs("magika")
 def test_magika_gives_the_same_labels(both, tmp_path):
     shutil.copy(textwrap.__file__, tmp_path / "a")
-    (tmp_path / "b").write_text(json.dumps([{"id": i, "name": f"n{i}"} for i in range(50)]))
+    (tmp_path / "b").write_text(
+        json.dumps([{"id": i, "name": f"n{i}"} for i in range(50)], indent=2)
+    )
     expected, actual = both(
         "-c",
         "import json; from magika import Magika\n"
