@@ -52,3 +52,9 @@ def test_group_norm_matches_numpy(rng):
 def test_rows_beyond_one_binding(rng, small_bindings):
     x = random_array(rng, (700, 197))
     assert relative_error(nn.softmax(vke.asarray(x, device=small_bindings)), softmax(x)) < 1e-6
+
+
+def test_a_row_that_the_driver_would_cut_short_is_refused(monkeypatch):
+    monkeypatch.setattr("vkengine.runtime.quirks.most_loop_turns", lambda info: 10)
+    with pytest.raises(vke.UnsupportedError, match="softmax over 9,001 elements is too long"):
+        nn.softmax(np.ones(9001, np.float32))

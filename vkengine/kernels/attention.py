@@ -95,6 +95,7 @@ def _fused(
             bound["mask"], layouts[_MASK_SLOT] = masks[0], masks[0].layout
         described = frame(layouts, shared_slots=(_K_SLOT, _V_SLOT))
         keys = k.shape[-2]
+        plan.require_loop(keys // sizes["BLOCK"], f"attention over {keys:,} keys")
         strides = {"keys": keys, "k_stride": k.strides[-2], "v_stride": v.strides[-2]}
         plan.emit(
             Dispatch(

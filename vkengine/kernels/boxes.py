@@ -45,6 +45,10 @@ def pool_regions(
     plan: Plan, x: Tensor, boxes: Tensor, images: Tensor, y: Tensor, bins: Bins
 ) -> None:
     """Write to `y[i]` the bins of `boxes[i]`, which lies in `x[images[i]]`."""
+    height, width = ceil_div(x.shape[2], bins.rows), ceil_div(x.shape[3], bins.columns)
+    if bins.samples:
+        height = width = bins.samples
+    plan.require_loop(height * (width // 4 + 2), f"pooling bins of {height} x {width} samples")
     for window in windows(plan, [y, x, boxes, images], [(0, None, 0, 0), (1, 1, None, None)]):
         y, x, boxes, images = window
         plan.emit(

@@ -154,6 +154,7 @@ def _emit(
         return
 
     stride, dilation, width = window.strides[-1], window.dilations[-1], y.shape[-2]
+    plan.require_loop(2 * prod(kernel), f"a convolution kernel of shape {kernel}")
     short = window.spans[-1] <= _LONGEST_UNROLLED_WINDOW
     run = _LONGEST_RUN if stride <= 2 else 1
     constants |= {

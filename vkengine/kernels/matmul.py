@@ -86,4 +86,6 @@ def emit_product(
     tuned = winners.of(plan.info)
     if tuned.seen is not None:
         tuned.seen.setdefault(problem, with_tile)
-    plan.emit(with_tile(tuned.tiles.get(problem) or tiles.choose(plan.info, problem)))
+    tile = tuned.tiles.get(problem) or tiles.choose(plan.info, problem)
+    plan.require_loop(padded_depth // tile.depth, f"a product's sum of {padded_depth:,} terms")
+    plan.emit(with_tile(tile))

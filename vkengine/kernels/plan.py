@@ -6,7 +6,9 @@ from typing import Any
 from numpy.typing import NDArray
 
 from vkengine.core.dtypes import DType
+from vkengine.core.errors import UnsupportedError
 from vkengine.core.layout import Layout, Shape
+from vkengine.runtime import quirks
 from vkengine.runtime.faults import Faults
 from vkengine.runtime.info import DeviceInfo
 from vkengine.runtime.tensor import Memory, Tensor
@@ -43,6 +45,11 @@ class Plan:
         memory = self._allocate(nbytes)
         self.allocated.append(memory)
         return memory
+
+    def require_loop(self, turns: int, work: str) -> None:
+        """Refuse `work` if the device would cut an invocation's loops of this length short."""
+        if turns > quirks.most_loop_turns(self.info):
+            raise UnsupportedError(f"{work} is too long for {self.info.name}.")
 
     def emit(self, dispatch: Dispatch) -> None:
         dispatch.label = self.label

@@ -18,6 +18,7 @@ _THREADS = 256
 # Enough loads in flight to hide latency, and few enough registers to keep the device full.
 _QUADS_HELD = 4
 _MOST_QUADS_HELD = 8
+_PASSES = 3  # over a row
 _FLOPS_PER_ELEMENT = 5
 
 
@@ -69,6 +70,7 @@ def _along_rows(
     quads = ceil_div(x.shape[axis], 4)
     lanes = min(next_power_of_two(ceil_div(quads, _QUADS_HELD)), _THREADS)
     held = _QUADS_HELD if quads <= lanes * _QUADS_HELD else _MOST_QUADS_HELD
+    plan.require_loop(_PASSES * quads // lanes, f"{shader} over {x.shape[axis]:,} elements")
     constants |= {"LANES": lanes, "HELD": held, "LONG_ROWS": quads > lanes * held}
     cuts = [[a] * (1 + len(results)) for a in range(x.ndim - 1)]
     for rows, y, *more in windows(plan, [source, *results], cuts):

@@ -3,8 +3,8 @@
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from vkengine.core.errors import UnsupportedError
 from vkengine.core.integers import ceil_div
+from vkengine.runtime import quirks
 from vkengine.runtime.info import DeviceInfo, Limits
 
 COOPMAT, TILED, DIRECT = "product_coopmat", "product_tiled", "product_direct"
@@ -118,7 +118,6 @@ _SOFTWARE_TILES = (
     Tile(DIRECT, rows=1, columns=32, depth=32, part_rows=1, part_columns=4, slices=8),
     Tile(DIRECT, rows=1, columns=4, depth=1024, part_rows=1, part_columns=4, slices=128),
 )
-_MOST_SOFTWARE_STEPS = 60_000  # lavapipe quietly ends an invocation's loops after 65,535 turns.
 
 
 class _Costs(NamedTuple):
@@ -155,10 +154,11 @@ def choose(info: DeviceInfo, problem: Problem) -> Tile:
     usable = candidates(info, problem.on_matrix_units)
     if info.kind != "software":
         return min(usable, key=lambda tile: estimate(tile, problem, info.limits))
-    for tile in usable:
-        if tile.rows <= 8 * problem.rows and problem.depth <= tile.depth * _MOST_SOFTWARE_STEPS:
-            return tile
-    raise UnsupportedError(f"{info.name} cannot sum the {problem.depth:,} terms of this product.")
+    steps = quirks.most_loop_turns(info)
+    suitable = (
+        t for t in usable if t.rows <= 8 * problem.rows and problem.depth <= t.depth * steps
+    )
+    return next(suitable, usable[-1])
 
 
 def estimate(tile: Tile, problem: Problem, limits: Limits) -> float:

@@ -34,3 +34,8 @@ def submission_budget(info: DeviceInfo) -> int:
 def most_recorded_dispatches(info: DeviceInfo) -> int:
     """lavapipe maps memory for each descriptor set, and crashes at Linux's 65,530 mappings."""
     return 2**14 if info.kind == "software" else 2**20
+
+
+def most_loop_turns(info: DeviceInfo) -> int:
+    """lavapipe quietly ends an invocation's loops after 65,535 turns in all."""
+    return 60_000 if info.kind == "software" else 2**31
