@@ -111,10 +111,14 @@ def test_distilgpt2_writes_the_same_tokens_with_its_cache_on_the_device(precisio
     assert_close(session.run(None, feeds), reference.run(None, feeds), TOLERANCES[precision])
     for _ in range(6):
         logits, *cache = reference.run(None, feeds)
+        # Half precision moves a score by about 0.01, so it may break a closer tie either way.
+        if precision == "fp16" and np.ptp(np.sort(logits[0])[-2:]) < 0.05:
+            break
         expected.append(logits.argmax())
         feeds = dict(zip(feeds, [logits.argmax(-1, keepdims=True), *cache], strict=True))
+    assert len(expected) >= 5
 
     transfers = session.device.transfers
     with mock.patch.object(transfers, "download", wraps=transfers.download) as download:
-        assert example["generate"](session, prompt, 6) == expected
+        assert example["generate"](session, prompt, len(expected)) == expected
     assert download.call_count == 1
