@@ -1,10 +1,13 @@
 """The quick forms of `tools/fuzz.py`."""
 
+import numpy as np
 import pytest
 
 import vkengine as vke
 from tools import damaged_models, random_graphs
 from vkengine.graph import passes
+from vkengine.graph.primitives.elementwise import Elementwise
+from vkengine.kernels.formula import Formula
 
 
 @pytest.mark.parametrize("seed", range(11))
@@ -13,16 +16,17 @@ def test_random_programs_give_numpys_results(seed):
 
 
 def test_random_programs_expose_a_wrong_pass(monkeypatch):
-    def swap_operands(graph):
+    def nudge_scalars(graph):
         for node in graph.nodes():
-            if len({(str(x.shape), x.dtype) for x in node.inputs}) == 1:
-                node.inputs.reverse()
+            if isinstance(node.primitive, Elementwise) and node.dtype == np.float32:
+                terms, scalars = node.primitive.formula
+                node.primitive = Elementwise(Formula(terms, tuple(x + 0.001 for x in scalars)))
 
     def check_all():
         for seed in range(11):
             random_graphs.check(seed)
 
-    monkeypatch.setattr(passes, "_PASSES", (swap_operands, *passes._PASSES))
+    monkeypatch.setattr(passes, "_PASSES", (nudge_scalars, *passes._PASSES))
     with pytest.raises(AssertionError, match="Not equal to tolerance"):
         check_all()
 
