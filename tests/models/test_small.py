@@ -89,7 +89,7 @@ def test_quantized_minilm_gives_the_same_embeddings(precision):
     session, reference = vke.Session(path, precision), reference_session(path)
     for texts in (
         ["Cats sleep for most of the day."],
-        ["Is the night train late again?", "I like tea."],
+        ["Is the night train late again?", "I like tea.", "Yes."],
     ):
         encodings = tokenizer.encode_batch(texts)
         ids, mask = np.array([[x.ids, x.attention_mask] for x in encodings]).swapaxes(0, 1)
