@@ -28,8 +28,12 @@ model = onnx.parser.parse_model('''
 assert y.tolist() == [0, 3, 4]
 print(vke.__file__)
 """
-# The one shader that it takes. Compiling the rest for each kind of package would take minutes.
-SHORT_MANIFEST = '"elementwise/elementwise" = [["narrow"], []]'
+# The shaders that it takes. Compiling the rest for each kind of package would take minutes.
+SHORT_MANIFEST = """
+"elementwise/*" = [[]]
+"elementwise/double" = [["float64"]]
+"rows/normalize" = [[]]  # Fusion asks it which operations an epilogue may have.
+"""
 
 
 def succeed(*command, cwd=None):
@@ -52,7 +56,7 @@ def sdist(source):
     archive = build(source, "sdist")
     with tarfile.open(archive) as tar:
         packed = {Path(*Path(name).parts[1:]) for name in tar.getnames()}
-    assert {path.relative_to(source) for path in source.glob("shaders/*/*")} <= packed
+    assert {path.relative_to(source) for path in source.glob("shaders/**/*.*")} <= packed
     return archive
 
 
