@@ -69,7 +69,7 @@ def test_tune(layer, tmp_path):
     command = [sys.executable, "-m", "vkengine", "tune", layer, "--shape", "batch=64", "--json"]
     printed = subprocess.check_output(command, env=os.environ | {"VKENGINE_CACHE": str(tmp_path)})
     (result,) = json.loads(printed)["results"]
-    assert "64" in result["problem"]
+    assert result["problem"] == "1 x 64x40x40"
 
 
 @pytest.mark.parametrize("options", [[], ["--against", "fp32"]])

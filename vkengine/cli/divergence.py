@@ -31,7 +31,7 @@ class Comparison(NamedTuple):
         return dict(zip(names, errors, strict=True))
 
     def agrees(self, names: Sequence[str]) -> bool:
-        return not names or max(self.errors(names).values()) <= self.tolerance
+        return max(self.errors(names).values()) <= self.tolerance
 
 
 def relative_error(actual: Any, expected: Any) -> float:
@@ -52,16 +52,15 @@ def relative_error(actual: Any, expected: Any) -> float:
     return float(np.linalg.norm(actual - expected) / (np.linalg.norm(expected) or 1))
 
 
-def opened_up(source: "Source", outputs: Sequence[str]) -> tuple["onnx.ModelProto", list["Node"]]:
-    """The model with all that leads to `outputs` as outputs too, and those nodes in order."""
+def opened_up(source: "Source") -> tuple["onnx.ModelProto", list["Node"]]:
+    """The model with every computed value as an output, and the nodes for those, in order."""
     from vkengine.onnx.external import self_contained
     from vkengine.onnx.files import open_model
     from vkengine.onnx.importer import import_model
-    from vkengine.onnx.interpreter import _needed
 
     model = self_contained(source)
     graph = import_model(*open_model(source))
-    nodes = [x for x in _needed(graph, outputs) if x.operator != "Constant"]
+    nodes = [x for x in graph.nodes if x.operator != "Constant"]
     declared = {"", *(x.name for x in model.graph.output)}
     for name in (name for node in nodes for name in node.outputs if name not in declared):
         model.graph.output.add(name=name)
@@ -75,12 +74,22 @@ def first_diverging_node(
     report: Callable[[int, int], None],
 ) -> "Node | None":
     """A node before which all that leads to `outputs` agrees, and after which it does not."""
-    good, bad = 0, len(nodes)  # how many nodes lie before a cut
-    steps = len(nodes).bit_length()
+    cuts = _cuts(nodes, outputs)
+    good, bad = -1, len(cuts) - 1
+    steps = bad.bit_length()
     while bad - good > 1:
-        cut = (good + bad) // 2
-        read_later = {*outputs, *(name for node in nodes[cut:] for name in node.reads)}
-        crossing = [name for node in nodes[:cut] for name in node.outputs if name in read_later]
-        good, bad = (cut, bad) if comparison.agrees(crossing) else (good, cut)
+        middle = (good + bad) // 2
+        good, bad = (middle, bad) if comparison.agrees(cuts[middle][1]) else (good, middle)
         report(steps - (bad - good - 1).bit_length(), steps)
-    return nodes[good] if nodes else None
+    return cuts[bad][0] if cuts else None
+
+
+def _cuts(nodes: Sequence["Node"], outputs: Sequence[str]) -> list[tuple["Node", list[str]]]:
+    """Each node that leads to `outputs`, with the computed values still needed after it."""
+    computed = {name for node in nodes for name in node.outputs}
+    needed, cuts = computed.intersection(outputs), []
+    for node in reversed(nodes):
+        if not needed.isdisjoint(node.outputs):
+            cuts.append((node, sorted(needed)))
+            needed = needed.difference(node.outputs) | computed.intersection(node.reads)
+    return cuts[::-1]

@@ -4,6 +4,8 @@ import vkengine as vke
 from vkengine.cli import options
 from vkengine.cli.feeds import sample_feeds
 from vkengine.cli.output import JsonOption, print_json, print_table, working
+from vkengine.graph import tuning
+from vkengine.kernels.tiles import Problem, Tile
 
 
 def tune(
@@ -15,8 +17,6 @@ def tune(
     as_json: JsonOption = False,
 ) -> None:
     """Find the fastest tile for each matrix product and convolution, and remember it."""
-    from vkengine.graph import tuning
-
     source, gpu = options.fetched(model), options.open_device(device)
     with options.open_session(source, precision, gpu) as session:
         feeds = sample_feeds(session, inputs, shapes)
@@ -29,8 +29,8 @@ def tune(
         results = tuning.tune(run, gpu, report)
     rows = [
         {
-            "problem": str(x.problem),
-            "tile": str(x.tile),
+            "problem": f"{x.problem.batch} x {_sides(x.problem)}",
+            "tile": f"{x.tile.shader} {_sides(x.tile)}",
             "default_us": round(x.default_seconds * 1e6, 1),
             "tuned_us": round(x.seconds * 1e6, 1),
         }
@@ -42,3 +42,7 @@ def tune(
         print_table(["Problem", "Tile", "Default µs", "Tuned µs"], [[*x.values()] for x in rows])
     else:
         print("This model has nothing to tune at this precision on this device.")
+
+
+def _sides(product: Problem | Tile) -> str:
+    return f"{product.rows}x{product.columns}x{product.depth}"

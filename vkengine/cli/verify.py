@@ -13,7 +13,7 @@ from vkengine.cli import options
 from vkengine.cli.divergence import Comparison, first_diverging_node, opened_up
 from vkengine.cli.feeds import Feeds, sample_feeds
 from vkengine.cli.options import Precision
-from vkengine.cli.output import JsonOption, print_json, print_table, working
+from vkengine.cli.output import JsonOption, print_json, print_note, print_table, working
 
 if TYPE_CHECKING:
     from vkengine.onnx.files import Source
@@ -64,10 +64,13 @@ def verify(
     differing = [name for name, error in errors.items() if error > limit]
     culprit = None
     if differing:
-        with working("Looking for the first node that diverges") as report:
-            opened, nodes = opened_up(source, differing)
-            probe = comparison(vke.Session(opened, precision.value, gpu), opened)
-            culprit = first_diverging_node(nodes, differing, probe, report)
+        try:
+            with working("Looking for the first node that diverges") as report:
+                opened, nodes = opened_up(source)
+                probe = comparison(vke.Session(opened, precision.value, gpu), opened)
+                culprit = first_diverging_node(nodes, differing, probe, report)
+        except vke.UnsupportedError as error:
+            print_note(f"The node that diverges could not be found: {error}")
 
     subject = f"{precision} on {gpu.name}"
     if as_json:
