@@ -71,7 +71,7 @@ VISION = Specimen(
         "w": _ramp(4, 2, 3, 3),
         "b": _ramp(4),
         "variance": _ramp(4) + 2,
-        "scales": np.float32([1, 1, 2, 2]),
+        "scales": np.array([1, 1, 2, 2], np.float32),
         "upward": _ramp(1, 3, 2, 2),
         "axes": [2, 3],
         "head": _ramp(4, 3),

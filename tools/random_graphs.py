@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import vkengine as vke
+from vkengine.core.layout import Shape
 
 # {a}, {b} and {c} are earlier values, {i} is an axis, {k} a number, and {s} a slice. The weights
 # {matrix} and {kernel} fit {a}; {bias} fits their results, and {row} the last axis of {a}.
@@ -124,7 +125,8 @@ def generate(seed: int) -> Program:
         for chance in (0.8, 0.4, 0.7, 0.2)
     ]
     axes = sorted(rng.sample(range(4), rng.randint(2, 4)))
-    layouts = [axes, axes[rng.randint(0, 1) :], [rng.choice([axis, None]) for axis in axes]]
+    layouts: list[Sequence[int | None]] = [axes, axes[rng.randint(0, 1) :]]
+    layouts.append([rng.choice([axis, None]) for axis in axes])
     inputs = [
         {
             f"x{number}": numbers.standard_normal(
@@ -150,10 +152,12 @@ def generate(seed: int) -> Program:
     return program._replace(outputs=[*unread, *rng.choices(list(shapes), k=rng.randint(1, 2))])
 
 
-def _extended(program: Program, family: list[str], shapes: Values, rng: random.Random) -> Program:
+def _extended(
+    program: Program, family: list[str], shapes: dict[str, Shape], rng: random.Random
+) -> Program:
     names, number = list(shapes), len(program.lines)
     a = names[-1] if rng.random() < 0.6 else rng.choice(names)  # Chains are what gets fused.
-    *_, channels, _, depth = (1, 1, 1, *shapes[a])
+    channels, _, depth = [1, 1, 1, *shapes[a]][-3:]
     width = rng.choice([depth, 3, 8, 16, 40])
     offered = {
         "matrix": (depth, width),

@@ -34,8 +34,8 @@ class Usage(NamedTuple):
 def model() -> onnx.ModelProto:
     """A small model with weights, a checked index, a product and free sizes."""
     parsed = onnx.parser.parse_model(_TEXT)
-    for name, value in {"table": _TABLE, "weights": _WEIGHTS}.items():
-        parsed.graph.initializer.append(onnx.numpy_helper.from_array(value, name))
+    parsed.graph.initializer.append(onnx.numpy_helper.from_array(_TABLE, "table"))
+    parsed.graph.initializer.append(onnx.numpy_helper.from_array(_WEIGHTS, "weights"))
     return parsed
 
 

@@ -2,6 +2,7 @@
 
 import cProfile
 import dataclasses
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -23,22 +24,53 @@ STEPS = {
 WEIGHTS = {"w": np.zeros((8, 8), np.float32), "start": [0], "end": [8]}
 
 
-def calls_until_first_result(step, nodes):
+def first_result(step, nodes):
     count = nodes // step.count("=")
     body = " ".join(step.format(i=i, j=i + 1) for i in range(count))
     header = f"(float[n, 8] v0) => (float[] v{count})"
     model = parse(f"{header} {{ t0 = Neg(v0) w0 = Neg(w) {body} }}", **WEIGHTS)
+    vke.Session(model).run(None, {"v0": np.zeros((8, 8), np.float32)})
+
+
+def calls_until_first_result(step, nodes):
     with cProfile.Profile() as profile:
-        vke.Session(model).run(None, {"v0": np.zeros((8, 8), np.float32)})
+        first_result(step, nodes)
     return sum(entry.callcount for entry in profile.getstats())
 
 
 @pytest.mark.parametrize("nodes", [600, pytest.param(20_000, marks=pytest.mark.large)])
 @pytest.mark.parametrize("kind", STEPS)
 def test_ten_times_the_nodes_take_ten_times_the_calls(kind, nodes):
-    calls_until_first_result(STEPS[kind], nodes // 10)  # so that pipelines exist
+    first_result(STEPS[kind], nodes // 10)  # so that pipelines exist
     small = calls_until_first_result(STEPS[kind], nodes // 10)
     assert calls_until_first_result(STEPS[kind], nodes) < 11 * small
+
+
+@pytest.mark.parametrize("kind", ["views", "views that are read"])
+def test_ten_times_the_views_take_ten_times_the_memory(kind):
+    def peak_bytes(nodes):
+        tracemalloc.start()
+        try:
+            first_result(STEPS[kind], nodes)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    first_result(STEPS[kind], 10)
+    assert peak_bytes(2000) < 12 * peak_bytes(200)
+
+
+def test_writing_through_a_long_chain_of_views():
+    @vke.compile
+    def clear_the_rest(x):
+        rest = x
+        for _ in range(750):
+            rest = rest.reshape(2, 2).reshape(4)
+        rest = rest[1:]
+        rest[...] = 0
+        return rest + x[:3]
+
+    assert_same(clear_the_rest(vke.asarray([1.0, 2, 3, 4])), np.float32([1, 0, 0]))
 
 
 def nhwc(x):

@@ -5,8 +5,6 @@ chain of views on a shared storage. A write gives the storage a new node, and ea
 own node from that when it is next read.
 """
 
-from collections.abc import Sequence
-
 from vkengine.core.errors import InputError
 from vkengine.core.layout import Layout
 from vkengine.core.symbolic import hint, hints, resolve
@@ -28,7 +26,7 @@ class Storage:
 class Traced:
     def __init__(self, storage: Storage) -> None:
         self.storage = storage
-        self._views: tuple[View, ...] = ()
+        self._origin: tuple[View, Traced] | None = None  # how this views which other array
         self.layout = Layout.dense(hints(storage.node.shape))
         self._derived_from = self._node = storage.node
         self.shape, self.dtype = storage.node.shape, storage.node.dtype
@@ -36,9 +34,7 @@ class Traced:
     @property
     def node(self) -> Node:
         if self._derived_from is not self.storage.node:
-            self._derived_from = self._node = self.storage.node
-            for view in self._views:
-                self._node = self.storage.trace.add(view, self._node)
+            self._derive_again()
         return self._node
 
     def view(self, view: View) -> "Traced":
@@ -47,7 +43,7 @@ class Traced:
         if layout is None:  # NumPy would copy, so later writes must not show through.
             return Traced(Storage(self.storage.trace, node))
         result = Traced(self.storage)
-        result._views, result.layout, result._node = (*self._views, view), layout, node
+        result._origin, result.layout, result._node = (view, self), layout, node
         result.shape = node.shape
         return result
 
@@ -58,21 +54,35 @@ class Traced:
                 "a compiled function cannot write to an array that it captured; "
                 "pass the array as an argument."
             )
-        self.storage.node = self._written(self.storage.node, self._views, source)
+        array = self
+        while array._origin is not None:
+            view, array = array._origin
+            source = _written(self.storage.trace, array.node, view, source)
+        self.storage.node = source
 
-    def _written(self, parent: Node, views: Sequence[View], source: Node) -> Node:
-        if not views:
-            return source
-        add, view = self.storage.trace.add, views[0]
-        child = self._written(add(view, parent), views[1:], source)
-        match view:
-            case Reshape():
-                return add(Reshape(parent.shape), child)
-            case Permute():
-                return add(view.inverse(), child)
-            case Slice():
-                return add(Overwrite(view), parent, child)
-        raise InputError(READ_ONLY_BROADCAST)
+    def _derive_again(self) -> None:
+        """A loop rather than recursion: chains of views can be thousands long."""
+        array, outdated = self, []
+        while array._derived_from is not self.storage.node and array._origin is not None:
+            outdated.append((array, *array._origin))
+            array = array._origin[1]
+        if array._origin is None:
+            array._derived_from = array._node = self.storage.node
+        for array, view, parent in reversed(outdated):
+            array._derived_from = self.storage.node
+            array._node = self.storage.trace.add(view, parent._node)
+
+
+def _written(trace: Trace, parent: Node, view: View, source: Node) -> Node:
+    """`parent`, with the elements that `view` shows replaced by those of `source`."""
+    match view:
+        case Reshape():
+            return trace.add(Reshape(parent.shape), source)
+        case Permute():
+            return trace.add(view.inverse(), source)
+        case Slice():
+            return trace.add(Overwrite(view), parent, source)
+    raise InputError(READ_ONLY_BROADCAST)
 
 
 def _viewed(layout: Layout, view: View) -> Layout | None:

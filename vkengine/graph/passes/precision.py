@@ -35,7 +35,13 @@ def choose_storage(graph: Graph) -> None:
     leads_to_product: set[Node] = set()
     exempt: set[Node] = set()
     for node, readers in reversed(users.items()):
-        uses[node] = [use for reader in readers for use in _uses(node, reader, uses)]
+        # One use of each kind, or a chain of views would collect ever longer lists.
+        kinds = {
+            (user and type(user.primitive), user in leads_to_product, multiplies): user
+            for reader in readers
+            for user, multiplies in _uses(node, reader, uses)
+        }
+        uses[node] = [(user, multiplies) for (_, _, multiplies), user in kinds.items()]
         if any(multiplies or reader in leads_to_product for reader, multiplies in uses[node]):
             leads_to_product.add(node)
         if not exempt.isdisjoint(readers) or _takes_steps(node, node in leads_to_product):
