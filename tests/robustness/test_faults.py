@@ -1,6 +1,5 @@
 """The driver fails at each allocation and each submission of a model's first runs."""
 
-import gc
 import itertools
 
 import numpy as np
@@ -47,7 +46,6 @@ def sessions_for_each_call(names):
 
 def assert_works_and_nothing_leaked(session):
     use(session)
-    gc.collect()
     session.close()
     device = session.device
     for pool in (device.pool, device.transfers.uploads, device.transfers.downloads):

@@ -57,7 +57,6 @@ def interrupt(action, moment):
 @pytest.mark.parametrize("kind", ["eager", "replay", "record", "pool"])
 def test_at_every_moment(monkeypatch, kind):
     monkeypatch.setattr(stage, "_RECORDINGS_KEPT", 1)
-    gc.collect()  # or devices of earlier tests would be closed at some of the moments
     device = open_device()
     session = vke.Session(soak.model(), device=device)
     action = {

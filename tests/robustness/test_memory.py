@@ -78,6 +78,14 @@ def test_the_limit_caps_the_pool(limit):
     assert device.pool.allocate(8 * MIB).nbytes == device.stats().bytes_reserved
 
 
+def test_garbage_is_collected_before_memory_runs_out():
+    device = open_device(memory_limit="8M")
+    for _ in range(3):
+        cycle = [device.pool.allocate(7 * MIB)]
+        cycle.append(cycle)
+        del cycle
+
+
 def test_blocks_that_wait_to_be_released_count_towards_the_limit():
     device = open_device(memory_limit="4M")
     one = vke.asarray(np.float32([1]), device=device)

@@ -6,6 +6,7 @@ destroyed that late.
 """
 
 import atexit
+import gc
 import os
 import threading
 import weakref
@@ -22,6 +23,8 @@ from vkengine.runtime.pipeline_cache import PipelineCache
 
 class Context:
     def __init__(self, adapter: Adapter) -> None:
+        if _contexts:
+            gc.collect()  # Closes dropped devices: drivers allow only a few dozen at once.
         self.adapter = adapter
         self.info = adapter.info
         self.queue_family, self.timestamp_bits = _compute_family(adapter)

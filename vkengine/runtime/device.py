@@ -1,7 +1,6 @@
 """Choosing and opening a device."""
 
 import contextlib
-import gc
 import os
 import re
 import threading
@@ -83,8 +82,7 @@ def default_device() -> Device:
     instance()  # Refuses the child of a fork, which may have inherited the lock as held.
     with _opening_default:
         if _default is not None and _default.context.failure is not None:
-            _default = None
-            gc.collect()  # Closes the lost device, unless the caller still has something on it.
+            _default = None  # so that it can be closed first
         if _default is None:
             _default = Device()
         return _default

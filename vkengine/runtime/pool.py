@@ -6,6 +6,7 @@ host, so the stream keeps those buffers alive until the GPU is done. A block goe
 driver only after all work that was queued before it emptied.
 """
 
+import gc
 from collections import deque
 from typing import Protocol
 from weakref import ref
@@ -107,11 +108,13 @@ class Pool:
         try:
             return self._allocate(int(nbytes), separate)
         except OutOfMemoryError:
-            # Uniforms are wanted in the middle of a command, where work cannot be submitted.
-            if self._purpose is not Purpose.UNIFORM:
-                self.clear()
+            pass
         try:
-            return self._allocate(int(nbytes), separate, exact=True)
+            return self._allocate_when_short(int(nbytes), separate)
+        except OutOfMemoryError:
+            gc.collect()  # Arrays in reference cycles, and dropped devices, hold on to memory.
+        try:
+            return self._allocate_when_short(int(nbytes), separate)
         except OutOfMemoryError as error:
             raise OutOfMemoryError(
                 f"no room for {nbytes:,} bytes on {self._context.info.name}, "
@@ -172,6 +175,12 @@ class Pool:
             self._bytes_in_use += size
             self._changing = False
             return buffer
+
+    def _allocate_when_short(self, nbytes: int, separate: bool) -> Buffer:
+        # Uniforms are wanted in the middle of a command, where work cannot be submitted.
+        if self._purpose is not Purpose.UNIFORM:
+            self.clear()
+        return self._allocate(nbytes, separate, exact=True)
 
     def _new_block(self, size: int, separate: bool, exact: bool) -> Block:
         """A block whose first `size` bytes are taken. Memory is short if it must be `exact`."""
