@@ -25,9 +25,7 @@ needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system can
 def output_of(script):
     """What the script prints. It must end well, and print nothing to stderr."""
     command = [sys.executable, "-W", "ignore", "-c", PRELUDE + textwrap.dedent(script)]
-    # The validation layer has threads of its own, and a forked child's exit would wait for them.
-    variables = os.environ | {"VKENGINE_VALIDATE": "0"}
-    result = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=60)
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert (result.returncode, result.stderr) == (0, "")
     return result.stdout.split()
 

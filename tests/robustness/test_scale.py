@@ -47,6 +47,7 @@ def test_ten_times_the_nodes_take_ten_times_the_calls(kind, nodes):
 
 
 @pytest.mark.parametrize("kind", ["views", "views that are read"])
+@pytest.mark.usefixtures("monkeypatch")  # so that neither size profits from earlier lowerings
 def test_ten_times_the_views_take_ten_times_the_memory(kind):
     def peak_bytes(nodes):
         tracemalloc.start()

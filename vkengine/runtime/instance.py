@@ -1,5 +1,6 @@
 """The process's Vulkan instance, and the validation layer that `VKENGINE_VALIDATE=1` adds."""
 
+import ctypes
 import logging
 import os
 import threading
@@ -113,3 +114,16 @@ def instance() -> Instance:
         raise DeviceError(FORKED)
     with _opening:
         return _open()
+
+
+def _skip_exit_handlers() -> None:
+    """A driver's exit handler would wait for threads that a forked child does not have.
+
+    glibc calls the last handler first, and passes it the status. Python has finished by then.
+    """
+    if _owner and hasattr(libc := ctypes.CDLL(None), "on_exit"):
+        libc.on_exit(libc._exit, None)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_skip_exit_handlers)
