@@ -3,11 +3,12 @@
 import os
 import time
 from functools import partial
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
-from tools.bench import tables
+from tools.bench import chart, tables
 from tools.bench.isolation import run_isolated
 from tools.bench.outcome import CHUNK, Failed, Measured, WrongOutputError, check
 from tools.bench.timing import Workload
@@ -78,3 +79,21 @@ def test_a_table_shows_the_best_right_peer_and_names_failures():
         "| mean | (100.00x, 2 of 3) |",
     ]
     assert tables.failures(results) == [f"- {name}, half: wrong; relative error 1" for name in "bc"]
+
+
+def test_the_chart_draws_batch_one_to_scale_and_names_failures():
+    row = {
+        "vkengine fp16": {"value": 0.001},
+        "WebGPU fp16": {"value": 0.008},
+        "WebGPU fp32": {"value": 0.004},
+        "ncnn": {"kind": "timed out"},
+    }
+    models = {"Net, 1": row, "Net, 31": {"vkengine fp16": {"value": 9.0}}}
+    svg = ElementTree.fromstring(chart.draw({"device": "R&D <GPU>", "models": models}))
+    widths = [float(bar.get("width")) for bar in svg.findall("{*}rect")]
+    assert widths == [chart.LONGEST_BAR / 4, chart.LONGEST_BAR]
+    texts = {text.text for text in svg.findall("{*}text")}
+    assert {"Net", "1.00", "4.00", "timed out"} <= texts
+    assert not any("PyTorch" in text for text in texts)
+    with pytest.raises(ValueError, match="no time for a model at batch 1"):
+        chart.draw({"device": "GPU"})
