@@ -22,14 +22,23 @@ from tools.bench.isolation import run_isolated
 from tools.bench.models import MODELS
 from tools.bench.options import Options
 from tools.bench.outcome import TOLERANCES, Failed, Measured, Results
-from tools.bench.suites import images, inference, kernels, latency
+from tools.bench.suites import decoding, images, inference, kernels, latency
 
 PROGRAM = "python -m tools.bench"
-SUITES = {"models": inference, "kernels": kernels, "images": images, "latency": latency}
+SUITES = {
+    "models": inference,
+    "decoding": decoding,
+    "kernels": kernels,
+    "images": images,
+    "latency": latency,
+}
 LEGEND = (
     "Figures are medians. In brackets: how many times as fast vkengine is. Error is vkengine's "
-    "relative L2 distance from PyTorch in float32."
+    "relative L2 distance from PyTorch in float32. On an NVIDIA GPU, an idle CUDA context holds "
+    "the clocks steady for all engines (`tools/bench/clocks.py`)."
 )
+# Seconds for one cell. A GPU needs a few; a software driver, or torch.compile, mostly compiles.
+LIMIT, COMPILING_LIMIT = 25, 120
 
 
 def parse() -> argparse.Namespace:
@@ -42,8 +51,9 @@ def parse() -> argparse.Namespace:
     add("--torch-compile", action="store_true", help="also time torch.compile, which takes minutes")
     add("--exporter", choices=EXPORTERS, default="torchscript", help="default: %(default)s")
     add("--small", action="store_true", help="miniature models and arrays, for software drivers")
-    add("--seconds", type=float, default=0.3, help="spent on each timing; default: %(default)s")
-    add("--limit", type=float, default=60, help="seconds until a cell is given up; default: 60")
+    add("--seconds", type=float, default=0.2, help="spent on each timing; default: %(default)s")
+    limits = f"{LIMIT}, or {COMPILING_LIMIT} with --small or --torch-compile"
+    add("--limit", type=float, help=f"seconds until a cell is given up; default: {limits}")
     add("--profile", nargs="?", const="fp16", choices=TOLERANCES, help="list vkengine's kernels")
     add("--json", type=Path, metavar="FILE", help="also write the figures, in seconds and bytes")
     cache = platformdirs.user_cache_path("vkengine-bench")
@@ -51,6 +61,8 @@ def parse() -> argparse.Namespace:
     arguments = parser.parse_args()
     if min(arguments.batches) < 1:
         parser.error("batch sizes must be at least 1")
+    if arguments.limit is None:
+        arguments.limit = COMPILING_LIMIT if arguments.small or arguments.torch_compile else LIMIT
     if arguments.peers is None:
         arguments.peers = installed_peers()
     if arguments.torch_compile:

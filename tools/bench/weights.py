@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import nn
+from transformers.pytorch_utils import Conv1D
 
 # A random network with zero-mean biases is chaotic: each rectified layer multiplies a rounding
 # error by about 1.2. Shifting the mean keeps most units linear, and the growth small.
@@ -39,6 +40,8 @@ def _distribution(module: nn.Module, role: str, parameter: torch.Tensor) -> tupl
         return 1.0, 0.15
     if isinstance(module, nn.Conv2d | nn.Linear):
         return 0.0, parameter[0].numel() ** -0.5
+    if isinstance(module, Conv1D):  # GPT-2's linear layer, whose weight is transposed
+        return 0.0, len(parameter) ** -0.5
     return 0.0, 0.5  # embeddings, of which a few are summed
 
 

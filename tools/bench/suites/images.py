@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,16 +29,17 @@ class Case(NamedTuple):
     inputs: tuple[NDArray[Any], ...]
 
 
-def frame_size(options: Options) -> tuple[int, int]:
-    divisor = SMALL_DIVISOR if options.small else 1
+def frame_size(miniature: bool) -> tuple[int, int]:
+    divisor = SMALL_DIVISOR if miniature else 1
     return 2160 // divisor, 3840 // divisor
 
 
-def cases(options: Options) -> dict[str, Case]:
+@cache  # Drawing the frames takes longer than most operations on them.
+def cases(miniature: bool) -> dict[str, Case]:
     import cv2
 
     rng, image = np.random.default_rng(0), vke.image
-    height, width = frame_size(options)
+    height, width = frame_size(miniature)
     frame = rng.integers(256, size=(height, width, 3), dtype=np.uint8)
     video = rng.integers(256, size=(height * 3 // 2, width), dtype=np.uint8)
     small, side = (height * 5 // 18, width * 5 // 18), width // 6
@@ -111,7 +112,7 @@ def cases(options: Options) -> dict[str, Case]:
         "non_max_suppression": Case(
             lambda boxes, scores: image.non_max_suppression(boxes, scores, 0.45, 0.25),
             suppress,
-            _detections(rng, 840 if options.small else 8400),
+            _detections(rng, 840 if miniature else 8400),
         ),
     }
 
@@ -127,7 +128,7 @@ def measure(options: Options) -> Results:
     for columns in ((OURS, KERNELS), (PEER,)) if PEER in options.peers else ():
         jobs = {
             (name, column): partial(_measure, options, name, column)
-            for name in cases(options)
+            for name in cases(options.small)
             for column in columns
         }
         for (name, column), outcome in run_isolated(jobs, options.limit).items():
@@ -136,7 +137,7 @@ def measure(options: Options) -> Results:
 
 
 def _measure(options: Options, name: str, column: str) -> Measured:
-    case = cases(options)[name]
+    case = cases(options.small)[name]
     workload = Workload(partial(case.theirs, *case.inputs))
     expected = np.asarray(workload.call())
     if column != PEER:
@@ -146,7 +147,7 @@ def _measure(options: Options, name: str, column: str) -> Measured:
 
 
 def tables(options: Options, results: Results) -> list[Table]:
-    height, width = frame_size(options)
+    height, width = frame_size(options.small)
     rows = [
         {
             "Operation": name,

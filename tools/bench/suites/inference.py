@@ -1,5 +1,6 @@
 """Whole models, by every method of every engine."""
 
+import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -74,7 +75,8 @@ def tables(options: Options, results: Results) -> list[Table]:
             "Models in fp16, data on the device",
             "Milliseconds per run. Every engine queues many runs and then waits once, by the "
             "host's clock. vkengine takes and returns the model's own types; PyTorch replays a "
-            "CUDA graph on inputs that are already float16 and channels last.",
+            "CUDA graph on inputs that are already float16 and channels last."
+            + _against_graph(options, results),
             compare(
                 "vkengine fp16 on device",
                 {"PyTorch CUDA graph": ["CUDA graph"], "torch.compile graph": ["torch.compile"]},
@@ -95,10 +97,25 @@ def tables(options: Options, results: Results) -> list[Table]:
         ),
         Table(
             "Models in fp32, NumPy to NumPy",
-            "Milliseconds per run, without matrix units.",
+            "Milliseconds per run, with matrix units off: at precision fp32, vkengine never uses "
+            "them for a float32 model.",
             compare("vkengine fp32", {"onnxruntime WebGPU": ["WebGPU fp32"]}),
         ),
     ]
+
+
+def _against_graph(options: Options, results: Results) -> str:
+    """A sentence on vkengine's time over the CUDA graph's, where there are both."""
+    parts = []
+    for batch in options.batches:
+        rows = [results[_row(options.model(name), batch)] for name in options.models]
+        gains = [speed_up(row["vkengine fp16 on device"], row.get("CUDA graph")) for row in rows]
+        if ratios := [1 / gain for gain in gains if gain]:
+            coverage = f"{len(ratios)} of {len(rows)} models, " if len(ratios) < len(rows) else ""
+            mean = statistics.geometric_mean(ratios)
+            parts.append(f"{mean:.2f} at batch {batch} ({coverage}worst {max(ratios):.2f})")
+    sentence = " The geometric mean of vkengine's time over the CUDA graph's is {}."
+    return sentence.format(" and ".join(parts)) if parts else ""
 
 
 def _comparison(
