@@ -116,6 +116,7 @@ _SOFTWARE_TILES = (
     Tile(DIRECT, rows=32, columns=32, depth=4, part_rows=4, part_columns=4),
     Tile(TILED, rows=32, columns=32, depth=16, part_rows=4, part_columns=4, slices=2),
     Tile(DIRECT, rows=1, columns=32, depth=32, part_rows=1, part_columns=4, slices=8),
+    Tile(DIRECT, rows=4, columns=4, depth=4, part_rows=4, part_columns=4),
     Tile(DIRECT, rows=1, columns=4, depth=1024, part_rows=1, part_columns=4, slices=128),
 )
 
@@ -154,11 +155,11 @@ def choose(info: DeviceInfo, problem: Problem) -> Tile:
     usable = candidates(info, problem.on_matrix_units)
     if info.kind != "software":
         return min(usable, key=lambda tile: estimate(tile, problem, info.limits))
-    steps = quirks.most_loop_turns(info)
-    suitable = (
-        t for t in usable if t.rows <= 8 * problem.rows and problem.depth <= t.depth * steps
-    )
-    return next(suitable, usable[-1])
+    for tile in usable:
+        well_filled = tile.rows <= 8 * problem.rows and tile.columns <= 8 * problem.columns
+        if well_filled and problem.depth <= tile.depth * quirks.most_loop_turns(info):
+            return tile
+    return usable[-1]
 
 
 def estimate(tile: Tile, problem: Problem, limits: Limits) -> float:
