@@ -41,7 +41,8 @@ MOVES = [
     "{a}.copy()", "xp.reshape({a}, (-1, {a}.shape[-1]), copy=True)",
     "xp.reshape({a}, (*{a}.shape[:-1], 2, -1), copy=True)", "xp.reshape({a}, {b}.shape, copy=True)",
     "xp.concat([{a}, {b}], axis={i})", "xp.stack([{a}, {b}], axis={i})", "xp.pad({a}, 1)",
-    "xp.roll({a}, 2, axis={i})", "xp.take({a}, xp.asarray([0, -1, 0]), axis={i})", "xp.tril({a}.mT)",
+    "xp.roll({a}, 2, axis={i})", "xp.take({a}, xp.asarray([0, -1, 0]), axis={i})",
+    "xp.tril({a}.mT)",
 ]  # fmt: skip
 REDUCTIONS = [
     "xp.sum({a}, axis={i})", "xp.mean({a}, axis={i}, keepdims=True)", "xp.max({a}, axis={i})",

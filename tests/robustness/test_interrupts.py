@@ -4,6 +4,7 @@ import _thread
 import gc
 import inspect
 import itertools
+import signal
 import sys
 import threading
 
@@ -80,6 +81,15 @@ def test_at_every_moment(monkeypatch, kind):
     assert device.stats().bytes_in_use == device.stats().bytes_reserved == 0
 
 
+@pytest.fixture
+def ctrl_c_raises():
+    """A process that a shell started in the background ignores it."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+@pytest.mark.usefixtures("ctrl_c_raises")
 def test_a_wait_that_would_never_end(device):
     device.synchronize()
     sender = threading.Timer(0.01, _thread.interrupt_main)
