@@ -33,6 +33,7 @@ def check_conv(rng, x_shape, weight_shape, options, dtype, device=None):
     [
         ((2, 3, 17, 19), (13, 3, 3, 3), {"padding": 1}),
         ((1, 16, 11, 13), (24, 16, 3, 2), {"stride": (2, 1), "padding": (3, 0), "dilation": 2}),
+        ((5, 8, 1, 1), (8, 8, 3, 3), {"padding": 1}),
         ((2, 19, 5, 7), (10, 19, 1, 1), {}),
         ((3, 6, 31), (9, 2, 5), {"groups": 3, "stride": 3}),
         ((1, 2, 5, 6, 7), (5, 2, 2, 3, 2), {"padding": 1}),

@@ -143,7 +143,8 @@ def _emit(
         "b_column_stride": weights.strides[0],
         "b_tap_stride": (_merges(weights, 1, weights.ndim - 2) or weights.layout).strides[1],
         "in_size": x.shape[-2:1:-1],
-        "in_strides": x.strides[-2:1:-1],
+        # An axis of size 1 has any stride, but a window's corner in the padding must be aligned.
+        "in_strides": [x.strides[axis] * (x.shape[axis] > 1) for axis in range(x.ndim - 2, 1, -1)],
         "out_size": y.shape[-2:1:-1],
         "stride": window.strides[::-1],
         "dilation": window.dilations[::-1],
