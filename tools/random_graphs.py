@@ -170,7 +170,7 @@ def _extended(
         a=a,
         b=rng.choice(names),
         c=rng.choice(names),
-        i=rng.randint(-2, 2),
+        i=rng.randint(-2, 2) + 9 * (not shapes[a]),  # NumPy lets 0-d arrays have an axis 0.
         k=rng.choice([-1.5, -1, 0, 0.25, 1, 2]),
         s=rng.choice(SLICES),
         **{kind: f"{kind}{number}" for kind in offered},

@@ -150,3 +150,13 @@ def test_squeezing_a_channel_packed_tensor_repacks_it(rng):
     result, kernels = run(lambda x: vke.squeeze(nn.conv2d(x, weights)), x)
     assert kernels[-1] == "squeeze"
     assert relative_error(result, weights[:, :, 0, 0] @ x[0, :, :, 0]) < 1e-6
+
+
+def test_computed_booleans_are_stored_before_logic_or_arithmetic(rng):
+    def chain(x, y):
+        return ((x > 0) & (y < 1)).astype(np.float32) + y
+
+    x, y = random_array(rng, (2, 16, 24))
+    result, kernels = run(chain, x, y)
+    assert len(kernels) == 4
+    assert_same(result, chain(x, y))
