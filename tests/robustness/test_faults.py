@@ -29,9 +29,15 @@ def failing(names, result, first=0, last=np.inf):
     return intercepted(names, call)
 
 
+def submit_and_wait(_name, real, arguments):
+    return real(*arguments) or vk.vkQueueWaitIdle(arguments[0])
+
+
 def use(session):
-    soak.check_run(session, IDS)
-    soak.check_run(session, np.tile(IDS, 40), on_device=True)
+    # Finished command buffers are used again, so the calls repeat only if the GPU's pace is fixed.
+    with intercepted(["vkQueueSubmit"], submit_and_wait):
+        soak.check_run(session, IDS)
+        soak.check_run(session, np.tile(IDS, 40), on_device=True)
 
 
 def sessions_for_each_call(names):
