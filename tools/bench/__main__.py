@@ -37,8 +37,9 @@ LEGEND = (
     "relative L2 distance from PyTorch in float32. On an NVIDIA GPU, an idle CUDA context holds "
     "the clocks steady for all engines (`tools/bench/clocks.py`)."
 )
-# Seconds for one cell. A GPU needs a few; a software driver, or torch.compile, mostly compiles.
-LIMIT, COMPILING_LIMIT = 25, 120
+# Seconds for one cell. A GPU needs a few, and more where a peer tunes; a software driver mostly
+# compiles.
+LIMIT, SMALL_LIMIT = 40, 120
 
 
 def parse() -> argparse.Namespace:
@@ -52,7 +53,7 @@ def parse() -> argparse.Namespace:
     add("--exporter", choices=EXPORTERS, default="torchscript", help="default: %(default)s")
     add("--small", action="store_true", help="miniature models and arrays, for software drivers")
     add("--seconds", type=float, default=0.2, help="spent on each timing; default: %(default)s")
-    limits = f"{LIMIT}, or {COMPILING_LIMIT} with --small or --torch-compile"
+    limits = f"{LIMIT}, or {SMALL_LIMIT} with --small"
     add("--limit", type=float, help=f"seconds until a cell is given up; default: {limits}")
     add("--profile", nargs="?", const="fp16", choices=TOLERANCES, help="list vkengine's kernels")
     add("--json", type=Path, metavar="FILE", help="also write the figures, in seconds and bytes")
@@ -62,7 +63,7 @@ def parse() -> argparse.Namespace:
     if min(arguments.batches) < 1:
         parser.error("batch sizes must be at least 1")
     if arguments.limit is None:
-        arguments.limit = COMPILING_LIMIT if arguments.small or arguments.torch_compile else LIMIT
+        arguments.limit = SMALL_LIMIT if arguments.small else LIMIT
     if arguments.peers is None:
         arguments.peers = installed_peers()
     if arguments.torch_compile:

@@ -4,7 +4,7 @@ import hashlib
 import inspect
 import os
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,31 +16,41 @@ from filelock import FileLock
 from numpy.typing import NDArray
 
 from tools.bench import decoder, export, models, weights
-from tools.bench.isolation import run_isolated
+from tools.bench.isolation import Key, run_isolated
 from tools.bench.models import Feeds, Model, tensors
 from tools.bench.options import Options
 from tools.bench.outcome import Failed
 
 Preparation = Callable[[Options, Model], object]
+Job = Callable[[], object]
 
 # Exporting and compiling take far longer than loading and timing do.
 PREPARATION_LIMIT_FACTOR = 5
 
 
-def prepare(options: Options, steps: list[tuple[Preparation, Model]]) -> list[Failed | None]:
-    """Run the steps on all cores, ahead of any timing, and say for each whether it failed."""
-    keys = [(model.title, step.__name__) for step, model in steps]
-    distinct = dict(zip(keys, steps, strict=True))
+def prepare(options: Options, steps: Iterable[tuple[Preparation, Model]]) -> None:
+    """Make files before any timing. A step that fails is tried again by the cell that needs it."""
+    run_ahead(options, jobs_for(options, steps))
+
+
+def jobs_for(
+    options: Options, steps: Iterable[tuple[Preparation, Model]]
+) -> dict[tuple[str, str], Job]:
+    return {(model.title, step.__name__): partial(step, options, model) for step, model in steps}
+
+
+def run_ahead(options: Options, jobs: Mapping[Key, Job]) -> dict[Key, Failed]:
+    """Start the jobs in order, on all cores, and return the failures."""
     cores = os.cpu_count() or 1
-    threads = max(1, cores // len(distinct))
-    jobs = {key: partial(_run, options, *step, threads) for key, step in distinct.items()}
-    results = run_isolated(jobs, options.limit * PREPARATION_LIMIT_FACTOR, workers=cores)
-    return [results[key] for key in keys]
+    threads = max(1, cores // len(jobs))
+    throttled = {key: partial(_run, job, threads) for key, job in jobs.items()}
+    results = run_isolated(throttled, options.limit * PREPARATION_LIMIT_FACTOR, workers=cores)
+    return {key: failure for key, failure in results.items() if failure}
 
 
-def _run(options: Options, step: Preparation, model: Model, threads: int) -> None:
+def _run(job: Job, threads: int) -> None:
     torch.set_num_threads(threads)
-    step(options, model)
+    job()
 
 
 def cached(options: Options, name: str, write: Callable[[Path], object]) -> Path:

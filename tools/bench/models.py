@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from transformers import (
+    AttentionInterface,
     BertModel,
     MobileNetV2ForImageClassification,
     PreTrainedModel,
@@ -18,6 +19,7 @@ from transformers import (
     ViTForImageClassification,
 )
 from transformers.initialization import no_init_weights
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 from tools.bench import weights
 
@@ -26,6 +28,12 @@ Feeds = dict[str, NDArray[Any]]
 IMAGE_SIDE = 224
 SEQUENCE_LENGTH = 128
 CALIBRATION_BATCH = 4
+
+# While a network is exported, compiled or captured in a CUDA graph, `transformers` may give it a
+# mask that hides nothing, which rules out flash attention. It makes no mask for attention that
+# is registered under a name of one's own.
+UNMASKED = "unmasked"
+AttentionInterface.register(UNMASKED, sdpa_attention_forward)
 
 
 @dataclass(frozen=True)
@@ -143,7 +151,11 @@ MODELS = {
             "vit",
             "ViT-B/16",
             ViTForImageClassification,
-            config={**_IMAGENET, **_encoder(layers=12, width=768, heads=12)},
+            config={
+                **_IMAGENET,
+                **_encoder(layers=12, width=768, heads=12),
+                "attn_implementation": UNMASKED,
+            },
             small_config={**_SMALL_IMAGES, **_encoder(layers=2, width=128, heads=2)},
             branch_ends=_ENCODER_BRANCH_ENDS,
         ),

@@ -34,12 +34,17 @@ def installed_peers() -> list[str]:
 
 @dataclass(frozen=True)
 class Method:
-    """One way to run a model. `prepare` does the slow work that needs no quiet machine."""
+    """One way to run a model.
+
+    Slow work that needs no quiet machine is done first, on all cores: `prepare` once for each
+    model, and if the method is `rehearsed`, a `start` at each batch size to fill its disk cache.
+    """
 
     engine: str
     precision: Precision
     start: Callable[[Options, Model, Feeds], Workload]
     prepare: Preparation | None = None
+    rehearsed: bool = False
 
     @property
     def tolerance(self) -> float:
@@ -53,8 +58,10 @@ METHODS = {
     "vkengine fp32": Method(OURS, "fp32", partial(ours.from_host, "fp32"), onnx_file),
     "PyTorch eager": Method("torch", "fp16", pytorch.eager),
     "CUDA graph": Method("torch", "fp16", pytorch.graph),
-    "torch.compile": Method("torch.compile", "fp16", pytorch.compiled, pytorch.compile_ahead),
+    "torch.compile": Method("torch.compile", "fp16", pytorch.compiled, rehearsed=True),
     "WebGPU fp16": Method("webgpu", "fp16", partial(webgpu.start, webgpu.halved), webgpu.halved),
-    "WebGPU fp32": Method("webgpu", "fp32", partial(webgpu.start, onnx_file), onnx_file),
+    "WebGPU fp32": Method(
+        "webgpu", "fp32", partial(webgpu.start, webgpu.unguarded), webgpu.unguarded
+    ),
     "ncnn": Method("ncnn", "fp16", ncnn_vulkan.start, ncnn_vulkan.ncnn_folder),
 }

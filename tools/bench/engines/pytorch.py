@@ -14,11 +14,17 @@ from tools.bench.timing import Call, Workload
 
 # Libraries choose algorithms and allocate workspaces on the first calls, which a capture forbids.
 CALLS_BEFORE_CAPTURE = 3
+COMPILER_SETTINGS = {
+    # Rehearsals tune on a GPU that they share, so what they find is not kept.
+    "autotune_local_cache": False,
+    # They also run side by side, and each would otherwise start a process for every core.
+    "compile_threads": 4,
+}
 
 
 def eager(options: Options, model: Model, feeds: Feeds) -> Workload:
     network = _network(model)
-    return Workload(lambda: _download(network(*_upload(feeds)).float()))
+    return Workload(torch.inference_mode()(lambda: _download(network(*_upload(feeds)).float())))
 
 
 def graph(options: Options, model: Model, feeds: Feeds) -> Workload:
@@ -27,15 +33,8 @@ def graph(options: Options, model: Model, feeds: Feeds) -> Workload:
 
 def compiled(options: Options, model: Model, feeds: Feeds) -> Workload:
     torch.compiler.reset()  # After eight recompilations, it would quietly run eagerly.
-    # Tuning is not cached, since `compile_ahead` tunes on a GPU that it shares with other jobs.
-    settings = {"autotune_local_cache": False}
-    return _captured(torch.compile(_network(model), dynamic=False, options=settings), feeds)
-
-
-def compile_ahead(options: Options, model: Model) -> None:
-    """Fill the compiler's disk cache."""
-    for batch in options.batches:
-        compiled(options, model, model.feeds(batch))
+    network = torch.compile(_network(model), dynamic=False, options=COMPILER_SETTINGS)
+    return _captured(network, feeds)
 
 
 def queued(call: Call) -> Workload:
@@ -75,4 +74,5 @@ def _download(tensor: torch.Tensor) -> NDArray[Any]:
 
 @lru_cache(maxsize=1)
 def _network(model: Model) -> torch.nn.Module:
+    torch.backends.cudnn.benchmark = True
     return model.build().to("cuda", torch.float16, memory_format=torch.channels_last)

@@ -6,6 +6,8 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
+import onnx
+
 from tools.bench.artifacts import cached, onnx_file
 from tools.bench.models import Feeds, Model
 from tools.bench.options import Options
@@ -19,11 +21,36 @@ def start(
     return Workload(lambda: session.run(None, feeds)[0])
 
 
+def unguarded(options: Options, model: Model) -> Path:
+    """The model without the exporters' guard against rows that are masked throughout."""
+    source = onnx_file(options, model)
+
+    def write(path: Path) -> None:
+        exported = onnx.load(source)
+        drop_nan_guards(exported.graph)
+        onnx.save(exported, path)
+
+    return cached(options, f"{source.stem}.unguarded.onnx", write)
+
+
+def drop_nan_guards(graph: onnx.GraphProto) -> None:
+    """Turn each `Where(IsNaN(x), _, x)` into `x`.
+
+    WebGPU has no IsNaN, so every layer would send its attention weights to the CPU and back.
+    """
+    tests = {node.output[0]: node for node in graph.node if node.op_type == "IsNaN"}
+    for node in list(graph.node):
+        test = tests.get(node.input[0]) if node.op_type == "Where" else None
+        if test and test.input[0] == node.input[2]:
+            node.CopyFrom(onnx.helper.make_node("Identity", test.input, node.output))
+            graph.node.remove(test)
+
+
 def halved(options: Options, model: Model) -> Path:
     """The model through onnxruntime's own float16 converter, still with float32 in and out."""
     from onnxruntime.transformers.float16 import convert_float_to_float16
 
-    source = onnx_file(options, model)
+    source = unguarded(options, model)
 
     def write(path: Path) -> None:
         converted = convert_float_to_float16(str(source), keep_io_types=True)

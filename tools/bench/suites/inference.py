@@ -4,6 +4,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from tools.bench import artifacts
 from tools.bench.engines import METHODS, OURS, Method
@@ -13,51 +14,61 @@ from tools.bench.options import Options
 from tools.bench.outcome import Failed, Measured, Results
 from tools.bench.tables import Table, cell, error_cell, fastest, mean_cell, rival_cell, speed_up
 
+_Key = tuple[str, str]  # a row and a column, or the name of a job
+
+
+class _Cell(NamedTuple):
+    method: Method
+    model: Model
+    batch: int
+
 
 def measure(options: Options) -> Results:
     models = [options.model(name) for name in options.models]
     methods = {name: m for name, m in METHODS.items() if m.engine in {OURS, *options.peers}}
-    unprepared = _prepare(options, models, methods)
+    cells = {
+        (_row(model, batch), name): _Cell(method, model, batch)
+        for model in models
+        for name, method in methods.items()
+        for batch in options.batches
+    }
+    obstacles = _prepare(options, cells)
     results: Results = defaultdict(dict)
     for engine in dict.fromkeys(method.engine for method in methods.values()):
         jobs = {
-            (_row(model, batch), name): (
-                partial(_measure, options, method, model, batch, unprepared.get((model.name, name)))
-            )
-            for model in models
-            for name, method in methods.items()
-            if method.engine == engine
-            for batch in options.batches
+            key: partial(_measure, options, *each)
+            for key, each in cells.items()
+            if each.method.engine == engine and key not in obstacles
         }
         for (row, column), outcome in run_isolated(jobs, options.limit).items():
             results[row][column] = outcome
+    for (row, column), obstacle in obstacles.items():
+        results[row][column] = obstacle
     return results
 
 
-def _prepare(
-    options: Options, models: Sequence[Model], methods: Mapping[str, Method]
-) -> dict[tuple[str, str], Failed]:
-    """Export and convert; returns what stands in the way of each model and method, if anything."""
-    needs = [
-        (model, name, step)
-        for name, method in methods.items()
-        for step in (method.prepare, artifacts.references)
-        for model in models
-        if step
-    ]
-    failures = artifacts.prepare(options, [(step, model) for model, _, step in needs])
-    return {
-        (model.name, name): failure
-        for (model, name, _), failure in zip(needs, failures, strict=True)
-        if failure
+def _prepare(options: Options, cells: Mapping[_Key, _Cell]) -> dict[_Key, Failed]:
+    """Compile, export and convert; returns what stands in the way of each cell, if anything."""
+    jobs: dict[_Key, artifacts.Job] = {  # Rehearsals take longest, so they start first.
+        key: partial(_rehearse, options, *each)
+        for key, each in cells.items()
+        if each.method.rehearsed
     }
+    needs = {key: [key] if key in jobs else [] for key in cells}
+    for key, (method, model, _) in cells.items():
+        steps = [(step, model) for step in (method.prepare, artifacts.references) if step]
+        needed = artifacts.jobs_for(options, steps)
+        needs[key] += needed
+        jobs |= needed
+    failures = artifacts.run_ahead(options, jobs)
+    return {key: failures[job] for key in cells for job in needs[key] if job in failures}
 
 
-def _measure(
-    options: Options, method: Method, model: Model, batch: int, obstacle: Failed | None
-) -> Measured | Failed:
-    if obstacle:
-        return obstacle
+def _rehearse(options: Options, method: Method, model: Model, batch: int) -> None:
+    method.start(options, model, model.feeds(batch))
+
+
+def _measure(options: Options, method: Method, model: Model, batch: int) -> Measured:
     expected = artifacts.references(options, model)[batch]
     workload = method.start(options, model, model.feeds(batch))
     profile = options.profile == method.precision
@@ -84,8 +95,9 @@ def tables(options: Options, results: Results) -> list[Table]:
         ),
         Table(
             "Models in fp16, NumPy to NumPy",
-            "Milliseconds per run. WebGPU is the faster of its fp16 and fp32. ncnn is given its "
-            "attention masks ready expanded.",
+            "Milliseconds per run. WebGPU is the faster of its fp16 and fp32, and is spared the "
+            "exporter's IsNaN nodes, which it would run on the CPU. ncnn is given its attention "
+            "masks ready expanded.",
             compare(
                 "vkengine fp16",
                 {
