@@ -51,3 +51,16 @@ def test_half_precision_leaves_coordinates_alone(rng):
         return vke.nn.conv2d(vke.nn.grid_sample(x, grid), weight)
 
     assert relative_error(vke.compile(network, "fp16")(x), network(x)) < 5e-3
+
+
+def test_tables_are_uploaded_once_and_again_after_the_pool_is_cleared(rng, device):
+    """The other resize would overwrite a table that was freed but still remembered."""
+    image = random_array(rng, (19, 23, 3), np.uint8)
+    x, expected = vke.asarray(image), cv2.resize(image, (11, 29))
+    for _ in range(2):
+        assert_close(vke.image.resize(x, (29, 11)), expected)
+        again = vke.image.resize(x, (29, 11))
+        assert device.transfers.uploads.bytes_in_use == 0
+        assert_close(again, expected)
+        device.pool.clear()
+        assert_close(vke.image.resize(x, (7, 31)), cv2.resize(image, (31, 7)))

@@ -22,16 +22,23 @@ from vkengine.runtime.tensor import Memory, Tensor
 from vkengine.runtime.work import Dispatch
 
 _RECIPES_KEPT = 2048
-_Place = tuple[int, DType, Layout]  # The number counts the inputs, and then the allocations.
+_Place = tuple[int, DType, Layout]  # The number counts inputs, then tables, then allocations.
 
 
 class _Recipe(NamedTuple):
+    tables: list[weakref.ref[Memory]]  # Their pool decides for how long they are kept.
     allocations: list[int]
     dispatches: list[tuple[Dispatch, dict[str, _Place]]]
     result: _Place
 
-    def follow(self, plan: Plan, inputs: Sequence[Tensor]) -> Tensor:
-        memory = [*[x.memory for x in inputs], *map(plan.allocate, self.allocations)]
+    def follow(self, plan: Plan, inputs: Sequence[Tensor]) -> Tensor | None:
+        """The result, or None if a table is gone."""
+        memory = [x.memory for x in inputs]
+        for kept in self.tables:
+            if (table := kept()) is None:
+                return None
+            memory.append(table)
+        memory += map(plan.allocate, self.allocations)
         for dispatch, places in self.dispatches:
             tensors = {
                 name: Tensor(memory[n], dtype, layout)
@@ -50,7 +57,7 @@ class Planner:
 
     def plan(self, allocate: Callable[[int], Memory]) -> Plan:
         device = self._device
-        return Plan(device.info, allocate, device.transfers.upload, self._trusts_matrix_units)
+        return Plan(device.info, allocate, device.transfers, self._trusts_matrix_units)
 
     def lower(
         self, plan: Plan, primitive: Primitive, out: Spec | None, inputs: Sequence[Tensor]
@@ -67,11 +74,12 @@ class Planner:
             out,
             *[(x.dtype, x.layout, memory.index(x.memory)) for x in inputs],
         )
-        if recipe := self._recipes.get(key):
-            return recipe.follow(plan, inputs)
-        allocated, emitted = len(plan.allocated), len(plan.dispatches)
+        if (recipe := self._recipes.get(key)) and (result := recipe.follow(plan, inputs)):
+            return result
+        tables, allocated, emitted = len(plan.tables), len(plan.allocated), len(plan.dispatches)
         result = _lower(plan, primitive, out, inputs)
-        if recipe := _learn(memory, plan.allocated[allocated:], plan.dispatches[emitted:], result):
+        added = plan.tables[tables:], plan.allocated[allocated:], plan.dispatches[emitted:]
+        if recipe := _learn(memory, *added, result):
             if len(self._recipes) >= _RECIPES_KEPT:
                 self.forget()
             self._recipes[key] = recipe
@@ -99,17 +107,22 @@ def _lower(plan: Plan, primitive: Primitive, out: Spec | None, inputs: Sequence[
 
 
 def _learn(
-    inputs: list[Memory], allocated: list[Memory], dispatches: list[Dispatch], result: Tensor
+    inputs: list[Memory],
+    tables: list[Memory],
+    allocated: list[Memory],
+    dispatches: list[Dispatch],
+    result: Tensor,
 ) -> _Recipe | None:
-    """None if the work involves other memory, such as an uploaded table."""
-    numbers = {memory: number for number, memory in enumerate([*inputs, *allocated])}
+    """None if the work involves other memory, such as a flag for faults."""
+    numbers = {memory: number for number, memory in enumerate([*inputs, *tables, *allocated])}
 
     def place(tensor: Tensor) -> _Place:
         return numbers[tensor.memory], tensor.dtype, tensor.layout
 
     try:
         steps = [(d.on({}), {n: place(t) for n, t in d.tensors.items()}) for d in dispatches]
-        return _Recipe([memory.nbytes for memory in allocated], steps, place(result))
+        sizes = [memory.nbytes for memory in allocated]
+        return _Recipe([weakref.ref(table) for table in tables], sizes, steps, place(result))
     except KeyError:
         return None
 
@@ -118,7 +131,7 @@ def _multiplies_correctly(device: Device) -> bool:
     """Some drivers advertise cooperative matrices, and then get them wrong."""
     a, b = np.random.default_rng(0).integers(-8, 8, (2, 64, 64)).astype(FLOAT16)  # Sums are exact.
     upload = device.transfers.upload
-    plan = Plan(device.info, device.pool.allocate, upload, lambda: True)
+    plan = Plan(device.info, device.pool.allocate, device.transfers, lambda: True)
     result = plan.empty(a.shape, FLOAT32)
     matmul(plan, upload(a), upload(b).permute((1, 0)), result)
     device.stream.enqueue(plan.dispatches)

@@ -86,7 +86,7 @@ def general(
         raise UnsupportedError(f"a filter has at most {_MOST_TAPS:,} taps, not {len(rows):,}.")
     table = np.zeros((max(len(rows), 1), 4), np.int32)
     table[: len(rows), :3] = np.stack([rows, columns, weights[rows, columns].view(np.int32)], 1)
-    taps = plan.upload(table)
+    taps = plan.table(table)
     height, width = weights.shape
     own = {"tap_count": len(rows), "kernel_rows": height, "kernel_columns": width, "delta": delta}
     for piece, params in _pieces(plan, x, y, (height, width), surround):

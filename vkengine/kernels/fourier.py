@@ -29,7 +29,7 @@ class Transform(NamedTuple):
 def fourier(plan: Plan, transform: Transform, x: Tensor, y: Tensor) -> None:
     """Transform (rows, points, 1 or 2) along its middle axis, into a dense float32 `y`."""
     points, inverse, onesided = transform
-    roots = plan.upload(_roots_of_unity(points, inverse))
+    roots = plan.table(_roots_of_unity(points, inverse))
     radices = _radices(points)
     done = 1
     for number, radix in enumerate(radices, 1):

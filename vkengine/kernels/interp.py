@@ -112,4 +112,4 @@ def _table(plan: Plan, piece: Piece, axis: int, taps: Taps) -> Tensor:
     table = np.empty((1 + taps.width, piece.y.shape[axis]), np.int32)
     table[0] = taps.starts[part] - piece.x_ranges[axis].start
     table[1:].view(np.float32)[...] = taps.weights[part].T
-    return plan.upload(table)
+    return plan.table(table)

@@ -12,6 +12,7 @@ from vkengine.runtime import quirks
 from vkengine.runtime.faults import Faults
 from vkengine.runtime.info import DeviceInfo
 from vkengine.runtime.tensor import Memory, Tensor
+from vkengine.runtime.transfers import Transfers
 from vkengine.runtime.work import Dispatch
 
 
@@ -22,17 +23,18 @@ class Plan:
         self,
         info: DeviceInfo,
         allocate: Callable[[int], Memory],
-        upload: Callable[[NDArray[Any]], Tensor],
+        transfers: Transfers,
         trusts_matrix_units: Callable[[], bool],
     ) -> None:
         self.info = info
-        self.upload = upload  # for small tables that derive from shapes
         self.trusts_matrix_units = trusts_matrix_units
         self.allocated: list[Memory] = []
+        self.tables: list[Memory] = []
         self.dispatches: list[Dispatch] = []
         self.faults = Faults()
         self.label = ""
         self._allocate = allocate
+        self._transfers = transfers
 
     def empty(
         self, shape: Shape, dtype: DType, order: Sequence[int] | None = None, pad_to: int = 1
@@ -45,6 +47,15 @@ class Plan:
         memory = self._allocate(nbytes)
         self.allocated.append(memory)
         return memory
+
+    def upload(self, array: NDArray[Any]) -> Tensor:
+        return self._transfers.upload(array)
+
+    def table(self, array: NDArray[Any]) -> Tensor:
+        """Values that follow from shapes and attributes, and that dispatches only read."""
+        table = self._transfers.upload_table(array)
+        self.tables.append(table.memory)
+        return table
 
     def require_loop(self, turns: int, work: str) -> None:
         """Refuse `work` if the device would cut an invocation's loops of this length short."""

@@ -20,6 +20,11 @@ class Purpose(Enum):
     UPLOAD = auto()
     DOWNLOAD = auto()
     UNIFORM = auto()
+    TABLE = auto()
+
+    @property
+    def is_mapped(self) -> bool:
+        return self not in (Purpose.DEVICE, Purpose.TABLE)
 
 
 class Block:
@@ -45,7 +50,7 @@ class Block:
             self.handle = context.objects.create("Buffer", info, self._buffer)
             self.address = address(self.handle)
             self._allocate(context, purpose)
-            self.mapped = self._map() if purpose is not Purpose.DEVICE else np.empty(0, np.uint8)
+            self.mapped = self._map() if purpose.is_mapped else np.empty(0, np.uint8)
         except BaseException:
             self.destroy()
             raise
@@ -85,7 +90,7 @@ def _memory_types(context: Context, purpose: Purpose, needs: Any) -> list[int]:
     local = vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
     cached = vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT
     mappable = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
-    required = local if purpose is Purpose.DEVICE else mappable
+    required = mappable if purpose.is_mapped else local
     ranked = []
     for index in range(memory.memoryTypeCount):
         flags = memory.memoryTypes[index].propertyFlags
@@ -94,6 +99,7 @@ def _memory_types(context: Context, purpose: Purpose, needs: Any) -> list[int]:
         if usable and needs.memoryTypeBits >> index & 1 and needs.size <= heap_bytes:
             preferred = {
                 Purpose.DEVICE: True,
+                Purpose.TABLE: True,
                 # The host writes device memory faster than the GPU fetches host memory...
                 Purpose.UPLOAD: bool(flags & local) and heap_bytes >= _ROOMY_HEAP_BYTES,
                 # ...but reads it hundreds of times slower than cached memory.

@@ -26,6 +26,7 @@ _BLOCK_BYTES = {
     Purpose.UPLOAD: 16 << 20,
     Purpose.DOWNLOAD: 16 << 20,
     Purpose.UNIFORM: 1 << 20,
+    Purpose.TABLE: 1 << 20,
 }
 # One small buffer holds on to a whole block, which must not cost a large share of a limit.
 _BLOCKS_PER_LIMIT = 16

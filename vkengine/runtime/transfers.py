@@ -14,6 +14,7 @@ from vkengine.runtime.context import Context
 from vkengine.runtime.parallel import call_each
 from vkengine.runtime.pool import Buffer, Pool
 from vkengine.runtime.stream import Stream
+from vkengine.runtime.tables import LARGEST_TABLE_BYTES, TablePool
 from vkengine.runtime.tensor import Tensor
 from vkengine.runtime.work import Copy
 
@@ -41,6 +42,7 @@ class Transfers:
     def __init__(self, context: Context, stream: Stream, pool: Pool) -> None:
         self._stream = stream
         self._pool = pool
+        self._tables = TablePool(context, stream)
         self._copiers = ThreadPoolExecutor(_COPYING_THREADS, "vkengine-copy")
         self.uploads = Pool(context, Purpose.UPLOAD, stream)
         self.downloads = Pool(context, Purpose.DOWNLOAD, stream)
@@ -67,14 +69,12 @@ class Transfers:
 
     def upload(self, array: NDArray[Any]) -> Tensor:
         """A new tensor with the array's contents as they are now."""
-        buffer = self._pool.allocate(array.nbytes)
-        data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-        for start in range(0, array.nbytes, _PIECE_BYTES):
-            if self.uploads.bytes_in_use >= _STAGED_BYTES:
-                self._stream.synchronize()
-            staging = self.stage(data[start : start + _PIECE_BYTES])
-            self._stream.enqueue([Copy(staging, buffer, staging.nbytes, 0, start)])
-        return Tensor(buffer, array.dtype, Layout.dense(array.shape))
+        return self._upload(array, self._pool)
+
+    def upload_table(self, array: NDArray[Any]) -> Tensor:
+        """Like `upload`, for contents that are never written. If small, they outlive the tensor."""
+        is_small = array.nbytes <= LARGEST_TABLE_BYTES
+        return self._upload(array, self._tables if is_small else self._pool)
 
     def download(self, tensor: Tensor) -> NDArray[Any]:
         """The contents of a contiguous tensor. Waits for all earlier work."""
@@ -87,3 +87,13 @@ class Transfers:
             self._stream.wait(self._stream.enqueue([copy], submit=True))
             data[start : start + staging.nbytes] = staging.mapped
         return array
+
+    def _upload(self, array: NDArray[Any], pool: Pool) -> Tensor:
+        buffer = pool.allocate(array.nbytes)
+        data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        for start in range(0, array.nbytes, _PIECE_BYTES):
+            if self.uploads.bytes_in_use >= _STAGED_BYTES:
+                self._stream.synchronize()
+            staging = self.stage(data[start : start + _PIECE_BYTES])
+            self._stream.enqueue([Copy(staging, buffer, staging.nbytes, 0, start)])
+        return Tensor(buffer, array.dtype, Layout.dense(array.shape))

@@ -44,7 +44,7 @@ class Warp(NamedTuple):
 
     def lower(self, plan: Plan, out: Spec, x: Tensor, matrices: Tensor | None = None) -> Tensor:
         if matrices is None:
-            matrices = plan.upload(np.array(self.matrices, np.float32))
+            matrices = plan.table(np.array(self.matrices, np.float32))
         matrices = matrices.broadcast((x.shape[0], *matrices.shape[1:]))
         result = _points(plan, out, x)
         sample_mapped(plan, x, matrices, result, self.width, self.sampler, self.invert)
