@@ -1,7 +1,9 @@
 """The arguments that image operations share: the image itself, kernel sizes and borders."""
 
+import math
 from collections.abc import Callable
-from typing import Any
+from functools import cache
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,31 +12,37 @@ from vkengine.core.dtypes import DType
 from vkengine.core.errors import InputError
 from vkengine.frontend.array import Array, ArrayLike
 from vkengine.frontend.creation import asarray
-from vkengine.frontend.manipulation import expand_dims, squeeze
+from vkengine.frontend.dispatch import view
+from vkengine.graph.primitives.views import Reshape
 from vkengine.kernels.color import MAX_CHANNELS
 
-_MISSING_AXES = {2: (0, 3), 3: (0,), 4: ()}
+Rows: TypeAlias = tuple[tuple[float, ...], ...]
+
+_OWN_AXES = {2: slice(1, 3), 3: slice(1, 4)}  # of NHWC, by the rank of a single image
 
 
 def as_batch(operation: str, img: ArrayLike) -> tuple[Array, Callable[[Array], Array]]:
     """An HW, HWC or NHWC image as NHWC, and the function that gives a result the original form."""
     img = asarray(img)
-    if img.ndim not in _MISSING_AXES:
+    if img.ndim == 4:
+        return img, lambda result: result
+    if img.ndim not in _OWN_AXES:
         raise InputError(f"{operation} takes an HW, HWC or NHWC image, not shape {img.shape}.")
-    missing = _MISSING_AXES[img.ndim]
-    return expand_dims(img, missing), lambda result: squeeze(result, missing)
+    own = _OWN_AXES[img.ndim]
+    batch = view(Reshape((1, *img.shape, 1)[:4]), img)
+    return batch, lambda result: view(Reshape(result.shape[own]), result)
 
 
 def numbers(operation: str, name: str, value: Any, count: int) -> tuple[float, ...]:
     """`count` finite numbers, from as many or from one for all."""
     try:
-        result = np.broadcast_to(np.asarray(value, np.float64), count)
+        given = np.array(value, np.float64, ndmin=1)
     except (TypeError, ValueError):
-        result = np.array(np.nan)
-    if not np.isfinite(result).all():
+        given = np.array([np.nan])
+    if given.shape not in ((1,), (count,)) or not all(map(math.isfinite, listed := given.tolist())):
         wanted = "a finite number" if count == 1 else f"one finite number or {count}"
         raise InputError(f"{operation}: {name} must be {wanted}, not {value!r}.")
-    return tuple(result.tolist())
+    return tuple(listed if len(listed) == count else listed * count)
 
 
 def kernel_size(operation: str, ksize: Any, smallest: int = 1) -> tuple[int, int]:
@@ -49,8 +57,14 @@ def as_pixel(value: float, dtype: DType) -> float:
     """The nearest value that an image of `dtype` can hold."""
     if dtype.kind == "f":
         return value
+    lowest, highest = integer_range(dtype)
+    return float(min(max(round(value), lowest), highest))
+
+
+@cache
+def integer_range(dtype: DType) -> tuple[int, int]:
     limits = np.iinfo(dtype)
-    return float(np.clip(np.rint(value), limits.min, limits.max))
+    return limits.min, limits.max
 
 
 def as_colour(operation: str, value: Any, batch: Array) -> tuple[float, ...]:
@@ -61,6 +75,6 @@ def as_colour(operation: str, value: Any, batch: Array) -> tuple[float, ...]:
     return tuple([as_pixel(v, batch.dtype) for v in numbers(operation, "value", value, count)])
 
 
-def as_rows(matrix: NDArray[Any]) -> tuple[tuple[float, ...], ...]:
+def as_rows(matrix: NDArray[Any]) -> Rows:
     """A matrix in a form that a primitive can hold."""
     return tuple(map(tuple, matrix.tolist()))

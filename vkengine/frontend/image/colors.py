@@ -1,6 +1,7 @@
 """Converting between colour spaces, and to the input of a network."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,13 @@ from numpy.typing import DTypeLike, NDArray
 from vkengine.core import dtypes
 from vkengine.core.errors import InputError
 from vkengine.frontend.array import Array, ArrayLike
-from vkengine.frontend.dispatch import apply
-from vkengine.frontend.image.arguments import as_batch, as_rows, numbers
-from vkengine.frontend.manipulation import concat, copy, permute_dims, reshape
+from vkengine.frontend.creation import asarray
+from vkengine.frontend.dispatch import apply, view
+from vkengine.frontend.image.arguments import Rows, as_batch, as_rows, integer_range, numbers
+from vkengine.frontend.manipulation import concat, copy, narrow, reshape
 from vkengine.frontend.resampling import check_choice, check_pixel_type
 from vkengine.graph.primitives.images import MixChannels
+from vkengine.graph.primitives.views import Permute, Reshape
 from vkengine.kernels.color import MAX_CHANNELS
 
 _CHANNELS = {"rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4, "gray": 1, "nv12": 1}
@@ -36,7 +39,8 @@ def convert_color(img: ArrayLike, source: str, target: str) -> Array:
     NV12 is uint8, with half as many rows of interleaved chroma below its rows of luma. A single
     gray or NV12 image has no channel axis; a batch of them keeps one of size 1.
     """
-    batch, restore = as_batch("convert_color", img)
+    img = asarray(img)
+    batch, _ = as_batch("convert_color", img)
     check_choice("convert_color", "source", source, _CHANNELS)
     check_choice("convert_color", "target", target, _CHANNELS)
     check_pixel_type("convert_color", batch.dtype)
@@ -45,9 +49,9 @@ def convert_color(img: ArrayLike, source: str, target: str) -> Array:
             f"convert_color: {source} has {_CHANNELS[source]} channels, not {batch.shape[3]}."
         )
     result = _converted(batch, source, target)
-    if restore(batch).ndim == 4:
+    if img.ndim == 4:
         return result
-    return result[0, :, :, 0] if _CHANNELS[target] == 1 else result[0]
+    return view(Reshape(result.shape[1:3] if _CHANNELS[target] == 1 else result.shape[1:]), result)
 
 
 def normalize(
@@ -71,17 +75,18 @@ def normalize(
     if not fewest <= channels <= MAX_CHANNELS:
         raise InputError(f"normalize needs {fewest} to {MAX_CHANNELS} channels, not {channels}.")
     if scale is None:
-        scale = 1 if batch.dtype.kind == "f" else 1 / np.iinfo(batch.dtype).max
-    means = np.array(numbers("normalize", "mean", mean, channels))
-    deviations = np.array(numbers("normalize", "std", std, channels))
-    if not deviations.all():
+        scale = 1 if batch.dtype.kind == "f" else 1 / integer_range(batch.dtype)[1]
+    means = numbers("normalize", "mean", mean, channels)
+    deviations = numbers("normalize", "std", std, channels)
+    if not all(deviations):
         raise InputError("normalize: std must not be 0.")
-    picks = np.eye(channels)[[2, 1, 0, 3][:channels] if swap_rb else slice(None)]
-    weights = picks * numbers("normalize", "scale", scale, 1)
-    matrix = np.column_stack([weights, -means]) / deviations[:, None]
-    return permute_dims(
-        apply(MixChannels(as_rows(matrix), dtype, planar=True), batch), (0, 3, 1, 2)
-    )
+    (scale,) = numbers("normalize", "scale", scale, 1)
+    matrix = []
+    for channel, source in enumerate((2, 1, 0, 3)[:channels] if swap_rb else range(channels)):
+        row = [0.0] * channels + [-means[channel] / deviations[channel]]
+        row[source] = scale / deviations[channel]
+        matrix.append(tuple(row))
+    return view(Permute((0, 3, 1, 2)), apply(MixChannels(tuple(matrix), dtype, planar=True), batch))
 
 
 def _converted(batch: Array, source: str, target: str) -> Array:
@@ -95,16 +100,22 @@ def _converted(batch: Array, source: str, target: str) -> Array:
             )
     if source == target:
         return copy(batch)
-    matrix = _from_rgba(target) @ _to_rgba(source, batch.dtype)
+    matrix = _matrix(source, target, batch.dtype)
     if source == "nv12":
-        luma, chroma = batch[:, : rows // 3 * 2], batch[:, rows // 3 * 2 :]
-        chroma = reshape(chroma, (images, rows // 3, columns // 2, 2))
-        return copy(luma) if target == "gray" else apply(MixChannels(as_rows(matrix)), luma, chroma)
+        third = rows // 3
+        luma, chroma = narrow(batch, 1, 0, 2 * third), narrow(batch, 1, 2 * third, third)
+        chroma = view(Reshape((images, third, columns // 2, 2)), chroma)
+        return copy(luma) if target == "gray" else apply(MixChannels(matrix), luma, chroma)
     if target == "nv12":
-        luma = apply(MixChannels(as_rows(matrix[:1])), batch)
-        chroma = apply(MixChannels(as_rows(matrix[1:])), batch[:, ::2, ::2])
+        luma = apply(MixChannels(matrix[:1]), batch)
+        chroma = apply(MixChannels(matrix[1:]), batch[:, ::2, ::2])
         return concat([luma, reshape(chroma, (images, rows // 2, columns, 1))], axis=1)
-    return apply(MixChannels(as_rows(matrix)), batch)
+    return apply(MixChannels(matrix), batch)
+
+
+@cache
+def _matrix(source: str, target: str, dtype: dtypes.DType) -> Rows:
+    return as_rows(_from_rgba(target) @ _to_rgba(source, dtype))
 
 
 def _to_rgba(space: str, dtype: dtypes.DType) -> NDArray[Any]:
@@ -116,7 +127,7 @@ def _to_rgba(space: str, dtype: dtypes.DType) -> NDArray[Any]:
     else:
         colours = np.eye(len(space) + 1)[[space.index(name) for name in "rgba" if name in space]]
     one = np.eye(colours.shape[1])[-1]
-    opaque = one * (1 if dtype.kind == "f" else np.iinfo(dtype).max)
+    opaque = one * (1 if dtype.kind == "f" else integer_range(dtype)[1])
     return np.vstack([colours, opaque, one] if len(colours) == 3 else [colours, one])
 
 

@@ -1,6 +1,7 @@
 """Filters over a neighbourhood of each pixel. Sizes are (height, width), or one number for both."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,14 @@ from vkengine.core import dtypes
 from vkengine.core.errors import InputError
 from vkengine.frontend.array import Array, ArrayLike
 from vkengine.frontend.dispatch import apply
-from vkengine.frontend.image.arguments import as_batch, as_pixel, as_rows, kernel_size, numbers
+from vkengine.frontend.image.arguments import (
+    Rows,
+    as_batch,
+    as_pixel,
+    as_rows,
+    kernel_size,
+    numbers,
+)
 from vkengine.frontend.resampling import check_choice, check_pixel_type
 from vkengine.graph.primitives.images import Filter, Filtered, SeparableFilter
 from vkengine.kernels.filters import Combine, Surround, Weights
@@ -35,6 +43,7 @@ _DEFAULT_GAUSSIANS = {
 }
 # Up to here, one pass over a whole rectangle is faster than one along each side.
 _MOST_TAPS_IN_ONE_PASS = 9
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 def gaussian_blur(
@@ -146,17 +155,26 @@ def _morphology(
     operation: str, combine: Combine, img: ArrayLike, kernel: Any, border: str, value: float | None
 ) -> Array:
     batch, restore = as_batch(operation, img)
-    is_size = np.ndim(kernel) < 2
-    mask = np.ones(kernel_size(operation, kernel)) if is_size else _kernel(operation, kernel, 2)
-    if not mask.any():
-        raise InputError(f"{operation}: the kernel has no nonzero entry.")
+    if np.ndim(kernel) < 2:
+        masks = _rectangle(*kernel_size(operation, kernel))
+    else:
+        mask = _kernel(operation, kernel, 2)
+        if not mask.any():
+            raise InputError(f"{operation}: the kernel has no nonzero entry.")
+        masks = _rectangle(*mask.shape) if mask.all() else [as_rows(mask)]
     if value is None:
-        value = float(np.finfo(np.float32).max) * (1 if combine == Combine.MINIMUM else -1)
-    is_separable = mask.all() and min(mask.shape) > 1 and mask.size > _MOST_TAPS_IN_ONE_PASS
-    for part in (mask[:, :1], mask[:1]) if is_separable else (mask,):
-        result = _result(operation, batch, part.shape, border, value)
-        batch = apply(Filter(as_rows(part), combine, result), batch)
+        value = _LARGEST if combine == Combine.MINIMUM else -_LARGEST
+    for rows in masks:
+        result = _result(operation, batch, (len(rows), len(rows[0])), border, value)
+        batch = apply(Filter(rows, combine, result), batch)
     return restore(batch)
+
+
+def _rectangle(height: int, width: int) -> list[Rows]:
+    """The masks that, one after the other, cover a rectangle."""
+    is_separable = min(height, width) > 1 and height * width > _MOST_TAPS_IN_ONE_PASS
+    shapes = [(height, 1), (1, width)] if is_separable else [(height, width)]
+    return [((1.0,) * columns,) * rows for rows, columns in shapes]
 
 
 def _result(
@@ -202,6 +220,7 @@ def _kernel(operation: str, kernel: NumPyLike, ndim: int) -> NDArray[Any]:
     return weights.astype(np.float64)
 
 
+@lru_cache(maxsize=64)
 def _gaussian(size: int, sigma: float, dtype: dtypes.DType) -> Weights:
     if size == 0 and sigma > 0:
         size = round(sigma * (6 if dtype == dtypes.UINT8 else 8) + 1) | 1
@@ -225,6 +244,11 @@ def _derivative(size: int, order: int) -> Weights:
         raise InputError(
             f"sobel: ksize must be odd and above the order; they are {size} and {order}."
         )
+    return _differences(size, int(order))
+
+
+@lru_cache(maxsize=64)
+def _differences(size: int, order: int) -> Weights:
     weights = np.ones(1)
     for step in range(size - 1):
         weights = np.convolve(weights, (-1, 1) if step < order else (1, 1))

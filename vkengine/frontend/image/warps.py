@@ -1,24 +1,26 @@
 """Affine and perspective warps."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vkengine.core import dtypes
 from vkengine.core.errors import InputError
 from vkengine.frontend.array import Array, ArrayLike
 from vkengine.frontend.creation import asarray
-from vkengine.frontend.dispatch import apply
-from vkengine.frontend.image.arguments import as_batch, as_colour, as_rows
-from vkengine.frontend.manipulation import permute_dims, reshape
+from vkengine.frontend.dispatch import apply, view
+from vkengine.frontend.image.arguments import Rows, as_batch, as_colour, as_rows
+from vkengine.frontend.manipulation import reshape
 from vkengine.frontend.resampling import SAMPLING_TAPS, check_choice, check_samplable, target_size
+from vkengine.graph.primitives.views import Permute
 from vkengine.graph.primitives.warps import Warp
 from vkengine.kernels.lines import Border
 from vkengine.kernels.warp import Sampler
 
 _BORDERS = {border.name.lower(): border for border in Border}
+_CHANNELS_FIRST, _CHANNELS_LAST = Permute((0, 3, 1, 2)), Permute((0, 2, 3, 1))
 
 
 def warp_affine(
@@ -68,7 +70,7 @@ def _warp(
     batch, restore = as_batch(operation, img)
     check_choice(operation, "mode", mode, SAMPLING_TAPS)
     check_choice(operation, "border", border, _BORDERS)
-    x = permute_dims(batch, (0, 3, 1, 2))
+    x = view(_CHANNELS_FIRST, batch)
     check_samplable(operation, x)
     height, width = x.shape[2:] if size is None else target_size(operation, size, 2)
     fill = (as_colour(operation, value, batch) * 4)[:4]
@@ -83,16 +85,17 @@ def _warp(
     if isinstance(matrix, Array):
         result = apply(warp, x, reshape(asarray(matrix, dtypes.FLOAT32), (-1, rows, 3)))
     else:
-        matrices = tuple(map(as_rows, _backwards(operation, matrix.reshape(-1, rows, 3), inverse)))
+        matrices = _backwards(operation, matrix.tobytes(), rows, bool(inverse))
         result = apply(warp._replace(invert=False, matrices=matrices), x)
-    return restore(permute_dims(result, (0, 2, 3, 1)))
+    return restore(view(_CHANNELS_LAST, result))
 
 
-def _backwards(operation: str, matrices: NDArray[Any], inverse: bool) -> NDArray[Any]:
+@lru_cache(maxsize=64)
+def _backwards(operation: str, elements: bytes, rows: int, inverse: bool) -> tuple[Rows, ...]:
     """The matrices from the result to the image. On the host they are inverted in float64."""
-    rows = matrices.shape[1]
+    matrices = np.frombuffer(elements, np.float64).reshape(-1, rows, 3)
     square = np.tile(np.eye(3), (len(matrices), 1, 1))
     square[:, :rows] = matrices
     if not np.isfinite(square).all() or not (inverse or np.linalg.det(square).all()):
         raise InputError(f"{operation}: the matrix must be finite and invertible.")
-    return matrices if inverse else np.linalg.inv(square)[:, :rows]
+    return tuple(map(as_rows, matrices if inverse else np.linalg.inv(square)[:, :rows]))
