@@ -5,6 +5,7 @@ a model, and the turns of an eager loop, can mostly follow the recipe of an earl
 """
 
 import logging
+import random
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
@@ -129,7 +130,9 @@ def _learn(
 
 def _multiplies_correctly(device: Device) -> bool:
     """Some drivers advertise cooperative matrices, and then get them wrong."""
-    a, b = np.random.default_rng(0).integers(-8, 8, (2, 64, 64)).astype(FLOAT16)  # Sums are exact.
+    # Importing `numpy.random` would take longer than this whole check.
+    noise = np.frombuffer(random.Random(0).randbytes(2 * 64 * 64), np.int8)
+    a, b = (noise // 16).reshape(2, 64, 64).astype(FLOAT16)  # Sums are exact.
     upload = device.transfers.upload
     plan = Plan(device.info, device.pool.allocate, device.transfers, lambda: True)
     result = plan.empty(a.shape, FLOAT32)

@@ -43,6 +43,11 @@ class _Op(IntEnum):
     MEMBER_DECORATE = 72
 
 
+# These follow each other, and all say what they are made of.
+_COMPOSITE_TYPES = range(_Op.TYPE_VECTOR, _Op.TYPE_POINTER + 1)
+_OPCODES_READ = frozenset([*_Op, *_COMPOSITE_TYPES])
+
+
 class _Decoration(IntEnum):
     SPEC_ID = 1
     BUFFER_BLOCK = 3
@@ -140,14 +145,15 @@ def reflect(code: bytes) -> Interface:
 
 def _declarations(code: bytes) -> Iterator[tuple[int, list[int]]]:
     words = memoryview(code).cast("I")
-    position = _HEADER_WORDS
-    while position < len(words):
+    position, end, first_function = _HEADER_WORDS, len(words), _Op.FUNCTION
+    while position < end:
         length, opcode = divmod(words[position], 1 << 16)
-        if length == 0 or position + length > len(words):
+        if length == 0 or position + length > end:
             raise InputError(_DAMAGED)
-        if opcode == _Op.FUNCTION:
+        if opcode == first_function:
             return
-        yield opcode, words[position + 1 : position + length].tolist()
+        if opcode in _OPCODES_READ:
+            yield opcode, words[position + 1 : position + length].tolist()
         position += length
 
 
@@ -165,7 +171,8 @@ class _Module:
     def __init__(self, code: bytes) -> None:
         self.interface = Interface()
         # Names and decorations are keyed by id, or by (struct id, member index).
-        self._names: dict[Any, str] = {}
+        # Most names are those of local variables, so each stays encoded until it is wanted.
+        self._names: dict[Any, list[int]] = {}
         self._decorations: dict[Any, dict[int, int]] = defaultdict(dict)
         self._formats: dict[int, str] = {}
         self._types: dict[int, tuple[int, list[int]]] = {}
@@ -174,15 +181,17 @@ class _Module:
             self._declare(opcode, operands)
 
     def _declare(self, opcode: int, operands: list[int]) -> None:
-        match opcode, operands:
+        match opcode, operands:  # the most frequent first
+            case _Op.NAME, [target, *name]:
+                self._names[target] = name
+            case _Op.CONSTANT, [_, result, value]:
+                self._integers[result] = value
             case _Op.DECORATE, [target, decoration, *value]:
                 self._decorations[target][decoration] = value[0] if value else 1
             case _Op.MEMBER_DECORATE, [target, member, decoration, *value]:
                 self._decorations[target, member][decoration] = value[0] if value else 1
-            case _Op.NAME, [target, *name]:
-                self._names[target] = _as_string(name)
             case _Op.MEMBER_NAME, [target, member, *name]:
-                self._names[target, member] = _as_string(name)
+                self._names[target, member] = name
             case _Op.CAPABILITY, [capability]:
                 self.interface.capabilities.add(capability)
             case _Op.ENTRY_POINT, [model, _, *name] if model == _COMPUTE_MODEL:
@@ -199,14 +208,15 @@ class _Module:
                 self._formats[result] = {8: "Bb", 16: "Hh", 32: "Ii", 64: "Qq"}[bits][signed]
             case _Op.TYPE_FLOAT, [result, bits]:
                 self._formats[result] = {16: "e", 32: "f", 64: "d"}[bits]
-            case _Op.CONSTANT, [_, result, value]:
-                self._integers[result] = value
             case _Op.SPEC_CONSTANT | _Op.SPEC_CONSTANT_TRUE | _Op.SPEC_CONSTANT_FALSE, _:
                 self._declare_constant(opcode, *operands)
             case _Op.VARIABLE, [pointer, result, storage, *_] if storage in tuple(_Storage):
                 self._declare_block(result, storage, self._types[pointer][1][1])
-            case _, [result, *rest] if _Op.TYPE_VECTOR <= opcode <= _Op.TYPE_POINTER:
+            case _, [result, *rest] if opcode in _COMPOSITE_TYPES:
                 self._types[result] = opcode, rest
+
+    def _name(self, key: Any) -> str:
+        return _as_string(self._names.get(key, []))
 
     def _declare_constant(self, opcode: int, kind: int, result: int, *words: int) -> None:
         format_ = self._formats[kind]
@@ -215,7 +225,7 @@ class _Module:
             (default,) = struct.unpack_from(f"<{format_}", _as_bytes(list(words)))
         number = self._decorations[result].get(_Decoration.SPEC_ID)
         if number is not None and result in self._names:
-            self.interface.constants[self._names[result]] = Constant(number, format_, default)
+            self.interface.constants[self._name(result)] = Constant(number, format_, default)
 
     def _declare_block(self, variable: int, storage: int, block: int) -> None:
         slot = self._decorations[variable].get(_Decoration.BINDING, 0)
@@ -235,7 +245,7 @@ class _Module:
             read_only = _Decoration.NON_WRITABLE in self._decorations[variable] or all(
                 _Decoration.NON_WRITABLE in self._decorations[block, i] for i in range(len(members))
             )
-            name = self._names.get(variable) or self._names.get((block, 0), f"binding_{slot}")
+            name = self._name(variable) or self._name((block, 0)) or f"binding_{slot}"
             self.interface.buffers[name] = Binding(slot, not read_only)
             if element := self._element(members[0]):
                 self.interface.elements[name] = element
@@ -251,7 +261,7 @@ class _Module:
     def _parameters(self, block: int) -> Parameters:
         members = []
         for index, kind in enumerate(self._types[block][1]):
-            name = self._names.get((block, index), f"member_{index}")
+            name = self._name((block, index)) or f"member_{index}"
             start = self._decorations[block, index][_Decoration.OFFSET]
             format_, offsets = self._scalars(kind, name)
             placed = tuple(start + offset for offset in offsets)
