@@ -68,6 +68,7 @@ def _loading(options: Options) -> list[Measured]:
     model = options.model("resnet50")
     path = artifacts.onnx_file(options, model)
     (expected,) = artifacts.reference_outputs(model, [model.feeds(1)])
+    first_result.compile_packages()
     with tempfile.TemporaryDirectory() as scratch:
         feeds, output = Path(scratch, "feeds.npz"), Path(scratch, "output.npy")
         np.savez(feeds, allow_pickle=False, **model.feeds(1))
