@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> Any:
-        if name == "Session":  # Importing `onnx` takes longer than all the rest.
+        if name == "Session":  # Array code need not wait for protobuf and the ONNX layer.
             from vkengine.onnx.session import Session
 
             return Session

@@ -1,5 +1,8 @@
 """Model files are untrusted, and real ones break many of ONNX's rules."""
 
+import subprocess
+import sys
+
 import ml_dtypes
 import numpy as np
 import onnx
@@ -40,6 +43,23 @@ def test_every_kind_of_source(tmp_path):
     path.write_bytes(data)
     for source in (weighted(), data, bytearray(data), path, str(path)):
         assert_adds_weight(source)
+
+
+def test_a_plain_model_loads_without_the_onnx_package_which_may_follow(tmp_path):
+    model = parse(
+        "(float[2] x) => (float[2] y) { w = Constant<value = float[2] {3, 4}>()  y = Add(x, w) }"
+    )
+    onnx.save(model, tmp_path / "model.onnx")
+    program = """if True:
+        import sys, numpy as np, vkengine.ort as ort
+        feeds = {"x": np.float32([1, 2])}
+        print(*ort.InferenceSession("model.onnx").run(None, feeds))
+        print({"onnx", "ml_dtypes"} & sys.modules.keys())
+        import onnx, vkengine
+        print(*vkengine.Session(onnx.load("model.onnx")).run(None, feeds))
+    """
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+    assert printed.splitlines() == ["[4. 6.]", "set()", "[4. 6.]"]
 
 
 def test_overwriting_the_file_changes_nothing(tmp_path):

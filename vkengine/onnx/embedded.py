@@ -6,16 +6,16 @@ The encoded model is rewritten so that each refers to those bytes as to external
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import onnx
+from vkengine.onnx.messages import protos
 
 # The location of that external data. No file can have this name.
 LOCATION = "\0"
 
 _WORTH_LEAVING = 4096  # bytes
 _PATH_TO_DATA = (
-    onnx.ModelProto.GRAPH_FIELD_NUMBER,
-    onnx.GraphProto.INITIALIZER_FIELD_NUMBER,
-    onnx.TensorProto.RAW_DATA_FIELD_NUMBER,
+    protos.ModelProto.GRAPH_FIELD_NUMBER,
+    protos.GraphProto.INITIALIZER_FIELD_NUMBER,
+    protos.TensorProto.RAW_DATA_FIELD_NUMBER,
 )
 # Protobuf's wire types.
 _VARINT, _SIZED = 0, 2
@@ -51,7 +51,7 @@ def _rewritten(data: bytes, start: int, end: int, path: tuple[int, ...]) -> byte
 
 
 def _reference(offset: int, length: int) -> bytes:
-    tensor = onnx.TensorProto()
+    tensor = protos.TensorProto()
     for key, value in {"location": LOCATION, "offset": offset, "length": length}.items():
         tensor.external_data.add(key=key, value=str(value))
     return bytes(tensor.SerializeToString())

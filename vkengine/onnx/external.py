@@ -3,35 +3,37 @@
 import copy
 from collections.abc import Iterator
 
-import onnx
 from google.protobuf.message import Message
 
 from vkengine.onnx import embedded
 from vkengine.onnx.files import Source, open_model
+from vkengine.onnx.messages import protos
 
 _MAY_HOLD_TENSORS = {
     "AttributeProto", "FunctionProto", "GraphProto", "NodeProto", "SparseTensorProto", "TensorProto"
 }  # fmt: skip
 
 
-def self_contained(source: Source) -> onnx.ModelProto:
+def self_contained(source: Source) -> protos.ModelProto:
     """A copy of the model that holds all its weights."""
+    from onnx import numpy_helper
+
     model, weights = open_model(source)
     model = copy.deepcopy(model)
     for tensor in _external_tensors(model):
-        tensor.CopyFrom(onnx.numpy_helper.from_array(weights.dense(tensor).data, tensor.name))
+        tensor.CopyFrom(numpy_helper.from_array(weights.dense(tensor).data, tensor.name))
     return model
 
 
-def data_files(model: onnx.ModelProto) -> list[str]:
+def data_files(model: protos.ModelProto) -> list[str]:
     """The files that hold its weights, as the model names them: relative to its folder."""
     entries = [entry for tensor in _external_tensors(model) for entry in tensor.external_data]
     return sorted({x.value for x in entries if x.key == "location"} - {embedded.LOCATION})
 
 
-def _external_tensors(message: Message) -> Iterator[onnx.TensorProto]:
+def _external_tensors(message: Message) -> Iterator[protos.TensorProto]:
     """The tensors whose data lies outside a parsed model, at any depth."""
-    if isinstance(message, onnx.TensorProto):
+    if isinstance(message, protos.TensorProto):
         if message.external_data:
             yield message
         return

@@ -4,14 +4,14 @@ import os
 from pathlib import Path
 from typing import TypeAlias
 
-import onnx
 from google.protobuf.message import DecodeError
 
 from vkengine.core.errors import InputTypeError, ModelError
 from vkengine.onnx.embedded import without_weights
+from vkengine.onnx.messages import protos
 from vkengine.onnx.weights import Weights
 
-Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | onnx.ModelProto
+Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | protos.ModelProto
 
 _IMPOSTORS = {
     b"version https://git-lfs": "a Git LFS pointer; fetch the real file with `git lfs pull`",
@@ -22,8 +22,8 @@ _IMPOSTORS = {
 }
 
 
-def open_model(source: Source) -> tuple[onnx.ModelProto, Weights]:
-    if isinstance(source, onnx.ModelProto):
+def open_model(source: Source) -> tuple[protos.ModelProto, Weights]:
+    if isinstance(source, protos.ModelProto):
         if not source.HasField("graph"):
             raise ModelError("the model has no graph.")
         return source, Weights()
@@ -44,9 +44,9 @@ def open_model(source: Source) -> tuple[onnx.ModelProto, Weights]:
     return _parse(data, repr(str(path))), Weights(path, data)
 
 
-def _parse(data: bytes, subject: str) -> onnx.ModelProto:
+def _parse(data: bytes, subject: str) -> protos.ModelProto:
     try:
-        model: onnx.ModelProto = onnx.ModelProto.FromString(without_weights(data))
+        model: protos.ModelProto = protos.ModelProto.FromString(without_weights(data))
         if model.HasField("graph") and (model.opset_import or model.ir_version < 3):
             return model
     except (DecodeError, IndexError, ValueError):

@@ -1,21 +1,21 @@
 """The function bodies by which ONNX defines many of its operators in terms of others."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
-
-import onnx
-from onnx import AttributeProto, helper
-from onnx.defs import OpSchema
+from typing import TYPE_CHECKING, Any
 
 from vkengine.core.errors import ModelError, UnsupportedError
 from vkengine.core.symbolic import Symbolic
 from vkengine.onnx.graphs import Node
+from vkengine.onnx.messages import protos
 from vkengine.onnx.values import Value
+
+if TYPE_CHECKING:
+    from onnx.defs import OpSchema
 
 
 def resolve_references(
-    attributes: Iterable[AttributeProto], outer: Mapping[str, AttributeProto]
-) -> dict[str, AttributeProto]:
+    attributes: Iterable[protos.AttributeProto], outer: Mapping[str, protos.AttributeProto]
+) -> dict[str, protos.AttributeProto]:
     """A node's attributes by name, with those of its function's caller where it refers to them."""
     return {
         attribute.name: outer[attribute.ref_attr_name] if attribute.ref_attr_name else attribute
@@ -24,17 +24,19 @@ def resolve_references(
     }
 
 
-def schema_with_body(domain: str, operator: str, opset: int) -> OpSchema | None:
+def schema_with_body(domain: str, operator: str, opset: int) -> "OpSchema | None":
+    from onnx import defs
+
     try:
-        schema: Any = onnx.defs.get_schema(operator, opset, domain)
-    except (onnx.defs.SchemaError, TypeError):
+        schema: Any = defs.get_schema(operator, opset, domain)
+    except (defs.SchemaError, TypeError):
         return None
     return schema if schema.has_function or schema.has_context_dependent_function else None
 
 
 def with_defaults(
-    schema: Any, attributes: Mapping[str, AttributeProto]
-) -> dict[str, AttributeProto]:
+    schema: Any, attributes: Mapping[str, protos.AttributeProto]
+) -> dict[str, protos.AttributeProto]:
     """The attributes, checked against the schema, and the defaults of those left out."""
     declared = schema.attributes
     for name, attribute in attributes.items():
@@ -51,10 +53,12 @@ def standard_body(
     schema: Any,
     opset: int,
     node: Node,
-    attributes: Mapping[str, AttributeProto],
+    attributes: Mapping[str, protos.AttributeProto],
     inputs: Sequence[Value],
-) -> onnx.FunctionProto:
+) -> protos.FunctionProto:
     """The body of `node` for these inputs."""
+    from onnx import helper
+
     if schema.has_function:
         version = _closest(schema.function_opset_versions, opset)
         encoded = schema.get_function_with_opset_version(version)
@@ -68,7 +72,7 @@ def standard_body(
             proto.SerializeToString(),
             [_type_of(value).SerializeToString() for value in inputs],
         )
-    function: onnx.FunctionProto = onnx.FunctionProto.FromString(encoded)
+    function: protos.FunctionProto = protos.FunctionProto.FromString(encoded)
     if not function.node:
         raise UnsupportedError("ONNX does not define it for these inputs and attributes.")
     return function
@@ -78,9 +82,11 @@ def _closest(versions: Sequence[int], opset: int) -> int:
     return max((version for version in versions if version <= opset), default=min(versions))
 
 
-def _type_of(value: Value) -> onnx.TypeProto:
+def _type_of(value: Value) -> protos.TypeProto:
+    from onnx import helper
+
     if value is None:
-        return onnx.TypeProto()
+        return protos.TypeProto()
     if isinstance(value, list):
         return helper.make_sequence_type_proto(_type_of(value[0] if value else None))
     shape = [None if isinstance(size, Symbolic) else size for size in value.shape]

@@ -4,18 +4,19 @@ import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
-
-import onnx
-from onnx import AttributeProto
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from vkengine.core.errors import Error, ModelError, UnsupportedError
 from vkengine.onnx import functions, limits, registry
 from vkengine.onnx.graphs import Binding, Graph, Node, describe
+from vkengine.onnx.messages import protos
 from vkengine.onnx.signatures import Signature
 from vkengine.onnx.types import value_info
 from vkengine.onnx.values import HostTensor, Value
 from vkengine.onnx.weights import Weights
+
+if TYPE_CHECKING:
+    from onnx.defs import OpSchema
 
 
 class _Context(NamedTuple):
@@ -24,7 +25,7 @@ class _Context(NamedTuple):
     opsets: Mapping[str, int]
     depth: int = 0
     # Inside a function: the attributes of the node that called it, and the inputs it left out.
-    attributes: Mapping[str, AttributeProto] = {}
+    attributes: Mapping[str, protos.AttributeProto] = {}
     absent: frozenset[str] = frozenset()
 
     def nested(self, **changes: Any) -> "_Context":
@@ -32,7 +33,7 @@ class _Context(NamedTuple):
         return self._replace(depth=self.depth + 1, **changes)
 
 
-def import_model(model: onnx.ModelProto, weights: Weights) -> Graph:
+def import_model(model: protos.ModelProto, weights: Weights) -> Graph:
     importer = _Importer(model.functions, weights)
     graph = importer.graph(model.graph, _Context({"": 1, **_opsets(model.opset_import)}))
     importer.refuse_missing()
@@ -44,14 +45,14 @@ def import_model(model: onnx.ModelProto, weights: Weights) -> Graph:
 
 
 class _Importer:
-    def __init__(self, local: Iterable[onnx.FunctionProto], weights: Weights) -> None:
+    def __init__(self, local: Iterable[protos.FunctionProto], weights: Weights) -> None:
         self._functions = {(_domain(f.domain), f.name, f.overload): f for f in local}
         self._weights = weights
         self._missing: dict[str, str] = {}
         self._nodes_read = 0
         self.has_strings = False
 
-    def graph(self, proto: onnx.GraphProto, context: _Context) -> Graph:
+    def graph(self, proto: protos.GraphProto, context: _Context) -> Graph:
         numeric = [x for x in proto.initializer if x.data_type != x.STRING]
         self.has_strings |= len(numeric) < len(proto.initializer)
         constants = {x.name: self._weights.dense(x) for x in numeric}
@@ -72,18 +73,18 @@ class _Importer:
         inputs: Sequence[str],
         outputs: Sequence[str],
         constants: dict[str, HostTensor],
-        protos: Sequence[onnx.NodeProto],
+        listed: Sequence[protos.NodeProto],
         context: _Context,
     ) -> Graph:
-        self._nodes_read += len(protos)
+        self._nodes_read += len(listed)
         limits.NODES.check(self._nodes_read)
-        nodes = _in_running_order([self._node(proto, context) for proto in protos])
+        nodes = _in_running_order([self._node(proto, context) for proto in listed])
         defined = {"", *inputs, *constants, *(name for node in nodes for name in node.outputs)}
         read = dict.fromkeys([*(name for node in nodes for name in node.reads), *outputs])
         captures = tuple(name for name in read if name not in defined)
         return Graph(tuple(inputs), tuple(outputs), constants, nodes, captures)
 
-    def _node(self, proto: onnx.NodeProto, context: _Context) -> Node:
+    def _node(self, proto: protos.NodeProto, context: _Context) -> Node:
         domain, operator = _domain(proto.domain), proto.op_type
         inputs = _trimmed("" if name in context.absent else name for name in proto.input)
         outputs = _trimmed(proto.output)
@@ -113,7 +114,7 @@ class _Importer:
         self,
         node: Node,
         converter: Signature,
-        attributes: Mapping[str, AttributeProto],
+        attributes: Mapping[str, protos.AttributeProto],
         domain: str,
         context: _Context,
     ) -> Node:
@@ -133,9 +134,9 @@ class _Importer:
 
     def _standard(
         self,
-        schema: onnx.defs.OpSchema,
+        schema: "OpSchema",
         node: Node,
-        attributes: Mapping[str, AttributeProto],
+        attributes: Mapping[str, protos.AttributeProto],
         context: _Context,
     ) -> Callable[[Sequence[Value]], Graph]:
         """ONNX's own definition of an operator, which may depend on the types of its inputs."""
@@ -153,9 +154,9 @@ class _Importer:
 
     def _body(
         self,
-        function: onnx.FunctionProto,
+        function: protos.FunctionProto,
         caller: Node,
-        attributes: Mapping[str, AttributeProto],
+        attributes: Mapping[str, protos.AttributeProto],
         context: _Context,
     ) -> Graph:
         if len(caller.inputs) > len(function.input) or len(caller.outputs) > len(function.output):
@@ -173,27 +174,27 @@ class _Importer:
             raise ModelError(f"its function reads {body.captures[0]!r:.200}, which it lacks.")
         return body
 
-    def _attribute(self, proto: AttributeProto, context: _Context) -> Any:
+    def _attribute(self, proto: protos.AttributeProto, context: _Context) -> Any:
         match proto.type:
-            case AttributeProto.INT:
+            case protos.AttributeProto.INT:
                 return proto.i
-            case AttributeProto.FLOAT:
+            case protos.AttributeProto.FLOAT:
                 return proto.f
-            case AttributeProto.STRING:
+            case protos.AttributeProto.STRING:
                 return proto.s.decode(errors="replace")
-            case AttributeProto.INTS:
+            case protos.AttributeProto.INTS:
                 return tuple(proto.ints)
-            case AttributeProto.FLOATS:
+            case protos.AttributeProto.FLOATS:
                 return tuple(proto.floats)
-            case AttributeProto.STRINGS:
+            case protos.AttributeProto.STRINGS:
                 return tuple(text.decode(errors="replace") for text in proto.strings)
-            case AttributeProto.TENSOR:
+            case protos.AttributeProto.TENSOR:
                 return self._weights.dense(proto.t)
-            case AttributeProto.SPARSE_TENSOR:
+            case protos.AttributeProto.SPARSE_TENSOR:
                 return self._weights.sparse(proto.sparse_tensor)
-            case AttributeProto.GRAPH:
+            case protos.AttributeProto.GRAPH:
                 return self.graph(proto.g, context.nested())
-            case AttributeProto.TYPE_PROTO:
+            case protos.AttributeProto.TYPE_PROTO:
                 return str(proto.tp)
         raise UnsupportedError(f"attribute {proto.name!r:.80} has an unsupported type.")
 
@@ -233,7 +234,7 @@ def _domain(name: str) -> str:
     return "" if name == "ai.onnx" else name
 
 
-def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
+def _opsets(imports: Iterable[protos.OperatorSetIdProto]) -> dict[str, int]:
     return {_domain(entry.domain): entry.version for entry in imports}
 
 

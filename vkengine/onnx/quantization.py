@@ -3,7 +3,6 @@
 from math import prod
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -43,6 +42,10 @@ _MOST_EXACT_PRODUCTS = 2**24 // 255**2
 
 def _limits(dtype: DType) -> Any:
     """Like `numpy.iinfo`, but it also knows integers of 2 and 4 bits."""
+    if dtype in dtypes.INTEGERS:
+        return np.iinfo(dtype)
+    import ml_dtypes
+
     return ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
 
 

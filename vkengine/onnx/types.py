@@ -3,22 +3,44 @@
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
-import onnx
 
 from vkengine.core import dtypes
 from vkengine.core.dtypes import DType
 from vkengine.core.errors import ModelError, UnsupportedError
+from vkengine.onnx.messages import protos
 
 # The element types that Arrays have, as `onnx.TensorProto.DataType` numbers them.
 ElementType: TypeAlias = Literal[1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13]
+_DTYPES: dict[int, DType] = {
+    protos.TensorProto.FLOAT: dtypes.FLOAT32,
+    protos.TensorProto.DOUBLE: dtypes.FLOAT64,
+    **{
+        protos.TensorProto.DataType.Value(dtype.name.upper()): dtype
+        for dtype in (dtypes.BOOL, *dtypes.INTEGERS, dtypes.FLOAT16)
+    },
+}
+_ELEMENT_TYPES = {dtype: number for number, dtype in _DTYPES.items()}
 
 
 def dtype_of(element_type: int) -> DType:
     """The NumPy dtype for one of the numbers in `onnx.TensorProto.DataType`."""
+    if element_type in _DTYPES:
+        return _DTYPES[element_type]
+    from onnx import helper
+
     try:
-        return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(element_type))
+        return np.dtype(helper.tensor_dtype_to_np_dtype(element_type))
     except KeyError:
         raise ModelError(f"{element_type} is not an ONNX element type.") from None
+
+
+def element_type_of(dtype: DType) -> int:
+    """The reverse of `dtype_of`."""
+    if dtype in _ELEMENT_TYPES:
+        return _ELEMENT_TYPES[dtype]
+    from onnx import helper
+
+    return int(helper.np_dtype_to_tensor_dtype(dtype))
 
 
 class ValueInfo(NamedTuple):
@@ -31,7 +53,7 @@ class ValueInfo(NamedTuple):
     optional: bool = False
 
 
-def value_info(proto: onnx.ValueInfoProto) -> ValueInfo:
+def value_info(proto: protos.ValueInfoProto) -> ValueInfo:
     declared = proto.type
     if optional := declared.HasField("optional_type"):
         declared = declared.optional_type.elem_type
@@ -54,7 +76,7 @@ def refuse_unsupported(info: ValueInfo) -> None:
         raise UnsupportedError(f"{info.name!r:.200} has the unsupported type {kind}.")
 
 
-def _size(dimension: onnx.TensorShapeProto.Dimension) -> int | str | None:
+def _size(dimension: protos.TensorShapeProto.Dimension) -> int | str | None:
     if dimension.HasField("dim_value"):
         return dimension.dim_value if dimension.dim_value >= 0 else None
     return dimension.dim_param or None

@@ -6,14 +6,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 from numpy.typing import NDArray
 
 from vkengine.core import dtypes
 from vkengine.core.errors import ModelError, UnsupportedError
 from vkengine.onnx import embedded, limits
+from vkengine.onnx.messages import protos
 from vkengine.onnx.types import dtype_of
 from vkengine.onnx.values import HostTensor
+
+# The types that have a list of their own in a TensorProto.
+_LISTS: dict[int, str] = {
+    protos.TensorProto.FLOAT: "float_data",
+    protos.TensorProto.INT32: "int32_data",
+    protos.TensorProto.INT64: "int64_data",
+}
 
 
 class Weights:
@@ -23,7 +30,7 @@ class Weights:
         self._path = path
         self._mapped = {embedded.LOCATION: memoryview(encoded)}
 
-    def dense(self, proto: onnx.TensorProto) -> HostTensor:
+    def dense(self, proto: protos.TensorProto) -> HostTensor:
         if proto.data_type in (proto.STRING, proto.COMPLEX64, proto.COMPLEX128):
             kind = proto.DataType.Name(proto.data_type).lower()
             raise UnsupportedError(f"tensor {proto.name!r:.200} has the unsupported type {kind}.")
@@ -35,7 +42,7 @@ class Weights:
                 f"the data of tensor {proto.name!r:.200} does not fit its shape {shape}: {error}"
             ) from None
 
-    def sparse(self, proto: onnx.SparseTensorProto) -> HostTensor:
+    def sparse(self, proto: protos.SparseTensorProto) -> HostTensor:
         values, indices = self.dense(proto.values).data, self.dense(proto.indices).data
         try:
             data = np.zeros(_checked_shape(proto.dims), values.dtype)
@@ -44,7 +51,7 @@ class Weights:
             raise ModelError(f"sparse tensor {proto.values.name!r:.200}: {error}") from None
         return HostTensor(data)
 
-    def _elements(self, proto: onnx.TensorProto) -> NDArray[Any]:
+    def _elements(self, proto: protos.TensorProto) -> NDArray[Any]:
         dtype = dtype_of(proto.data_type)
         nbytes = math.prod(proto.dims) * dtype.itemsize if dtype in dtypes.CODES else None
         place = {entry.key: entry.value for entry in proto.external_data}
@@ -53,11 +60,12 @@ class Weights:
         elif proto.HasField("raw_data"):
             raw = memoryview(proto.raw_data)
         else:
-            return onnx.numpy_helper.to_array(proto)
+            return _decoded(proto)
         if dtype in dtypes.CODES:
             return np.frombuffer(raw, dtype)
-        packed = onnx.TensorProto(data_type=proto.data_type, dims=proto.dims, raw_data=bytes(raw))
-        return onnx.numpy_helper.to_array(packed)
+        return _decoded(
+            protos.TensorProto(data_type=proto.data_type, dims=proto.dims, raw_data=bytes(raw))
+        )
 
     def _external(self, name: str, place: dict[str, str], nbytes: int | None) -> memoryview:
         location = place.get("location", "")
@@ -90,6 +98,15 @@ class Weights:
                 )
         except (OSError, ValueError, RuntimeError) as error:
             raise ModelError(f"cannot read external data file {location!r:.200}: {error}") from None
+
+
+def _decoded(proto: protos.TensorProto) -> NDArray[Any]:
+    """The elements of a tensor that lists them as numbers, or packs several in a byte."""
+    if proto.data_type in _LISTS:
+        return np.array(getattr(proto, _LISTS[proto.data_type]), dtype_of(proto.data_type))
+    from onnx import numpy_helper
+
+    return numpy_helper.to_array(proto)
 
 
 def _inside_folder(model: Path, location: str) -> Path:

@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import onnx
-
 from vkengine.core.dtypes import DType
-from vkengine.onnx.types import ValueInfo, value_info
+from vkengine.onnx.messages import protos
+from vkengine.onnx.types import ValueInfo, element_type_of, value_info
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class ModelMetadata:
 
 
 class Description:
-    def __init__(self, model: onnx.ModelProto, axis_sizes: Mapping[str, int]) -> None:
+    def __init__(self, model: protos.ModelProto, axis_sizes: Mapping[str, int]) -> None:
         graph = model.graph
         stored = {x.name for x in graph.initializer}
         stored |= {x.values.name for x in graph.sparse_initializer}
@@ -49,8 +48,8 @@ class Description:
 
 def tensor_type(dtype: DType | None) -> str:
     """Such as "tensor(float)"."""
-    number = 0 if dtype is None else onnx.helper.np_dtype_to_tensor_dtype(dtype)
-    return f"tensor({onnx.TensorProto.DataType.Name(number).lower()})"
+    number = 0 if dtype is None else element_type_of(dtype)
+    return f"tensor({protos.TensorProto.DataType.Name(number).lower()})"
 
 
 def _node_arg(info: ValueInfo, axis_sizes: Mapping[str, int]) -> NodeArg:

@@ -6,8 +6,6 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import onnx
-
 from vkengine.core.errors import Error
 from vkengine.onnx import hub
 from vkengine.onnx.external import self_contained
@@ -52,6 +50,8 @@ class InferenceSession:
         self._open(vulkan_options(providers, provider_options))
         if target := self._sess_options.optimized_model_filepath:
             # Applications go on to load that file, and the model itself serves as well.
+            import onnx
+
             onnx.save(self_contained(hub.resolve(self._source)), target)
 
     def run(

@@ -10,13 +10,12 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-import onnx
 from numpy.typing import DTypeLike, NDArray
 
 from vkengine.core.dtypes import DType
 from vkengine.frontend.array import Array
 from vkengine.frontend.creation import asarray
-from vkengine.onnx.types import dtype_of
+from vkengine.onnx.types import dtype_of, element_type_of
 from vkengine.ort import forking
 from vkengine.ort.description import tensor_type
 from vkengine.ort.errors import InvalidArgument
@@ -89,7 +88,7 @@ class OrtValue:
         return tensor_type(self.data.dtype)
 
     def element_type(self) -> int:
-        return int(onnx.helper.np_dtype_to_tensor_dtype(self.data.dtype))
+        return element_type_of(self.data.dtype)
 
     def tensor_size_in_bytes(self) -> int:
         return int(self.data.nbytes)

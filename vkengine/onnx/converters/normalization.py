@@ -4,8 +4,6 @@ from collections.abc import Callable
 from math import prod
 from typing import Literal
 
-from onnx import TensorProto
-
 from vkengine.core import dtypes
 from vkengine.core.shapes import as_axis
 from vkengine.frontend import (
@@ -21,6 +19,7 @@ from vkengine.frontend import (
     where,
 )
 from vkengine.kernels.pooling import Mode, Statistic
+from vkengine.onnx.messages import protos
 from vkengine.onnx.precision import full_precision
 from vkengine.onnx.registry import Ints, converts
 from vkengine.onnx.sliding import explicit_window, padded_pool
@@ -78,7 +77,7 @@ def layer_normalization(
     *,
     axis: int = -1,
     epsilon: float = 1e-5,
-    stash_type: int = TensorProto.FLOAT,
+    stash_type: int = protos.TensorProto.FLOAT,
     outputs: int,
 ) -> tuple[Array, ...]:
     y = asarray(nn.layer_norm(x, x.shape[as_axis(axis, x.ndim) :], scale, bias, epsilon), x.dtype)
@@ -97,7 +96,7 @@ def rms_normalization(
     *,
     axis: int = -1,
     epsilon: float = 1e-5,
-    stash_type: int = TensorProto.FLOAT,
+    stash_type: int = protos.TensorProto.FLOAT,
     outputs: int,
 ) -> tuple[Array, ...]:
     y = asarray(nn.rms_norm(x, x.shape[as_axis(axis, x.ndim) :], scale, epsilon), scale.dtype)
@@ -126,7 +125,7 @@ def _(
     *,
     epsilon: float = 1e-5,
     num_groups: int,
-    stash_type: int = TensorProto.FLOAT,  # Sums are always in float32.
+    stash_type: int = protos.TensorProto.FLOAT,  # Sums are always in float32.
 ) -> Array:
     return nn.group_norm(x, num_groups, scale, bias, epsilon)
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from math import prod
 
 import numpy as np
-from onnx import TensorProto
 
 from vkengine.core.errors import InputError
 from vkengine.core.shapes import as_axis
@@ -13,6 +12,7 @@ from vkengine.frontend.dispatch import apply
 from vkengine.frontend.nn.sliding import check_float
 from vkengine.graph.primitives.signal import Fourier, Frames
 from vkengine.kernels.fourier import Transform
+from vkengine.onnx.messages import protos
 from vkengine.onnx.precision import full_precision
 from vkengine.onnx.registry import converts
 from vkengine.onnx.types import dtype_of
@@ -94,12 +94,16 @@ def _cosine_window(size: int, periodic: bool, dtype: int, weights: Sequence[floa
 
 
 @converts("HannWindow", since=17)
-def _(size: int, *, output_datatype: int = TensorProto.FLOAT, periodic: bool = True) -> HostTensor:
+def _(
+    size: int, *, output_datatype: int = protos.TensorProto.FLOAT, periodic: bool = True
+) -> HostTensor:
     return _cosine_window(size, periodic, output_datatype, [0.5, -0.5])
 
 
 @converts("HammingWindow", since=17)
-def _(size: int, *, output_datatype: int = TensorProto.FLOAT, periodic: bool = True) -> HostTensor:
+def _(
+    size: int, *, output_datatype: int = protos.TensorProto.FLOAT, periodic: bool = True
+) -> HostTensor:
     return _cosine_window(size, periodic, output_datatype, [25 / 46, -21 / 46])
 
 
@@ -109,14 +113,16 @@ def _(
     *,
     alpha: float = 0.54,
     beta: float = 0.46,
-    output_datatype: int = TensorProto.FLOAT,
+    output_datatype: int = protos.TensorProto.FLOAT,
     periodic: bool = True,
 ) -> HostTensor:
     return _cosine_window(size, periodic, output_datatype, [alpha, -beta])
 
 
 @converts("BlackmanWindow", since=17)
-def _(size: int, *, output_datatype: int = TensorProto.FLOAT, periodic: bool = True) -> HostTensor:
+def _(
+    size: int, *, output_datatype: int = protos.TensorProto.FLOAT, periodic: bool = True
+) -> HostTensor:
     return _cosine_window(size, periodic, output_datatype, [0.42, -0.5, 0.08])
 
 
@@ -128,7 +134,7 @@ def _(
     lowest_hertz: float,
     highest_hertz: float,
     *,
-    output_datatype: int = TensorProto.FLOAT,
+    output_datatype: int = protos.TensorProto.FLOAT,
 ) -> HostTensor:
     """Triangles with corners on whole bins, evenly spaced on the mel scale."""
     low, high = np.log1p(np.array([float(lowest_hertz), float(highest_hertz)]) / 700)
