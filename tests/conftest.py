@@ -40,7 +40,7 @@ def device():
 @pytest.fixture
 def monkeypatch(monkeypatch):
     """Remembered lowerings would bypass a patched kernel, and then outlive the patch."""
-    monkeypatch.setattr(planner, "_learn", lambda *_: None)
+    monkeypatch.setattr(planner, "_RECIPES_KEPT", 0)
     for known in planner._planners.values():
         known.forget()
     return monkeypatch

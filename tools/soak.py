@@ -53,11 +53,13 @@ def check_run(session: vke.Session, ids: NDArray[np.int64], on_device: bool = Fa
 
 
 def soak_runs(device: vke.Device, count: int, longest: int) -> list[Usage]:
-    """Usage during runs of one session at random shapes."""
+    """Usage while one session runs twice at each of `count` random shapes."""
     rng, session = np.random.default_rng(0), vke.Session(model(), device=device)
 
     def run() -> None:
-        check_run(session, random_ids(rng, longest), on_device=rng.random() < 0.5)
+        ids = random_ids(rng, longest)
+        for _ in range(2):  # Only its second run gives a shape all that it can hold on to.
+            check_run(session, ids, on_device=rng.random() < 0.5)
 
     return _sampled(device, run, count)
 

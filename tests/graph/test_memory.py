@@ -1,7 +1,6 @@
 """The order of a program's dispatches, and the sharing of its temporaries."""
 
 import itertools
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,38 +8,26 @@ import pytest
 import vkengine as vke
 from runtime_support import MIB, open_device
 from support import relative_error, softmax
-from vkengine.core.layout import Layout
 from vkengine.graph.memory import Temporary, pack, schedule
-from vkengine.runtime.reflection import Binding, Interface
-from vkengine.runtime.tensor import Tensor
-from vkengine.runtime.work import Dispatch
-
-BUFFERS = {"a": Binding(0, False), "b": Binding(1, False), "out": Binding(2, True)}
-SHADER = SimpleNamespace(interface=Interface(BUFFERS))
-INFO = SimpleNamespace(features=frozenset())
 
 
-def dispatch(*memories):
-    tensors = [Tensor(memory, np.dtype(np.uint8), Layout.dense((1,))) for memory in memories]
-    return Dispatch(SHADER, 1, dict(zip(BUFFERS, tensors, strict=True)))
+def dispatch(a, b, out):
+    return [(a, False), (b, False), (out, True)]
 
 
 def conflict(first, second):
-    def writes_what_is_used(writer, user):
-        return any(t.memory is writer.tensors["out"].memory for t in user.tensors.values())
-
-    return writes_what_is_used(first, second) or writes_what_is_used(second, first)
+    return any(a is b and (writes or written) for a, writes in first for b, written in second)
 
 
 def test_dispatches_that_conflict_keep_their_order_in_different_waves(rng):
     for _ in range(50):
         memories = [Temporary(1) for _ in range(rng.integers(3, 40))]
         dispatches = [dispatch(*rng.choice(memories, 3)) for _ in range(40)]
-        waves = schedule(dispatches, INFO)
-        wave_of = {id(item): number for number, wave in enumerate(waves) for item in wave}
+        waves = schedule(dispatches)
+        wave_of = {item: number for number, wave in enumerate(waves) for item in wave}
         assert sum(map(len, waves)) == len(wave_of) == len(dispatches)
-        for first, second in itertools.combinations(dispatches, 2):
-            assert wave_of[id(first)] < wave_of[id(second)] or not conflict(first, second)
+        for (i, first), (j, second) in itertools.combinations(enumerate(dispatches), 2):
+            assert wave_of[i] < wave_of[j] or not conflict(first, second)
 
 
 def test_independent_branches_share_their_waves():
@@ -48,7 +35,7 @@ def test_independent_branches_share_their_waves():
     for _ in range(4):
         branch = [source, Temporary(1), Temporary(1), Temporary(1)]
         dispatches += [dispatch(x, x, y) for x, y in itertools.pairwise(branch)]
-    assert [len(wave) for wave in schedule(dispatches, INFO)] == [4, 4, 4]
+    assert [len(wave) for wave in schedule(dispatches)] == [4, 4, 4]
 
 
 @pytest.mark.parametrize("guard_bytes", [0, 256])

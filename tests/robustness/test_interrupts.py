@@ -15,12 +15,12 @@ import vkengine as vke
 from runtime_support import MIB, intercepted, open_device
 from support import assert_same
 from tools import soak
-from vkengine.graph import stage
+from vkengine.graph import replays
 from vkengine.runtime.api import vk
 
 X = np.arange(8, dtype=np.float32)
 IDS = np.arange(6).reshape(2, 3)
-STATEFUL = ("vkengine.runtime", "vkengine.core.ranges", stage.__name__, "vkengine.graph.memory")
+STATEFUL = ("vkengine.runtime", "vkengine.core.ranges", replays.__name__, "vkengine.graph.memory")
 
 
 def interrupt(action, moment):
@@ -57,7 +57,7 @@ def interrupt(action, moment):
 
 @pytest.mark.parametrize("kind", ["eager", "replay", "record", "pool"])
 def test_at_every_moment(monkeypatch, kind):
-    monkeypatch.setattr(stage, "_RECORDINGS_KEPT", 1)
+    monkeypatch.setattr(replays, "_RECORDINGS_KEPT", 1)
     device = open_device()
     session = vke.Session(soak.model(), device=device)
     action = {

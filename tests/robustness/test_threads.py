@@ -9,7 +9,7 @@ import vkengine as vke
 from runtime_support import MIB, intercepted
 from support import assert_same
 from tools import soak
-from vkengine.graph import stage
+from vkengine.graph import replays
 from vkengine.runtime import submissions
 
 
@@ -28,7 +28,7 @@ def in_eight_threads(function):
 
 @pytest.mark.parametrize("count", [1, 3])
 def test_sessions_while_they_trace_record_evict_and_grow(monkeypatch, count):
-    monkeypatch.setattr(stage, "_RECORDINGS_KEPT", 4)
+    monkeypatch.setattr(replays, "_RECORDINGS_KEPT", 4)
     sessions = [vke.Session(soak.model()) for _ in range(count)]
 
     def work(rng):

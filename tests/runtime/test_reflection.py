@@ -31,11 +31,13 @@ def test_the_interface_is_read_from_the_code(shader):
     assert interface.elements == {"x": "f", "y": "I"}
     assert interface.constants == {"LEVEL": (4, "i", -7), "FLAG": (9, "I", True)}
     assert interface.local_size == (8, 2, 1)
-    assert interface.push_constants.pack({"count": 5}) == struct.pack("<I", 5)
+    pushed = interface.push_constants
+    assert pushed.struct.pack(*pushed.flatten({"count": 5})) == struct.pack("<I", 5)
 
 
 def test_blocks_are_packed_at_the_declared_offsets(shader):
-    packed = shader.interface.uniforms[0].pack({"gain": 2, "size": [3, -4], "taps": [5, 6]})
+    block = shader.interface.uniforms[0]
+    packed = block.struct.pack(*block.flatten({"gain": 2, "size": [3, -4], "taps": [5, 6]}))
     assert packed == struct.pack("<f12x3i4xf12xf", 2, 3, -4, 0, 5, 6)
 
 

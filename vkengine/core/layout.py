@@ -27,7 +27,8 @@ class Layout(NamedTuple):
         for axis in reversed(range(len(shape)) if order is None else order):
             strides[axis] = stride
             stride *= shape[axis] or 1
-            stride += -stride % pad_to
+            if pad_to > 1:
+                stride += -stride % pad_to
         return Layout(shape, tuple(strides))
 
     @property

@@ -9,44 +9,43 @@ the same answer. No algebra is needed, only re-evaluation.
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, SupportsFloat, SupportsIndex, TypeAlias
+from functools import cache
+from typing import Any, SupportsFloat, SupportsIndex, TypeAlias
 
 import numpy as np
 
 Number: TypeAlias = bool | int | float
 
 
-class _Step(NamedTuple):
-    target: int
-    function: Callable[..., Number]
-    arguments: tuple[Any, ...]
+Step: TypeAlias = tuple[int, Callable[..., Any], tuple[Any, ...]]  # target, function, arguments
 
 
 class Scope:
-    """The symbols of one trace, the calculations on them, and the guards they must satisfy."""
+    """The symbols of one trace, the calculations on them, and the guards they must satisfy.
 
-    def __init__(self) -> None:
+    Unless `hashable`, hashing a symbol is a TypeError, so that none can stay behind in a cache.
+    """
+
+    def __init__(self, hashable: bool = True) -> None:
+        self.hashable = hashable
+        self.guards: dict[int, Any] = {}  # the value that each guarded symbol must have, by index
         self._symbols = 0
-        self._steps: list[_Step] = []
+        self._steps: list[Step] = []
         self._derived: dict[tuple[Any, ...], Symbolic] = {}
-        self._guards: dict[int, Number] = {}
 
     def symbol(self, value: Number) -> "Symbolic":
         """A new free symbol, such as the size of one input axis."""
         self._symbols += 1
         return Symbolic(self, self._symbols, value)
 
-    def derive(self, function: Callable[..., Number], arguments: tuple[Any, ...]) -> "Symbolic":
+    def derive(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> "Symbolic":
         """`function` of the arguments. The same calculation always gives the same object."""
-        key = (function, *map(identity, arguments))
-        if key not in self._derived:
-            result = self._derived[key] = self.symbol(function(*map(hint, arguments)))
-            self._steps.append(_Step(result.index, function, arguments))
-        return self._derived[key]
-
-    def guard(self, number: "Symbolic") -> Number:
-        self._guards[number.index] = number.value
-        return number.value
+        key = (function, *[x if type(x) is int else identity(x) for x in arguments])
+        if (result := self._derived.get(key)) is None:
+            value = function(*[x.value if type(x) is Symbolic else x for x in arguments])
+            result = self._derived[key] = self.symbol(value)
+            self._steps.append((result.index, function, arguments))
+        return result
 
     def solve(self, values: dict[int, Number]) -> bool:
         """Add to `values` (by symbol index) all that follows from them. False if a guard fails."""
@@ -59,20 +58,32 @@ class Scope:
                 continue  # It depends on a symbol that a later stage of the program supplies.
             except (ArithmeticError, ValueError):
                 return False
-        return all(values.get(index, value) == value for index, value in self._guards.items())
+        return all(values.get(index, value) == value for index, value in self.guards.items())
+
+    def steps_towards(self, result: Any) -> list[Step]:
+        """The steps that one value or any guard needs, in order."""
+        wanted, steps = {*self.guards, *[x.index for x in symbols_in(result)]}, []
+        for step in reversed(self._steps):
+            if step[0] in wanted:
+                wanted.update([x.index for x in step[2] if type(x) is Symbolic])
+                steps.append(step)
+        return steps[::-1]
 
 
-def _arithmetic(function: Callable[[Any, Any], Any], neutral: int | None = None) -> Any:
-    def forward(self: "Symbolic", other: Any) -> Any:
+def _arithmetic(
+    function: Callable[[Any, Any], Any], neutral: int | None = None, reflected: bool = False
+) -> Any:
+    def calculate(self: "Symbolic", other: Any) -> Any:
         if type(other) is int and other == neutral:
             return self
-        return apply(function, self, other) if is_number(other) else NotImplemented
+        operands = (other, self) if reflected else (self, other)
+        return apply(function, *operands) if is_number(other) else NotImplemented
 
-    return forward
+    return calculate
 
 
 def _reflected(function: Callable[[Any, Any], Any], neutral: int | None = None) -> Any:
-    return _arithmetic(lambda self, other: function(other, self), neutral)
+    return _arithmetic(function, neutral, reflected=True)
 
 
 def _comparison(function: Callable[[Any, Any], Any]) -> Any:
@@ -96,7 +107,8 @@ class Symbolic:
 
     def pin(self) -> Number:
         """The traced value, at the price of a new trace whenever it differs."""
-        return self.scope.guard(self)
+        self.scope.guards[self.index] = self.value
+        return self.value
 
     __add__, __radd__ = _arithmetic(operator.add, 0), _reflected(operator.add, 0)
     __sub__, __rsub__ = _arithmetic(operator.sub, 0), _reflected(operator.sub)
@@ -105,6 +117,7 @@ class Symbolic:
     __floordiv__, __rfloordiv__ = _arithmetic(operator.floordiv), _reflected(operator.floordiv)
     __mod__, __rmod__ = _arithmetic(operator.mod), _reflected(operator.mod)
     __pow__, __rpow__ = _arithmetic(operator.pow), _reflected(operator.pow)
+    __lshift__, __rlshift__ = _arithmetic(operator.lshift), _reflected(operator.lshift)
     __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
     __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
     __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
@@ -138,17 +151,26 @@ class Symbolic:
         return float(self.pin())
 
     def __hash__(self) -> int:
+        if not self.scope.hashable:
+            raise TypeError("this symbol cannot be hashed.")
         return hash(self.pin())
+
+    def __format__(self, specification: str) -> str:
+        return format(self.value, specification)
+
+    def bit_length(self) -> Any:
+        return apply(int.bit_length, self)
 
     def __repr__(self) -> str:
         return repr(self.value)
 
 
 _NESTED = (tuple, Symbolic)
+_NUMBERS = (int, float, Symbolic, np.integer, np.floating, np.bool_)
 
 
 def is_number(value: object) -> bool:
-    return isinstance(value, int | float | Symbolic | np.integer | np.floating | np.bool_)
+    return isinstance(value, _NUMBERS)
 
 
 def apply(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -156,11 +178,40 @@ def apply(function: Callable[..., Any], *arguments: Any) -> Any:
 
     `apply(min, a, b)` holds for every shape, whereas `min(a, b)` guards on which is smaller.
     """
-    plain = tuple(a.item() if isinstance(a, np.generic) else a for a in arguments)
+    plain = tuple([a.item() if isinstance(a, np.generic) else a for a in arguments])
     for argument in plain:
         if type(argument) is Symbolic:
             return argument.scope.derive(function, plain)
     return function(*plain)
+
+
+def decide(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a function on the plain values of nested tuples, and guard only on its answer.
+
+    For a choice, such as that of a tile, whose many comparisons would each be a guard.
+    """
+    return pinned(apply(function, *map(assemble, arguments)))
+
+
+def assemble(value: Any) -> Any:
+    """Nested tuples as one symbolic value, or as they are if they hold no symbol."""
+    if not isinstance(value, tuple):
+        return value
+    items = tuple([assemble(x) if isinstance(x, tuple) else x for x in value])
+    for item in items:
+        if type(item) is Symbolic:
+            return item.scope.derive(_maker(type(value)), items)
+    return value
+
+
+@cache
+def _maker(kind: type[tuple[Any, ...]]) -> Callable[..., tuple[Any, ...]]:
+    return lambda *items: tuple.__new__(kind, items)
+
+
+def pinned(value: Any) -> Any:
+    """Nested tuples with each symbolic number pinned."""
+    return resolve(value, Symbolic.pin) if isinstance(value, _NESTED) else value
 
 
 def hint(number: Any) -> Any:
@@ -201,7 +252,7 @@ def symbols_in(value: Any) -> Iterator[Symbolic]:
             yield from symbols_in(item)
 
 
-def resolve(value: Any, lookup: Callable[[Symbolic], Number]) -> Any:
+def resolve(value: Any, lookup: Callable[[Symbolic], Any]) -> Any:
     """Nested tuples (named ones too) with each symbolic number replaced by a plain one."""
     if type(value) is Symbolic:
         return lookup(value)

@@ -13,7 +13,7 @@ from vkengine.frontend.creation import asarray, host_array
 from vkengine.graph import eager
 from vkengine.graph.passes.constants import Constants
 from vkengine.graph.program import Outcome, Program, evaluate
-from vkengine.graph.stage import Replays
+from vkengine.graph.replays import Replays
 from vkengine.graph.trace import Feed, Trace, current, on_device, tracing
 from vkengine.runtime.device import Device, as_device
 from vkengine.runtime.tensor import Tensor

@@ -2,46 +2,69 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from vkengine.core.symbolic import hint, resolve
-from vkengine.graph.ir import Node, Primitive, Spec, ordered
+from vkengine.graph.ir import Node, Operand, Primitive, Spec, ordered
 from vkengine.graph.planner import planner_of
-from vkengine.kernels.copy import contiguous, copy
+from vkengine.graph.primitives.movement import InCOrder
+from vkengine.kernels.copy import copy
 from vkengine.kernels.plan import Plan
+from vkengine.runtime.binding import Bound
 from vkengine.runtime.device import Device
+from vkengine.runtime.faults import Faults
 from vkengine.runtime.tensor import Tensor
 
 _LARGEST_REMEMBERED = 2**18  # bytes
 
 
+class _Write(NamedTuple):
+    """The one primitive that writes to an input, which no graph may hold."""
+
+    overlapping: bool
+
+    def infer(self, source: Operand, target: Operand) -> Spec:
+        return Spec(target.shape, target.dtype)
+
+    def lower(self, plan: Plan, out: Spec, source: Tensor, target: Tensor) -> Tensor:
+        if self.overlapping:
+            source, original = plan.empty(source.shape, source.dtype), source
+            copy(plan, original, source)
+        copy(plan, source, target)
+        return target
+
+
 def run(
     device: Device, primitive: Primitive, inputs: Sequence[Tensor], out: Spec | None = None
 ) -> Tensor:
-    planner = planner_of(device)
-    plan = planner.plan(device.pool.allocate)
-    result = planner.lower(plan, primitive, out, inputs)
-    _enqueue(device, plan)
-    return result
+    forms, memories = [], []
+    for x in inputs:
+        forms.append((x.dtype, x.layout))
+        memories.append(x.memory)
+    outline, allocations, checks, tables, encodings, result = planner_of(device).recipe(
+        primitive, out, forms
+    )
+    memories += map(device.pool.allocate, allocations)
+    work = [Bound(encoding, memories) for encoding in encodings]
+    if checks:
+        faults = Faults(device, len(checks))
+        memories += *faults.flags, *tables
+        faults.enqueue(device, work, checks)
+    else:
+        memories += tables
+        if work:
+            device.stream.enqueue(work)
+    return Tensor(memories[outline.result], *result)
 
 
 def write(device: Device, source: Tensor, target: Tensor) -> None:
     """Overwrite `target` with the broadcast `source`, even where they overlap."""
-    plan = planner_of(device).plan(device.pool.allocate)
-    if source.memory is target.memory:
-        source, original = plan.empty(source.shape, source.dtype), source
-        copy(plan, original, source)
-    copy(plan, source, target)
-    _enqueue(device, plan)
+    run(device, _Write(overlapping=source.memory is target.memory), [source, target])
     target.memory.version += 1
 
 
 def in_c_order(device: Device, tensor: Tensor) -> Tensor:
-    if tensor.layout.is_contiguous:
-        return tensor
-    plan = planner_of(device).plan(device.pool.allocate)
-    result = contiguous(plan, tensor)
-    _enqueue(device, plan)
-    return result
+    return tensor if tensor.layout.is_contiguous else run(device, InCOrder(), [tensor])
 
 
 def evaluate(device: Device, roots: Sequence[Node], known: dict[Node, Tensor]) -> list[Tensor]:
@@ -66,9 +89,3 @@ def evaluate(device: Device, roots: Sequence[Node], known: dict[Node, Tensor]) -
         if values[node].memory.nbytes <= _LARGEST_REMEMBERED:
             known[node] = values.pop(node)
     return [take(root) for root in roots]
-
-
-def _enqueue(device: Device, plan: Plan) -> None:
-    if plan.dispatches:
-        plan.faults.place(device)
-        plan.faults.enqueue(device, plan.dispatches)

@@ -30,7 +30,7 @@ class Primitive(Protocol):
         """`infer(*operands)` checks the inputs and describes the result. Sizes may be symbolic."""
 
     def lower(self, *arguments: Any, **_: Any) -> Tensor:
-        """`lower(plan, out, *tensors)` plans the work, with plain integers, and returns the result.
+        """`lower(plan, out, *tensors)` plans the work and returns the result. It must be pure.
 
         The result is not empty, and has `out`'s shape and dtype in any layout. Inputs may have any
         layout and must not be written. In a program, float16 and float32 are interchangeable.

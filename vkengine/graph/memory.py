@@ -1,16 +1,14 @@
 """Orders a program's dispatches, and lets its temporaries share memory by lifetime."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 from vkengine.core.errors import OutOfMemoryError
 from vkengine.core.ranges import FreeRanges
-from vkengine.runtime import shaders
 from vkengine.runtime.blocks import Block
 from vkengine.runtime.info import DeviceInfo
 from vkengine.runtime.pool import ALIGNMENT, Buffer, Pool, footprint
 from vkengine.runtime.tensor import Memory
-from vkengine.runtime.work import Dispatch
 
 # Moving a dispatch further ahead would seldom save a barrier, and would keep its result alive long.
 _MOST_WAVES_AHEAD = 3
@@ -32,19 +30,20 @@ class Temporary:
         self.version = 0
 
 
-def schedule(dispatches: Sequence[Dispatch], info: DeviceInfo) -> list[list[Dispatch]]:
-    """The dispatches in waves. Those of one wave are independent, so they need no barrier."""
-    waves: list[list[Dispatch]] = []
-    last_write: dict[Memory, int] = {}
-    last_use: dict[Memory, int] = {}
-    for dispatch in dispatches:
-        buffers = shaders.resolve(dispatch.shader, info.features).interface.buffers
-        uses = [(t.memory, buffers[name].writable) for name, t in dispatch.tensors.items()]
+def schedule(work: Sequence[Sequence[tuple[Hashable, bool]]]) -> list[list[int]]:
+    """The numbers of pieces of work in waves. Those of one wave need no barrier between them.
+
+    Each piece is given as the memory that it uses, and whether it writes that.
+    """
+    waves: list[list[int]] = []
+    last_write: dict[Hashable, int] = {}
+    last_use: dict[Hashable, int] = {}
+    for number, uses in enumerate(work):
         after = [(last_use if writes else last_write).get(memory, -1) for memory, writes in uses]
         wave = max(max(after) + 1, len(waves) - _MOST_WAVES_AHEAD)
         if wave == len(waves):
             waves.append([])
-        waves[wave].append(dispatch)
+        waves[wave].append(number)
         for memory, writes in uses:
             last_use[memory] = max(wave, last_use.get(memory, -1))
             if writes:
@@ -104,14 +103,17 @@ class Arena:
     def holds(self, needed: Sequence[int]) -> bool:
         return all(size <= self._size(chunk) for chunk, size in enumerate(needed))
 
+    def generous(self, needed: int, before: int) -> int:
+        """A new size with room to spare, so that rising sizes do not outgrow it every time."""
+        return max(needed, min(int(before * _GROWTH), self.chunk_bytes))
+
     def grow(self, needed: Sequence[int]) -> None:
-        """Make room, with some to spare so that rising sizes do not cause this every time."""
         for chunk, size in enumerate(needed):
             if size > self._size(chunk):
-                generous = min(int(self._size(chunk) * _GROWTH), self.chunk_bytes)
+                generous = self.generous(size, self._size(chunk))
                 self._chunks.pop(chunk, None)
                 try:
-                    self._chunks[chunk] = self._pool.allocate(max(size, generous), separate=True)
+                    self._chunks[chunk] = self._pool.allocate(generous, separate=True)
                 except OutOfMemoryError:
                     self._chunks[chunk] = self._pool.allocate(size, separate=True)
 

@@ -9,7 +9,8 @@ from vkengine.graph.ir import Graph, Node, ordered
 from vkengine.graph.passes import optimise
 from vkengine.graph.passes.constants import Constants
 from vkengine.graph.primitives.sources import Resident
-from vkengine.graph.stage import Replays, Stage
+from vkengine.graph.replays import Replays
+from vkengine.graph.stage import Stage
 from vkengine.graph.trace import Feed, Trace
 
 
@@ -59,7 +60,7 @@ class Program:
                 values = dict(symbols)
                 if not self._scope.solve(values):
                     return None
-                replay = self._replays.record(key, stage, values)
+                replay = self._replays.add(key, stage, values)
             is_last = number == len(self._host_calls)
             results = replay.run(self._device, [held[x] for x in stage.inputs], to_host and is_last)
             if is_last:

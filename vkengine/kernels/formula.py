@@ -1,6 +1,5 @@
 """Chains of elementwise operations, and their encoding for `formula.glsl`."""
 
-import struct
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ import numpy as np
 
 from vkengine.core import dtypes
 from vkengine.core.dtypes import DType
-from vkengine.core.symbolic import Number
+from vkengine.core.symbolic import Number, apply
 from vkengine.runtime import shaders
 
 MAX_SCALARS = 12
@@ -74,15 +73,21 @@ def operation_codes(shader: str) -> dict[str, int]:
 
 def scalar_words(value: Number, dtype: DType) -> Sequence[int]:
     """A number's bits as `dtype` stores them, in two words."""
+    return _words(apply(_bits, value, dtype))
+
+
+def _bits(value: Number, dtype: DType) -> int:
     with np.errstate(over="ignore"):
-        stored = np.array(value).astype(dtype)
-    return struct.unpack("<2I", stored.tobytes().ljust(8, b"\0"))
+        return int.from_bytes(np.array(value).astype(dtype).tobytes(), "little")
+
+
+def _words(bits: int) -> Sequence[int]:
+    return bits % 2**32, bits // 2**32 % 2**32
 
 
 def _widened(value: Number, dtype: DType) -> Sequence[int]:
     if dtype.kind != "f":
-        high, low = divmod(int(value) % 2**64, 2**32)
-        return low, high
+        return _words(apply(int, value))
     return scalar_words(value, dtypes.FLOAT32 if dtype == dtypes.FLOAT16 else dtype)
 
 

@@ -38,7 +38,7 @@ def resolve(plan: Plan, indices: Tensor, length: int, out: Tensor, blame: str | 
 def _fault(plan: Plan, blame: str | None, length: int) -> dict[str, Tensor]:
     if length > _LONGEST_AXIS:
         raise UnsupportedError(f"indices reach at most {_LONGEST_AXIS:,} places, not {length:,}.")
-    return {} if blame is None else {"fault": plan.faults.index_flag(blame, length)}
+    return {} if blame is None else {"fault": plan.index_flag(blame, length)}
 
 
 def _move(

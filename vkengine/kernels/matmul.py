@@ -5,6 +5,7 @@ from typing import Any
 
 from vkengine.core import dtypes
 from vkengine.core.layout import Layout
+from vkengine.core.symbolic import decide
 from vkengine.kernels import tiles, winners
 from vkengine.kernels.formula import Formula
 from vkengine.kernels.frame import FIRST_OPERAND_SLOT, Frame, chunked, result_frame
@@ -83,9 +84,9 @@ def emit_product(
             tile.shader, tile.groups(problem), tensors, constants | sizes, params, flops
         )
 
-    tuned = winners.of(plan.info)
+    info, tuned = plan.info, winners.of(plan.info)
     if tuned.seen is not None:
         tuned.seen.setdefault(problem, with_tile)
-    tile = tuned.tiles.get(problem) or tiles.choose(plan.info, problem)
+    tile = decide(lambda sizes: tuned.tiles.get(sizes) or tiles.choose(info, sizes), problem)
     plan.require_loop(padded_depth // tile.depth, f"a product's sum of {padded_depth:,} terms")
     plan.emit(with_tile(tile))

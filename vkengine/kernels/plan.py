@@ -5,11 +5,11 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from vkengine.core.dtypes import DType
+from vkengine.core.dtypes import INT32, DType
 from vkengine.core.errors import UnsupportedError
 from vkengine.core.layout import Layout, Shape
 from vkengine.runtime import quirks
-from vkengine.runtime.faults import Faults
+from vkengine.runtime.faults import Check, Flag
 from vkengine.runtime.info import DeviceInfo
 from vkengine.runtime.tensor import Memory, Tensor
 from vkengine.runtime.transfers import Transfers
@@ -29,10 +29,8 @@ class Plan:
         self.info = info
         self.trusts_matrix_units = trusts_matrix_units
         self.allocated: list[Memory] = []
-        self.tables: list[Memory] = []
         self.dispatches: list[Dispatch] = []
-        self.faults = Faults()
-        self.label = ""
+        self.checks: dict[Flag, Check] = {}
         self._allocate = allocate
         self._transfers = transfers
 
@@ -53,9 +51,12 @@ class Plan:
 
     def table(self, array: NDArray[Any]) -> Tensor:
         """Values that follow from shapes and attributes, and that dispatches only read."""
-        table = self._transfers.upload_table(array)
-        self.tables.append(table.memory)
-        return table
+        return self._transfers.upload_table(array)
+
+    def index_flag(self, node: str, length: int) -> Tensor:
+        """Where a shader of a model's node reports an index outside an axis of this length."""
+        self.checks[flag := Flag()] = Check(node, length)
+        return Tensor(flag, INT32, Layout.dense((2,)))
 
     def require_loop(self, turns: int, work: str) -> None:
         """Refuse `work` if the device would cut an invocation's loops of this length short."""
@@ -63,5 +64,4 @@ class Plan:
             raise UnsupportedError(f"{work} is too long for {self.info.name}.")
 
     def emit(self, dispatch: Dispatch) -> None:
-        dispatch.label = self.label
         self.dispatches.append(dispatch)

@@ -1,14 +1,17 @@
 """Turns dispatches and copies into one Vulkan command buffer, with the barriers they need."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from vkengine.runtime.api import Handle, check, vk
 from vkengine.runtime.binding import Bound
 from vkengine.runtime.context import Context
 from vkengine.runtime.descriptors import DescriptorSets, Uniforms
 from vkengine.runtime.hazards import Hazards
+from vkengine.runtime.pipelines import DESCRIPTOR
 from vkengine.runtime.pool import Pool
 from vkengine.runtime.work import Copy, cost
+
+Part: TypeAlias = tuple[int, tuple[int, int, int], int]  # of a dispatch: first group, grid, cost
 
 
 class Barrier:
@@ -109,24 +112,30 @@ class CommandList:
         self._host_reads |= len(target.block.mapped) > 0
         self.cost += cost(0, 2 * nbytes)
 
-    def dispatch(
-        self, bound: Bound, first_group: int, grid: tuple[int, int, int], work: int
-    ) -> None:
-        """Record the part of a dispatch that starts at `first_group`."""
-        commands, encoding = self.handle, bound.encoding
-        module = encoding.pipeline.module
-        descriptors = bound.descriptors
-        for block in encoding.uniforms:
-            descriptors += self._uniforms.write(block)
-        descriptor_set = self._sets.write(module, descriptors)
-        if self._hazards.needs_barrier(bound.accesses):
+    def dispatch(self, bound: Bound, part: Part, barrier: bool | None) -> None:
+        """Record a part of a dispatch. If `barrier` is None, its byte ranges decide."""
+        (encoding, memories, _), (first_group, grid, work) = bound, part
+        commands, variant = self.handle, encoding.variant
+        module = variant.module
+        descriptors = variant.descriptors.copy()
+        for (number, position, _), (start, length) in zip(encoding.uses, encoding.ranges):  # noqa: B905
+            memory = memories[number]
+            descriptors[position] = DESCRIPTOR.pack(
+                memory.block.address, memory.offset + start, length
+            )
+        descriptors += map(self._uniforms.write, encoding.uniforms)
+        descriptor_set = self._sets.write(module, b"".join(descriptors))
+        if barrier is None:
+            barrier = self._hazards.needs_barrier(bound.accesses())
+        if barrier or first_group:
             self.barrier()
         point = vk.VK_PIPELINE_BIND_POINT_COMPUTE
-        vk.vkCmdBindPipeline(commands, point, encoding.pipeline.handle)
+        assert variant.pipeline is not None
+        vk.vkCmdBindPipeline(commands, point, variant.pipeline.handle)
         vk.vkCmdBindDescriptorSets(
             commands, point, module.layout, 0, 1, descriptor_set, 0, vk.ffi.NULL
         )
-        if pushed := encoding.pushed(first_group):
+        if pushed := encoding.pushed_from(first_group) if first_group else encoding.pushed:
             stage = vk.VK_SHADER_STAGE_COMPUTE_BIT
             vk.vkCmdPushConstants(commands, module.layout, stage, 0, len(pushed), pushed)
         vk.vkCmdDispatch(commands, *grid)

@@ -10,6 +10,7 @@ from functools import partial
 from weakref import WeakSet
 
 from vkengine.core.errors import Error
+from vkengine.runtime.binding import Bound
 from vkengine.runtime.blocks import Purpose
 from vkengine.runtime.context import Context
 from vkengine.runtime.faults import Flag
@@ -17,7 +18,7 @@ from vkengine.runtime.pipelines import Pipelines
 from vkengine.runtime.pool import Buffer, Pool
 from vkengine.runtime.stream import Recording, Stream, Work
 from vkengine.runtime.tensor import Memory
-from vkengine.runtime.work import Copy, Dispatch
+from vkengine.runtime.work import Copy
 
 GUARD_BYTES = 256
 _POISON = 0xFF
@@ -33,8 +34,8 @@ class DebugStream(Stream):
         self._used_buffers: WeakSet[Memory] = WeakSet()
 
     def enqueue(self, work: Sequence[Work], submit: bool = False) -> int:
-        items = list(_flattened(work))
-        written = [self._written(item) for item in items]
+        items = list(_flattened(self._bound(work)))
+        written = [_written(item) for item in items]
         guards = [[self._host.allocate(GUARD_BYTES) for _ in memories] for memories in written]
         checked: list[Work] = []
         used_temporaries: set[Memory] = set()  # They are fresh on every run.
@@ -58,33 +59,36 @@ class DebugStream(Stream):
                 self.check_after(covering, partial(_check_guards, fetched))
         return last
 
-    def _written(self, item: Dispatch | Copy) -> dict[str, Memory]:
-        """What a dispatch may write, by a description for the error."""
-        if isinstance(item, Copy):
-            return {}
-        buffers = self._pipelines.module(item.shader).interface.buffers
-        kernel = f"{item.name} {item.label}".strip()
-        return {
-            f"{kernel} wrote past the end of '{name}', of shape {tensor.shape}": tensor.memory
-            for name, tensor in item.tensors.items()
-            if buffers[name].writable and not isinstance(tensor.memory, Flag)
-        }
-
     def _poisoning(self, memory: Memory, start: int, nbytes: int) -> Iterator[Copy]:
         for done in range(0, nbytes, _POISON_BYTES):
             yield Copy(self._poison, memory, min(nbytes - done, _POISON_BYTES), 0, start + done)
 
 
-def _flattened(work: Sequence[Work]) -> Iterator[Dispatch | Copy]:
+def _flattened(work: Sequence[Bound | Copy | Recording]) -> Iterator[Bound | Copy]:
     for item in work:
-        if isinstance(item, Recording):
-            yield from (bound.dispatch for bound in item.bound)
-        else:
-            yield item
+        yield from item.bound if isinstance(item, Recording) else [item]
 
 
-def _on_device(item: Dispatch | Copy) -> list[Memory]:
-    used = item[:2] if isinstance(item, Copy) else [t.memory for t in item.tensors.values()]
+def _written(item: Bound | Copy) -> dict[str, Memory]:
+    """What a dispatch may write, by a description for the error."""
+    if isinstance(item, Copy):
+        return {}
+    encoding, memories, label = item
+    dispatch, buffers = encoding.variant.dispatch, encoding.variant.module.interface.buffers
+    kernel = f"{dispatch.name} {label}".strip()
+    return {
+        f"{kernel} wrote past the end of '{name}', of shape {shape}": memories[number]
+        for name, shape, (number, _, _) in zip(
+            dispatch.tensors, encoding.shapes, encoding.uses, strict=True
+        )
+        if buffers[name].writable and not isinstance(memories[number], Flag)
+    }
+
+
+def _on_device(item: Bound | Copy) -> list[Memory]:
+    used = (
+        item[:2] if isinstance(item, Copy) else [item.memories[n] for n, *_ in item.encoding.uses]
+    )
     return [m for m in used if not isinstance(m, Flag) and not len(m.block.mapped)]
 
 

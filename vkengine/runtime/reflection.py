@@ -94,10 +94,10 @@ class Parameters:
             for offset in member.offsets:
                 layout += f"{offset - self.size}x{member.format}"
                 self.size = offset + struct.calcsize(f"<{member.format}")
-        self._struct = struct.Struct(layout)
+        self.struct = struct.Struct(layout)
 
-    def pack(self, values: Mapping[str, Any]) -> bytes:
-        """The block's bytes. Arrays are given flat, and are padded with zeros."""
+    def flatten(self, values: Mapping[str, Any]) -> list[Any]:
+        """The numbers that `struct` packs. Arrays are given flat, and are padded with zeros."""
         flat = []
         for name, _, offsets, is_scalar in self.members:
             value = values[name]
@@ -106,7 +106,7 @@ class Parameters:
             else:
                 flat += value
                 flat += [0] * (len(offsets) - len(value))
-        return self._struct.pack(*flat)
+        return flat
 
 
 @dataclass

@@ -7,17 +7,18 @@ here is therefore ordered so that `_resume` can pick up from wherever it stopped
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 from weakref import ref
 
 from vkengine.core.errors import OutOfMemoryError
 from vkengine.runtime import quirks
 from vkengine.runtime.api import vk
-from vkengine.runtime.binding import Bound, bind
+from vkengine.runtime.binding import Binder, Bound, Encoding
 from vkengine.runtime.blocks import Block, Purpose
-from vkengine.runtime.commands import Barriers, CommandList
+from vkengine.runtime.commands import Barriers, CommandList, Part
 from vkengine.runtime.context import Context
+from vkengine.runtime.hazards import Hazards
 from vkengine.runtime.pipelines import Pipelines
 from vkengine.runtime.pool import ALIGNMENT, Pool
 from vkengine.runtime.submissions import Queue
@@ -29,18 +30,20 @@ _BATCH_DISPATCHES = 64
 # Beyond this many unfinished submissions the host waits, so that their resources stay bounded.
 _SUBMISSIONS_AHEAD = 32
 
-_Part: TypeAlias = tuple[int, tuple[int, int, int], int]  # first group, grid, cost
-
 
 class Recording:
-    """Dispatches encoded once, to be queued any number of times. It keeps their memory alive."""
+    """Dispatches, and whether each follows a barrier, to be queued any number of times.
 
-    def __init__(self, bound: list[Bound]) -> None:
+    It keeps their memory alive. Until `Stream.store` gives it lists, it is recorded anew each time.
+    """
+
+    def __init__(self, bound: list[Bound], barriers: list[bool]) -> None:
         self.bound = bound
-        self.lists: list[CommandList] = []
+        self.barriers = barriers
+        self.lists: list[CommandList] | None = None
 
 
-Work: TypeAlias = Dispatch | Copy | Recording
+Work: TypeAlias = Bound | Dispatch | Copy | Recording
 
 
 class _Batch(NamedTuple):
@@ -63,7 +66,6 @@ class _Checks(threading.local):
 class Stream:
     def __init__(self, context: Context, pipelines: Pipelines) -> None:
         self._context = context
-        self._pipelines = pipelines
         self.queue = Queue(context)
         self.pools: list[Pool] = []
         self.stopwatch: Stopwatch | None = None
@@ -85,22 +87,22 @@ class Stream:
         self._changing = False
         self._checks = _Checks()
         self._uniforms = Pool(context, Purpose.UNIFORM, self)
-        self._unused_binding = self._uniforms.allocate(2 * ALIGNMENT)
+        self.binder = Binder(context, pipelines, self._uniforms.allocate(2 * ALIGNMENT))
 
     def enqueue(self, work: Sequence[Work], submit: bool = False) -> int:
         """Add work with nothing from other threads in between.
 
         Returns the number of the last submission, which covers the work if `submit` is set.
         """
-        bound = iter(self._bind([item for item in work if type(item) is Dispatch]))
+        items = self._bound(work)
         with self._context.lock:
             self._context.ensure_usable()
             if self._changing:
                 self._resume()
             self._changing = True
-            for item in work:
-                if isinstance(item, Dispatch):
-                    self._dispatch(next(bound))
+            for item in items:
+                if isinstance(item, Bound):
+                    self._dispatch(item)
                 elif isinstance(item, Recording):
                     self._replay(item)
                 elif item.nbytes:
@@ -116,12 +118,19 @@ class Stream:
         return last
 
     def record(self, dispatches: Sequence[Dispatch]) -> Recording:
-        bound = self._bind(dispatches)
-        try:
-            return self._record(bound)
-        except OutOfMemoryError:
-            self.trim()
-        return self._record(bound)
+        bound, hazards = self.binder.bind(dispatches), Hazards()
+        recording = Recording(bound, [hazards.needs_barrier(item.accesses()) for item in bound])
+        self.store(recording)
+        return recording
+
+    def store(self, recording: Recording) -> None:
+        """Give a recording command lists of its own, unless that has been done."""
+        if recording.lists is None:
+            try:
+                self._store(recording)
+            except OutOfMemoryError:
+                self.trim()
+                self._store(recording)
 
     def wait(self, submission: int) -> None:
         self._wait(submission)
@@ -154,63 +163,71 @@ class Stream:
         else:
             block.destroy()
 
-    def _bind(self, dispatches: Sequence[Dispatch]) -> list[Bound]:
-        return bind(self._context.info, self._pipelines, dispatches, self._unused_binding)
+    def _bound(self, work: Sequence[Work]) -> Sequence[Bound | Copy | Recording]:
+        if Dispatch not in map(type, work):
+            return work  # type: ignore[return-value]
+        bound = iter(self.binder.bind([item for item in work if isinstance(item, Dispatch)]))
+        return [next(bound) if isinstance(item, Dispatch) else item for item in work]
 
-    def _record(self, dispatches: list[Bound]) -> Recording:
-        recording = Recording(dispatches)
-        lists = self._recorded[ref(recording, self._dead_recordings.append)] = recording.lists
+    def _store(self, recording: Recording) -> None:
         with self._context.lock:
             self._context.ensure_usable()
-            recorded = sum([len(other.bound) for other in self._recordings]) + len(dispatches)
+            if recording.lists is not None:
+                return
+            recorded = sum([len(other.bound) for other in {recording, *self._recordings}])
             if recorded > quirks.most_recorded_dispatches(self._context.info):
-                return recording  # With no lists, it is encoded anew each time it is queued.
+                recording.lists = []
+                return
             self._recordings.add(recording)
-            for bound in dispatches:
-                for first, grid, work in self._parts(bound):
-                    if not lists or lists[-1].cost + work > self._budget:
+            lists = self._recorded.setdefault(ref(recording, self._dead_recordings.append), [])
+            while lists:  # An exception cut an earlier attempt short.
+                self._spare_lists.append(lists.pop())
+            for bound, barrier in zip(recording.bound, recording.barriers, strict=True):
+                for part in self._parts(bound.encoding):
+                    if not lists or lists[-1].cost + part[2] > self._budget:
                         lists.append(self._begin_list(replayed=True))
-                    lists[-1].dispatch(bound, first, grid, work)
+                    lists[-1].dispatch(bound, part, barrier)
             for commands in lists:
                 commands.end()
-        return recording
+            recording.lists = lists
 
-    def _parts(self, bound: Bound) -> Iterator[_Part]:
+    def _parts(self, encoding: Encoding) -> list[Part]:
         """A dispatch, cut to the device's grid and to the budget."""
-        groups = bound.dispatch.groups
+        groups, cost, most = encoding.groups, encoding.cost, self._context.info.limits.groups[0]
         if isinstance(groups, tuple):
-            yield 0, groups, bound.cost
-            return
-        affordable = groups * self._budget // max(bound.cost, 1)
-        step = max(1, min(affordable, self._context.info.limits.groups[0]))
-        for first in range(0, groups, step):
-            count = min(step, groups - first)
-            yield first, (count, 1, 1), bound.cost * count // groups
+            return [(0, groups, cost)]
+        if groups <= most and cost <= self._budget:
+            return [(0, (groups, 1, 1), cost)]
+        step = max(1, min(groups * self._budget // max(cost, 1), most))
+        counts = [(first, min(step, groups - first)) for first in range(0, groups, step)]
+        return [(first, (count, 1, 1), cost * count // groups) for first, count in counts]
 
-    def _dispatch(self, bound: Bound) -> None:
-        for part in self._parts(bound):
+    def _dispatch(self, bound: Bound, barrier: bool | None = None) -> None:
+        for part in self._parts(bound.encoding):
             try:
-                self._add_part(bound, part)
+                self._add_part(bound, part, barrier)
             except OutOfMemoryError:
                 self.trim()
                 self._changing = True
-                self._add_part(bound, part)
+                self._add_part(bound, part, barrier)
             self.dispatch_count += 1
             self._submit_if_full()
 
-    def _add_part(self, bound: Bound, part: _Part) -> None:
-        commands = self._commands()
+    def _add_part(self, bound: Bound, part: Part, barrier: bool | None) -> None:
+        commands = self._open or self._commands()
         if self.stopwatch is None:
-            commands.dispatch(bound, *part)
+            commands.dispatch(bound, part, barrier)
         else:
-            with self.stopwatch.timing(commands, bound.dispatch, part[2] / bound.cost):
-                commands.dispatch(bound, *part)
+            with self.stopwatch.timing(commands, bound, part[2] / bound.encoding.cost):
+                commands.dispatch(bound, part, barrier)
 
     def _replay(self, recording: Recording) -> None:
         # Timestamps cannot be added to finished lists.
         if self.stopwatch is not None or not recording.lists:
-            for bound in recording.bound:
-                self._dispatch(bound)
+            self._fence()
+            for bound, barrier in zip(recording.bound, recording.barriers, strict=True):
+                self._dispatch(bound, barrier)
+            self._fence()
             return
         self._close()
         for commands in recording.lists:
@@ -219,6 +236,11 @@ class Stream:
             self._batches[-1].kept.append(recording)
             self._batches[-1].lists.append(commands)
             self.dispatch_count += commands.dispatches
+
+    def _fence(self) -> None:
+        """Separate what comes next from all before it. A new list does that by itself."""
+        if self._open is not None:
+            self._open.barrier()
 
     def _commands(self) -> CommandList:
         if self._open is None:

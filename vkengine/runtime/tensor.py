@@ -14,8 +14,10 @@ class Memory(Protocol):
 
     block: Block
     offset: int
-    nbytes: int
     version: int
+
+    @property
+    def nbytes(self) -> int: ...
 
 
 class Tensor:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from vkengine.core.errors import UnsupportedError
 from vkengine.runtime.api import vk
+from vkengine.runtime.binding import Bound
 from vkengine.runtime.commands import CommandList
 from vkengine.runtime.context import Context
 from vkengine.runtime.objects import Slot
-from vkengine.runtime.work import Dispatch
 
 _QUERIES_PER_POOL = 512
 
@@ -33,14 +33,16 @@ class Stopwatch:
         self._timed: list[Timing] = []
 
     @contextmanager
-    def timing(self, commands: CommandList, dispatch: Dispatch, share: float) -> Iterator[None]:
+    def timing(self, commands: CommandList, bound: Bound, share: float) -> Iterator[None]:
         """Time the `share` of a dispatch that the body records, with nothing running beside it."""
         commands.barrier()
         self._stamp(commands)
         yield
         self._stamp(commands)
-        flops, nbytes = round(dispatch.flops * share), round(dispatch.bytes * share)
-        self._timed.append(Timing(dispatch.name, dispatch.label, 0.0, 0.0, flops, nbytes))
+        encoding = bound.encoding
+        flops, nbytes = round(encoding.flops * share), round(encoding.bytes_moved() * share)
+        name = encoding.variant.dispatch.name
+        self._timed.append(Timing(name, bound.label, 0.0, 0.0, flops, nbytes))
 
     def finish(self) -> list[Timing]:
         """The timings in order. All timed work must have finished."""

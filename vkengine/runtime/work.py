@@ -25,28 +25,10 @@ class Dispatch:
     """Each new set of values costs a pipeline. A tuple sets NAME0, NAME1 and so on."""
     params: dict[str, Any] = field(default_factory=dict)
     flops: int = 0
-    label: str = ""
-    """The model node that this work belongs to, for the profiler."""
-    memo: list[Any] = field(default_factory=list)
-    """What the runtime has worked out about this dispatch, and about those that `on` makes."""
-
-    def on(self, tensors: dict[str, Tensor]) -> "Dispatch":
-        """The same work on tensors that differ only in their memory."""
-        shader, groups, flops = self.shader, self.groups, self.flops
-        return Dispatch(shader, groups, tensors, self.constants, self.params, flops, "", self.memo)
 
     @property
     def name(self) -> str:
         return self.shader if isinstance(self.shader, str) else self.shader.name
-
-    @property
-    def bytes(self) -> int:
-        """The least that must move: each distinct element of each tensor, once."""
-        total = 0
-        for tensor in self.tensors.values():
-            low, high = tensor.layout.extent()
-            total += min(high - low, tensor.size) * tensor.dtype.itemsize
-        return total
 
 
 def cost(flops: int, nbytes: int) -> int:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from vkengine.core.errors import InputError
 from vkengine.graph.ir import Operand, Spec
 from vkengine.graph.primitives.views import Slice
-from vkengine.kernels.copy import copy
+from vkengine.kernels.copy import contiguous, copy
 from vkengine.kernels.elementwise import result_order
 from vkengine.kernels.plan import Plan
 from vkengine.runtime.tensor import Tensor
@@ -21,6 +21,16 @@ class Copy(NamedTuple):
         result = plan.empty(*out)
         copy(plan, x, result)
         return result
+
+
+class InCOrder(NamedTuple):
+    """The same elements in C order, copied only if they are not."""
+
+    def infer(self, x: Operand) -> Spec:
+        return Spec(x.shape, x.dtype)
+
+    def lower(self, plan: Plan, out: Spec, x: Tensor) -> Tensor:
+        return contiguous(plan, x, out.dtype)
 
 
 class Concat(NamedTuple):

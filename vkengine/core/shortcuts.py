@@ -1,0 +1,130 @@
+"""Repeats a calculation for other integers, doing only the arithmetic that depends on them.
+
+A function is run once with symbols in place of the integers that have been seen to vary. That
+leaves a flat list of the steps that its result needs, with a guard wherever a symbol steered
+Python. Other integers that pass every guard would have taken the same path through the function,
+so the steps give exactly what it would.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from operator import itemgetter, pos
+from typing import Any, Generic, TypeAlias, TypeVar
+
+from vkengine.core.errors import Error
+from vkengine.core.symbolic import Scope, Step, Symbolic, assemble, hint
+
+Result = TypeVar("Result")
+Arguments: TypeAlias = tuple[Hashable, ...]
+
+_SHORTCUTS_KEPT = 8
+# Making a shortcut costs several plain calls. After this many that were never taken, none is made.
+_MOST_UNUSED = 4
+_UNGUARDED = object()
+
+
+def picker(positions: Sequence[int]) -> Callable[[Any], tuple[Any, ...]]:
+    """`operator.itemgetter`, except that it always gives a tuple."""
+    if len(positions) > 1:
+        return itemgetter(*positions)
+    return (lambda items: (items[positions[0]],)) if positions else (lambda _: ())
+
+
+class Shortcut:
+    """The steps from `arguments`, of which some are free symbols of `scope`, to `result`."""
+
+    def __init__(self, scope: Scope, arguments: Sequence[Any], result: Any) -> None:
+        free = {x.index: place for place, x in enumerate(arguments) if type(x) is Symbolic}
+        # As steps, free symbols can be guarded, and a constant result has a place too.
+        steps: list[Step] = [(i, pos, (arguments[free[i]],)) for i in free if i in scope.guards]
+        steps += [*scope.steps_towards(result), (0, lambda value: value, (result,))]
+
+        # While a shortcut runs, one list holds the constants, the free symbols and each result.
+        used = [*arguments, *[x for _, _, operands in steps for x in operands]]
+        constants = {id(x): x for x in used if type(x) is not Symbolic}
+        self._constants = list(constants.values())
+        self._free = picker(list(free.values()))
+        of_constant = {key: place for place, key in enumerate(constants)}
+        of_symbol = {index: place for place, index in enumerate(free, len(constants))}
+
+        def places(items: Sequence[Any]) -> list[int]:
+            return [
+                of_symbol[x.index] if type(x) is Symbolic else of_constant[id(x)] for x in items
+            ]
+
+        self._arguments = picker(places(arguments))
+        self._steps = []
+        for place, (target, function, operands) in enumerate(steps, len(constants) + len(free)):
+            expected = scope.guards.get(target, _UNGUARDED)
+            self._steps.append((function, picker(places(operands)), expected))
+            of_symbol[target] = place
+
+    def take(self, arguments: Arguments) -> Any:
+        """The result for these arguments, or None if they would have gone another way."""
+        values = [*self._constants, *self._free(arguments)]
+        if self._arguments(values) != arguments:
+            return None
+        for function, operands, expected in self._steps:
+            value = function(*operands(values))
+            if expected is not _UNGUARDED and value != expected:
+                return None
+            values.append(value)
+        return value
+
+
+class Shortcuts(Generic[Result]):
+    """Those of one pure function, whose result is nested tuples and whose arguments are flat."""
+
+    def __init__(self) -> None:
+        self._shortcuts: tuple[Shortcut, ...] = ()  # most recently taken first
+        self._unused: set[Shortcut] = set()
+        self._first: Arguments | None = None
+        # Arguments with one label have always been equal. Those without have never changed.
+        self._labels: list[int | None] = []
+        self._possible = True
+
+    def call(self, function: Callable[[Arguments], Result], arguments: Arguments) -> Result:
+        """`function(arguments)`, by a shortcut where one applies."""
+        for shortcut in self._shortcuts:
+            if (result := shortcut.take(arguments)) is not None:
+                if shortcut is not self._shortcuts[0]:
+                    self._prefer(shortcut)
+                self._unused.discard(shortcut)
+                return result  # type: ignore[no-any-return]
+        if self._first is None:
+            self._labels, self._first = [None] * len(arguments), arguments
+        elif self._possible and len(self._unused) < _MOST_UNUSED:
+            try:
+                return self._learn(function, self._first, arguments)
+            except Error:
+                pass  # The plain call reports it, with plain numbers.
+            except (TypeError, AttributeError):  # It needs real integers, as NumPy or a cache does.
+                self._possible = False
+        return function(arguments)
+
+    def give_up(self) -> None:
+        """Make no more shortcuts."""
+        self._possible = False
+
+    def _learn(
+        self, function: Callable[[Arguments], Result], first: Arguments, arguments: Arguments
+    ) -> Result:
+        scope = Scope(hashable=False)
+        symbols: dict[Hashable, Symbolic] = {}
+        general: list[Any] = []
+        for label, original, value in zip(self._labels, first, arguments, strict=True):
+            if type(value) is int and (label is not None or value != original):
+                history = label, original, value
+                if history not in symbols:
+                    symbols[history] = scope.symbol(value)
+                general.append(symbols[history])
+            else:
+                general.append(value)
+        self._labels = [x.index if type(x) is Symbolic else None for x in general]
+        result = assemble(function(tuple(general)))
+        self._prefer(shortcut := Shortcut(scope, general, result))
+        self._unused.add(shortcut)
+        return hint(result)  # type: ignore[no-any-return]
+
+    def _prefer(self, shortcut: Shortcut) -> None:
+        others = [other for other in self._shortcuts if other is not shortcut]
+        self._shortcuts = (shortcut, *others[: _SHORTCUTS_KEPT - 1])
