@@ -49,11 +49,12 @@ def as_dtype(requested: DTypeLike) -> DType:
 
 def promote(arrays: Iterable[DType], scalars: Iterable[bool | int | float] = ()) -> DType:
     """NumPy 2's common dtype, except that only a float64 array makes it float64."""
-    return _promote(tuple(arrays), tuple(map(type, scalars)))
+    return promote_types(tuple(arrays), tuple(map(type, scalars)))
 
 
 @lru_cache(maxsize=1024)
-def _promote(arrays: tuple[DType, ...], scalars: tuple[type, ...]) -> DType:
+def promote_types(arrays: tuple[DType, ...], scalars: tuple[type, ...]) -> DType:
+    """`promote`, given the types of the scalars."""
     common: DType = np.result_type(*arrays, *(kind(0) for kind in scalars))
     return FLOAT32 if common == FLOAT64 and FLOAT64 not in arrays else common
 

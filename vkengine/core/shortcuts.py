@@ -36,38 +36,42 @@ class Shortcut:
         free = {x.index: place for place, x in enumerate(arguments) if type(x) is Symbolic}
         # As steps, free symbols can be guarded, and a constant result has a place too.
         steps: list[Step] = [(i, pos, (arguments[free[i]],)) for i in free if i in scope.guards]
-        steps += [*scope.steps_towards(result), (0, lambda value: value, (result,))]
+        steps += scope.steps_towards(result)
+        steps.append((0, lambda value: value, (result,)))
 
-        # While a shortcut runs, one list holds the constants, the free symbols and each result.
-        used = [*arguments, *[x for _, _, operands in steps for x in operands]]
-        constants = {id(x): x for x in used if type(x) is not Symbolic}
-        self._constants = list(constants.values())
+        # While a shortcut runs, one list holds the free symbols, the constants and each result.
         self._free = picker(list(free.values()))
-        of_constant = {key: place for place, key in enumerate(constants)}
-        of_symbol = {index: place for place, index in enumerate(free, len(constants))}
+        self._blank: list[Any] = []
+        of_symbol = {index: place for place, index in enumerate(free)}
 
-        def places(items: Sequence[Any]) -> list[int]:
-            return [
-                of_symbol[x.index] if type(x) is Symbolic else of_constant[id(x)] for x in items
-            ]
+        def place(item: Any) -> int:
+            if type(item) is Symbolic:
+                return of_symbol[item.index]
+            self._blank.append(item)
+            return len(free) + len(self._blank) - 1
 
-        self._arguments = picker(places(arguments))
-        self._steps = []
-        for place, (target, function, operands) in enumerate(steps, len(constants) + len(free)):
+        self._arguments = picker(list(map(place, arguments)))
+        self._steps: list[tuple[int, Callable[..., Any], Any, int | None, Any]] = []
+        for target, function, operands in steps:
+            places = list(map(place, operands))
+            # Most steps have two operands, which are quicker to fetch one by one.
+            first, second = places if len(places) == 2 else (picker(places), None)
+            of_symbol[target] = place(None)
             expected = scope.guards.get(target, _UNGUARDED)
-            self._steps.append((function, picker(places(operands)), expected))
-            of_symbol[target] = place
+            self._steps.append((of_symbol[target], function, first, second, expected))
 
     def take(self, arguments: Arguments) -> Any:
         """The result for these arguments, or None if they would have gone another way."""
-        values = [*self._constants, *self._free(arguments)]
+        values = [*self._free(arguments), *self._blank]
         if self._arguments(values) != arguments:
             return None
-        for function, operands, expected in self._steps:
-            value = function(*operands(values))
+        for target, function, first, second, expected in self._steps:
+            if second is None:
+                values[target] = value = function(*first(values))
+            else:
+                values[target] = value = function(values[first], values[second])
             if expected is not _UNGUARDED and value != expected:
                 return None
-            values.append(value)
         return value
 
 

@@ -40,10 +40,14 @@ class Scope:
 
     def derive(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> "Symbolic":
         """`function` of the arguments. The same calculation always gives the same object."""
-        key = (function, *[x if type(x) is int else identity(x) for x in arguments])
-        if (result := self._derived.get(key)) is None:
-            value = function(*[x.value if type(x) is Symbolic else x for x in arguments])
-            result = self._derived[key] = self.symbol(value)
+        parts: list[Any] = [function]
+        values = []
+        for argument in arguments:
+            is_symbolic = type(argument) is Symbolic
+            parts.append((argument.index,) if is_symbolic else exact(argument))
+            values.append(argument.value if is_symbolic else argument)
+        if (result := self._derived.get(key := tuple(parts))) is None:
+            result = self._derived[key] = self.symbol(function(*values))
             self._steps.append((result.index, function, arguments))
         return result
 
@@ -74,9 +78,9 @@ def _arithmetic(
     function: Callable[[Any, Any], Any], neutral: int | None = None, reflected: bool = False
 ) -> Any:
     def calculate(self: "Symbolic", other: Any) -> Any:
-        if type(other) is int and other == neutral:
-            return self
         operands = (other, self) if reflected else (self, other)
+        if type(other) is int:
+            return self if other == neutral else self.scope.derive(function, operands)
         return apply(function, *operands) if is_number(other) else NotImplemented
 
     return calculate
@@ -90,6 +94,8 @@ def _comparison(function: Callable[[Any, Any], Any]) -> Any:
     def compare(self: "Symbolic", other: Any) -> Any:
         if other is self:
             return function(0, 0)
+        if type(other) is int:
+            return self.scope.derive(function, (self, other)).pin()
         return apply(function, self, other).pin() if is_number(other) else NotImplemented
 
     return compare
@@ -206,7 +212,8 @@ def assemble(value: Any) -> Any:
 
 @cache
 def _maker(kind: type[tuple[Any, ...]]) -> Callable[..., tuple[Any, ...]]:
-    return lambda *items: tuple.__new__(kind, items)
+    make = tuple.__new__
+    return (lambda *items: items) if kind is tuple else (lambda *items: make(kind, items))
 
 
 def pinned(value: Any) -> Any:
@@ -241,6 +248,11 @@ def identity(value: Any) -> Any:
     if isinstance(value, tuple):
         return type(value), *map(identity, value)
     return type(value), value.hex() if isinstance(value, float) else value
+
+
+def exact(value: Any) -> Any:
+    """Like `identity`, except that an integer stands for itself."""
+    return value if type(value) is int else identity(value)
 
 
 def symbols_in(value: Any) -> Iterator[Symbolic]:

@@ -49,10 +49,10 @@ def _along_axis(name: str) -> Callable[..., "Array"]:
 
 def _operator(name: str, reflected: bool = False) -> _Operator:
     def method(self: "Array", other: "ArrayLike") -> Any:
-        if not (isinstance(other, Array | np.ndarray | list | tuple) or is_number(other)):
+        if not (isinstance(other, _ARRAYS) or is_number(other)):
             return NotImplemented
-        operands = (other, self) if reflected else (self, other)
-        return getattr(frontend, name)(*operands)
+        function = getattr(frontend, name)
+        return function(other, self) if reflected else function(self, other)
 
     return method
 
@@ -245,3 +245,4 @@ class Array:
 
 
 ArrayLike: TypeAlias = Array | NumPyLike
+_ARRAYS = (Array, np.ndarray, list, tuple)

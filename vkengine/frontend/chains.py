@@ -1,6 +1,7 @@
 """Turns the arguments of an elementwise function into one formula, and so into one dispatch."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,31 +18,45 @@ from vkengine.graph.primitives.elementwise import Elementwise
 from vkengine.graph.primitives.sources import Literal
 from vkengine.kernels.formula import Formula, Term
 
+_RANGES = {dtype: (np.iinfo(dtype).min, np.iinfo(dtype).max) for dtype in dtypes.INTEGERS}
+
 
 def operands(*objects: ArrayLike) -> list[Any]:
     """Numbers as Python or symbolic numbers, and all else as Arrays on one device."""
-    device = next((obj.device for obj in objects if isinstance(obj, Array)), None)
-    return [
-        (obj.item() if isinstance(obj, np.generic) else obj)
-        if isinstance(obj, Array) or is_number(obj)
-        else asarray(obj, device=device)
-        for obj in objects
-    ]
+    values: list[Any] = list(objects)
+    for position, obj in enumerate(objects):
+        if isinstance(obj, Array):
+            continue
+        if not is_number(obj):
+            device = next((x.device for x in objects if isinstance(x, Array)), None)
+            values[position] = asarray(obj, device=device)
+        elif isinstance(obj, np.generic):
+            values[position] = obj.item()
+    return values
 
 
 def common_dtype(values: Sequence[Any]) -> DType:
-    return dtypes.promote(
-        [value.dtype for value in values if isinstance(value, Array)],
-        [hint(value) for value in values if not isinstance(value, Array)],
-    )
+    arrays: tuple[DType, ...] = ()
+    scalars: tuple[type, ...] = ()
+    for value in values:
+        if isinstance(value, Array):
+            arrays += (value.content.dtype,)
+        else:
+            scalars += (type(hint(value)),)
+    return dtypes.promote_types(arrays, scalars)
 
 
 def fits(number: Any, dtype: DType) -> bool:
     """False for an integer that an integer dtype cannot hold."""
     if dtype.kind not in "iu":
         return True
-    limits = np.iinfo(dtype)
-    return bool(limits.min <= hint(number) <= limits.max)
+    lowest, highest = _RANGES[dtype]
+    return bool(lowest <= hint(number) <= highest)
+
+
+def _check_fits(number: Any, dtype: DType) -> None:
+    if not fits(number, dtype):
+        raise InputError(f"the integer {number} is out of range for {dtype}; use astype.")
 
 
 def known_number(value: Any, ndim: int) -> Number | None:
@@ -59,7 +74,7 @@ class Chain:
     """A formula under construction. Its methods take and return the numbers of terms."""
 
     def __init__(self) -> None:
-        self._terms: dict[Term, int] = {}
+        self.terms: dict[Term, int] = {}
         self._arrays: list[Array] = []
         self._numbers: dict[int, int] = {}  # of the arrays, by identity
         self._scalars: list[Any] = []
@@ -67,31 +82,69 @@ class Chain:
     def operand(self, value: Any, dtype: DType) -> int:
         """One of `operands`, converted to `dtype`."""
         if not isinstance(value, Array):
-            if not fits(value, dtype):
-                raise InputError(f"the integer {value} is out of range for {dtype}; use astype.")
+            _check_fits(value, dtype)
             self._scalars.append(value)
-            return self._add(Term("scalar", dtype, (len(self._scalars) - 1,)))
+            return self.step("scalar", dtype, len(self._scalars) - 1)
         number = self._numbers.setdefault(id(value), len(self._arrays))
         if number == len(self._arrays):
             self._arrays.append(value)
-        term = self._add(Term("input", value.dtype, (number,)))
-        return term if value.dtype == dtype else self.step("cast", dtype, term)
+        return self.input(number, value.dtype, dtype)
+
+    def input(self, number: int, stored: DType, dtype: DType) -> int:
+        """The array with this number, converted to `dtype`."""
+        term = self.step("input", stored, number)
+        return term if stored == dtype else self.step("cast", dtype, term)
 
     def step(self, op: str, result: DType, *arguments: int) -> int:
         """One of the shader's operations."""
-        return self._add(Term(op, result, arguments))
+        return self.terms.setdefault(Term(op, result, arguments), len(self.terms))
 
     def run(self) -> Array:
         """The value of the last step."""
-        formula = Formula(tuple(self._terms), tuple(self._scalars))
+        formula = Formula(tuple(self.terms), tuple(self._scalars))
         return apply(Elementwise(formula), *self._arrays)
-
-    def _add(self, term: Term) -> int:
-        return self._terms.setdefault(term, len(self._terms))
 
 
 def operation(op: str, values: Sequence[Any], types: Sequence[DType], result: DType) -> Array:
     """One of the shader's operations on `operands`, each first converted to its type."""
+    primitive, arrays = single_step(op, values, types, result)
+    return apply(primitive, *arrays)
+
+
+def single_step(
+    op: str, values: Sequence[Any], types: Sequence[DType], result: DType
+) -> tuple[Elementwise, list[Array]]:
+    """The primitive behind `operation`, and its inputs: the distinct arrays among `values`."""
+    arrays: list[Array] = []
+    scalars: tuple[Any, ...] = ()
+    sources: tuple[tuple[int, DType | None], ...] = ()
+    numbers: dict[int, int] = {}  # of the arrays, by identity
+    for position, value in enumerate(values):
+        if isinstance(value, Array):
+            if (number := numbers.setdefault(id(value), len(arrays))) == len(arrays):
+                arrays.append(value)
+            sources += ((number, value.content.dtype),)
+        else:
+            _check_fits(value, types[position])
+            sources += ((len(scalars), None),)
+            scalars += (value,)
+    primitive = _without_scalars(op, sources, tuple(types), result)
+    if scalars:
+        primitive = Elementwise(Formula(primitive.formula.terms, scalars))
+    return primitive, arrays
+
+
+@lru_cache(maxsize=1024)
+def _without_scalars(
+    op: str, sources: tuple[tuple[int, DType | None], ...], types: tuple[DType, ...], result: DType
+) -> Elementwise:
+    """Each source is the number and dtype of an array, or the number of a scalar and None."""
     chain = Chain()
-    chain.step(op, result, *map(chain.operand, values, types))
-    return chain.run()
+    arguments = [
+        chain.step("scalar", dtype, number)
+        if stored is None
+        else chain.input(number, stored, dtype)
+        for (number, stored), dtype in zip(sources, types, strict=True)
+    ]
+    chain.step(op, result, *arguments)
+    return Elementwise(Formula(tuple(chain.terms)))

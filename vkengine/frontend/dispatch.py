@@ -23,7 +23,10 @@ def apply(primitive: Primitive, *inputs: Array, device: Device | None = None) ->
     if trace is not None:
         return from_node(trace, trace.add(primitive, *[traced(trace, x).node for x in inputs]))
     device = inputs[0].device if inputs else as_device(device)
-    return Array(eager.run(device, primitive, [tensor_of(x, device) for x in inputs]), device)
+    tensors = []
+    for x in inputs:
+        tensors.append(tensor_of(x, device))
+    return Array(eager.run(device, primitive, tensors), device)
 
 
 def view(primitive: View, x: Array) -> Array:

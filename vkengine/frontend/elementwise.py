@@ -3,7 +3,7 @@
 Most are one shader operation of the same name, and a rule for the dtype that it computes in.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeAlias
 
 from numpy.typing import DTypeLike
@@ -13,7 +13,15 @@ from vkengine.core.dtypes import BOOL, DType
 from vkengine.core.errors import InputError, InputTypeError
 from vkengine.core.symbolic import hint
 from vkengine.frontend.array import Array, ArrayLike
-from vkengine.frontend.chains import Chain, common_dtype, fits, known_number, operands, operation
+from vkengine.frontend.chains import (
+    Chain,
+    common_dtype,
+    fits,
+    known_number,
+    operands,
+    operation,
+    single_step,
+)
 from vkengine.frontend.comparisons import (
     equal,
     greater,
@@ -32,6 +40,7 @@ from vkengine.frontend.comparisons import (
 )
 from vkengine.frontend.creation import asarray, zeros_like
 from vkengine.frontend.dispatch import apply
+from vkengine.graph.primitives.elementwise import Elementwise
 from vkengine.graph.primitives.movement import Copy
 from vkengine.runtime.device import Device
 
@@ -49,6 +58,8 @@ __all__ = [
 
 # The dtype that a function computes in, given its operands. None if it does not take them.
 _Rule: TypeAlias = Callable[[Sequence[Any]], DType | None]
+# Without scalars, the dtypes alone decide what a function does.
+_on_arrays: dict[Hashable, Elementwise] = {}
 
 
 def _numeric(values: Sequence[Any]) -> DType | None:
@@ -82,12 +93,21 @@ def _quotient(values: Sequence[Any]) -> DType:
 
 
 def _compute(name: str, rule: _Rule, *objects: ArrayLike) -> Array:
+    """A function of one or two operands."""
+    first, last, key = objects[0], objects[-1], None
+    if type(first) is Array and type(last) is Array:
+        key = name, first.content.dtype, last.content.dtype, first is last
+        if known := _on_arrays.get(key):
+            return apply(known, first) if first is last else apply(known, first, last)
     values = operands(*objects)
     dtype = rule(values)
     if dtype is None:
         given = [x.dtype.name if isinstance(x, Array) else type(hint(x)).__name__ for x in values]
         raise InputTypeError(f"{name} does not take {' and '.join(given)}; use astype.")
-    return operation(name, values, [dtype] * len(values), dtype)
+    primitive, arrays = single_step(name, values, [dtype] * len(values), dtype)
+    if key is not None:
+        _on_arrays[key] = primitive
+    return apply(primitive, *arrays)
 
 
 def _unary(name: str, rule: _Rule, summary: str) -> Callable[[ArrayLike], Array]:

@@ -41,20 +41,22 @@ def run(
     for x in inputs:
         forms.append((x.dtype, x.layout))
         memories.append(x.memory)
-    outline, allocations, checks, tables, encodings, result = planner_of(device).recipe(
-        primitive, out, forms
-    )
-    memories += map(device.pool.allocate, allocations)
-    work = [Bound(encoding, memories) for encoding in encodings]
-    if checks:
-        faults = Faults(device, len(checks))
-        memories += *faults.flags, *tables
-        faults.enqueue(device, work, checks)
+    recipe = planner_of(device).recipe(primitive, out, forms)
+    for nbytes in recipe.allocations:
+        memories.append(device.pool.allocate(nbytes))
+    work = []
+    for encoding in recipe.encodings:  # Before Python 3.12, a comprehension costs a call.
+        work.append(Bound(encoding, memories))
+    if recipe.checks:
+        faults = Faults(device, len(recipe.checks))
+        memories += *faults.flags, *recipe.tables
+        faults.enqueue(device, work, recipe.checks)
     else:
-        memories += tables
+        memories += recipe.tables
         if work:
             device.stream.enqueue(work)
-    return Tensor(memories[outline.result], *result)
+    dtype, layout = recipe.result
+    return Tensor(memories[recipe.outline.result], dtype, layout)
 
 
 def write(device: Device, source: Tensor, target: Tensor) -> None:

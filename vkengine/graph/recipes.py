@@ -94,11 +94,10 @@ def _phases(encodings: Sequence[Encoding]) -> tuple[Phase, ...]:
     hazards = Hazards()
     phases: list[tuple[list[int], dict[tuple[int, bool], None]]] = []
     for position, encoding in enumerate(encodings):
-        tensors = zip(encoding.uses, encoding.ranges, strict=True)
-        accesses = [(n, start, start + length, w) for (n, _, w), (start, length) in tensors]
+        accesses = [(n, start, start + size, w) for n, start, size, w, _ in encoding.ranges]
         if hazards.needs_barrier(accesses) or not phases:
             phases.append(([], {}))
         dispatches, uses = phases[-1]
         dispatches.append(position)
-        uses |= {(number, writes): None for number, _, writes in encoding.uses}
+        uses |= {(number, writes): None for number, _, _, writes in accesses}
     return tuple([Phase(tuple(dispatches), tuple(uses)) for dispatches, uses in phases])

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from vkengine.core.dtypes import DType
 from vkengine.core.layout import Layout
 from vkengine.core.shortcuts import Arguments, Shortcuts, picker
-from vkengine.core.symbolic import Number, Symbolic, identity, resolve, symbols_in
+from vkengine.core.symbolic import Number, Symbolic, exact, identity, resolve, symbols_in
 from vkengine.graph.ir import Node, Primitive, Spec, ordered
 from vkengine.graph.planner import Planner
 from vkengine.graph.primitives.movement import InCOrder
@@ -32,9 +32,10 @@ class _Family:
         self._shortcuts: Shortcuts[Recipe] = Shortcuts()
 
     def recipe(
-        self, planner: Planner, exact: Arguments, values: Sequence[Number], forms: Sequence[Form]
+        self, planner: Planner, keys: Arguments, values: Sequence[Number], forms: Sequence[Form]
     ) -> Recipe:
-        arguments = exact
+        """`values` are those of the description's symbols, and `keys` their `exact` forms."""
+        arguments = keys
         for dtype, (shape, strides, offset) in forms:
             arguments += (dtype, offset, *shape, *strides)
         recipe = self._shortcuts.call(partial(self._lower, planner, values, forms), arguments)
@@ -83,24 +84,24 @@ class Stage:
             self._add(node.primitive, node, node.dtype, node.inputs)
         for node, dtype in outputs:
             self._add(InCOrder(), node, dtype, [node])
+        self._weight_forms = [(weight.dtype, weight.layout) for weight in self.weights]
+        self._symbols = {index for _, symbols in self._members for index in symbols}
+        self._pickers = [(family, picker(symbols)) for family, symbols in self._members]
 
     def lower(self, planner: Planner, values: dict[int, Number]) -> list[Recipe]:
         """The recipe of each step, given the values of the symbols. One thread at a time."""
-        given = [[values[index] for index in symbols] for _, symbols in self._members]
-        members = [
-            (family, tuple([x if type(x) is int else identity(x) for x in numbers]))
-            for (family, _), numbers in zip(self._members, given, strict=True)
-        ]
-        forms = [(weight.dtype, weight.layout) for weight in self.weights]
+        keys = {index: exact(values[index]) for index in self._symbols}
+        members = [(family, symbols(keys)) for family, symbols in self._pickers]
+        forms = self._weight_forms.copy()
         known: dict[Hashable, Recipe] = {}
         recipes = []
         for member, sources in self._keys:
-            (family, exact), inputs = key = members[member], sources(forms)
+            key = members[member], sources(forms)
             if (recipe := known.get(key)) is None:
-                recipe = self._latest.get(key) or family.recipe(
-                    planner, exact, given[member], inputs
+                family, symbols = self._pickers[member]
+                recipe = known[key] = self._latest.get(key) or family.recipe(
+                    planner, symbols(keys), symbols(values), key[1]
                 )
-                known[key] = recipe
             recipes.append(recipe)
             forms.append(recipe.result)
         self._latest = known

@@ -5,9 +5,10 @@ Sizes may be symbolic here, so that a shortcut (`core/shortcuts.py`) can end in 
 
 import struct
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from vkengine.core import symbolic
 from vkengine.core.errors import UnsupportedError
@@ -24,6 +25,9 @@ from vkengine.runtime.work import Dispatch, cost
 _WIDEST_LOAD = 32
 _SCALAR = Layout((), ())
 _FIRST_GROUP = struct.Struct("<i")  # The push constants of `launch.glsl` begin with it.
+
+# Of a tensor: its memory's number, first byte, length, if it is written, its descriptor's place.
+Range: TypeAlias = tuple[int, int, int, bool, int]
 
 
 class Variant:
@@ -51,9 +55,7 @@ class Encoding(NamedTuple):
 
     variant: Variant
     groups: int | tuple[int, int, int]
-    uses: tuple[tuple[int, int, bool], ...]
-    """For each tensor: the number of its memory, its descriptor's place, and if it is written."""
-    ranges: tuple[tuple[int, int], ...]  # for each tensor: the first byte bound, and how many
+    ranges: tuple[Range, ...]
     shapes: tuple[Shape, ...]
     uniforms: tuple[bytes, ...]
     pushed: bytes
@@ -66,11 +68,13 @@ class Encoding(NamedTuple):
 
     def bytes_moved(self) -> int:
         """The least that must move: each distinct element of each tensor, once."""
-        tensors = zip(self.variant.dispatch.tensors.values(), self.shapes, self.ranges, strict=True)
-        return sum(min(prod(shape) * t.dtype.itemsize, length) for t, shape, (_, length) in tensors)
+        widths = [tensor.dtype.itemsize for tensor in self.variant.dispatch.tensors.values()]
+        tensors = zip(self.shapes, widths, self.ranges, strict=True)
+        return sum(min(prod(shape) * width, bound[2]) for shape, width, bound in tensors)
 
 
-class Bound(NamedTuple):
+@dataclass(slots=True)
+class Bound:
     """An encoded dispatch, and the memory that its numbers stand for."""
 
     encoding: Encoding
@@ -78,8 +82,8 @@ class Bound(NamedTuple):
     label: str = ""  # the model node that this work belongs to, for the profiler
 
     def accesses(self) -> list[Access]:
-        encoding, accesses = self.encoding, []
-        for (number, _, writes), (start, length) in zip(encoding.uses, encoding.ranges):  # noqa: B905
+        accesses = []
+        for number, start, length, writes, _ in self.encoding.ranges:
             memory = self.memories[number]
             start += memory.offset
             accesses.append((memory.block.number, start, start + length, writes))
@@ -105,28 +109,26 @@ class Binder:
     def encode(self, dispatch: Dispatch, numbers: Mapping[Memory, int]) -> Encoding:
         module = self._pipelines.module(dispatch.shader)
         interface = module.interface
-        uses, ranges, shapes = [], [], []
+        ranges = []
         offsets = [0] * (max(module.writable) + 1)
         for name, tensor in dispatch.tensors.items():
             slot = interface.buffers[name].slot
             start, length = self._range(dispatch, tensor)
             offsets[slot] = tensor.layout.offset - start // tensor.dtype.itemsize
-            uses.append((numbers[tensor.memory], module.slots.index(slot), module.writable[slot]))
-            ranges.append((start, length))
-            shapes.append(tensor.shape)
+            written, place = module.writable[slot], module.slots.index(slot)
+            ranges.append((numbers[tensor.memory], start, length, written, place))
         params = {"first_group": 0, "offsets": offsets, **dispatch.params}
         return Encoding(
             Variant(dispatch, module, self._spare),
             dispatch.groups,
-            tuple(uses),
             tuple(ranges),
-            tuple(shapes),
+            tuple([tensor.shape for tensor in dispatch.tensors.values()]),
             tuple([_packed(dispatch, block, params) for block in interface.uniforms.values()]),
             _packed(dispatch, interface.push_constants, params)
             if interface.push_constants
             else b"",
             dispatch.flops,
-            cost(dispatch.flops, sum([length for _, length in ranges])),
+            cost(dispatch.flops, sum([length for _, _, length, _, _ in ranges])),
         )
 
     def compile(self, encodings: Iterable[Encoding]) -> None:

@@ -1,30 +1,34 @@
 """Turns dispatches and copies into one Vulkan command buffer, with the barriers they need."""
 
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from vkengine.runtime.api import Handle, check, vk
 from vkengine.runtime.binding import Bound
 from vkengine.runtime.context import Context
 from vkengine.runtime.descriptors import DescriptorSets, Uniforms
 from vkengine.runtime.hazards import Hazards
-from vkengine.runtime.pipelines import DESCRIPTOR
+from vkengine.runtime.pipelines import DESCRIPTOR, Pipeline
 from vkengine.runtime.pool import Pool
 from vkengine.runtime.work import Copy, cost
 
 Part: TypeAlias = tuple[int, tuple[int, int, int], int]  # of a dispatch: first group, grid, cost
+
+_descriptor = DESCRIPTOR.pack
+_COMPUTE_BIND_POINT = 1  # VK_PIPELINE_BIND_POINT_COMPUTE
+_COMPUTE_STAGE = 32  # VK_SHADER_STAGE_COMPUTE_BIT
 
 
 class Barrier:
     """A global memory barrier. Per-buffer ones are no cheaper on any driver."""
 
     def __init__(self, stages: int, writes: int, later_stages: int, later_accesses: int) -> None:
-        self._stages = stages, later_stages
         self._memory = vk.VkMemoryBarrier(srcAccessMask=writes, dstAccessMask=later_accesses)
-        null = vk.ffi.NULL
-        self._rest = 0, 1, vk.ffi.addressof(self._memory), 0, null, 0, null
+        memory, null = vk.ffi.addressof(self._memory), vk.ffi.NULL
+        self._arguments = stages, later_stages, 0, 1, memory, 0, null, 0, null
 
-    def record(self, commands: Handle) -> None:
-        vk.vkCmdPipelineBarrier(commands, *self._stages, *self._rest)
+    def arguments(self, commands: Handle) -> tuple[Any, ...]:
+        """Those of `vkCmdPipelineBarrier`."""
+        return commands, *self._arguments
 
 
 class Barriers(NamedTuple):
@@ -61,6 +65,7 @@ class CommandList:
         self._uniforms = Uniforms(uniforms)
         self._begin_info = vk.VkCommandBufferBeginInfo()
         self._region = vk.ffi.new("VkBufferCopy*")
+        self._null = vk.ffi.NULL
         self._is_open = False
 
     def begin(self, replayed: bool) -> None:
@@ -71,7 +76,9 @@ class CommandList:
         self._sets.reset()
         self._uniforms.reset()
         self._hazards = Hazards()
-        self._barrier = self._barriers.between_anything
+        self._barrier = self._barriers.between_anything.arguments(self.handle)
+        self._pipeline: Pipeline | None = None
+        self._pushed = b""
         self._host_reads = False
         self.cost = self.dispatches = 0
         self._begin_info.flags = (
@@ -83,19 +90,19 @@ class CommandList:
         check(result, "begin a command buffer")
         self.barrier()  # Whatever was submitted earlier is unknown here.
         if replayed:
-            self._barrier = self._barriers.between_shaders
+            self._barrier = self._barriers.between_shaders.arguments(self.handle)
 
     def end(self) -> None:
         if not self._is_open:
             return
         if self._host_reads:
-            self._barriers.before_host_reads.record(self.handle)
+            vk.vkCmdPipelineBarrier(*self._barriers.before_host_reads.arguments(self.handle))
         end = vk.vkEndCommandBuffer
         self._is_open = False  # Python raises Ctrl-C only around calls, so not between these lines.
         check(end(self.handle), "end a command buffer")
 
     def barrier(self) -> None:
-        self._barrier.record(self.handle)
+        vk.vkCmdPipelineBarrier(*self._barrier)
 
     def copy(self, copy: Copy) -> None:
         source, target, nbytes = copy.source, copy.target, copy.nbytes
@@ -114,30 +121,30 @@ class CommandList:
 
     def dispatch(self, bound: Bound, part: Part, barrier: bool | None) -> None:
         """Record a part of a dispatch. If `barrier` is None, its byte ranges decide."""
-        (encoding, memories, _), (first_group, grid, work) = bound, part
-        commands, variant = self.handle, encoding.variant
-        module = variant.module
-        descriptors = variant.descriptors.copy()
-        for (number, position, _), (start, length) in zip(encoding.uses, encoding.ranges):  # noqa: B905
+        first_group, (x, y, z), work = part
+        commands, encoding, memories = self.handle, bound.encoding, bound.memories
+        variant = encoding.variant
+        module, pipeline, descriptors = variant.module, variant.pipeline, variant.descriptors.copy()
+        for number, start, length, _, place in encoding.ranges:
             memory = memories[number]
-            descriptors[position] = DESCRIPTOR.pack(
-                memory.block.address, memory.offset + start, length
-            )
-        descriptors += map(self._uniforms.write, encoding.uniforms)
-        descriptor_set = self._sets.write(module, b"".join(descriptors))
+            descriptors[place] = _descriptor(memory.block.address, memory.offset + start, length)
+        for block in encoding.uniforms:
+            descriptors.append(self._uniforms.write(block))
+        sets = self._sets.write(module, b"".join(descriptors))
         if barrier is None:
             barrier = self._hazards.needs_barrier(bound.accesses())
         if barrier or first_group:
-            self.barrier()
-        point = vk.VK_PIPELINE_BIND_POINT_COMPUTE
-        assert variant.pipeline is not None
-        vk.vkCmdBindPipeline(commands, point, variant.pipeline.handle)
-        vk.vkCmdBindDescriptorSets(
-            commands, point, module.layout, 0, 1, descriptor_set, 0, vk.ffi.NULL
-        )
-        if pushed := encoding.pushed_from(first_group) if first_group else encoding.pushed:
-            stage = vk.VK_SHADER_STAGE_COMPUTE_BIT
-            vk.vkCmdPushConstants(commands, module.layout, stage, 0, len(pushed), pushed)
-        vk.vkCmdDispatch(commands, *grid)
+            vk.vkCmdPipelineBarrier(*self._barrier)
+        if pipeline is not self._pipeline:
+            assert pipeline is not None
+            vk.vkCmdBindPipeline(commands, _COMPUTE_BIND_POINT, pipeline.handle)
+            self._pipeline, self._pushed = pipeline, b""
+        layout = module.layout
+        vk.vkCmdBindDescriptorSets(commands, _COMPUTE_BIND_POINT, layout, 0, 1, sets, 0, self._null)
+        pushed = encoding.pushed_from(first_group) if first_group else encoding.pushed
+        if pushed != self._pushed:
+            vk.vkCmdPushConstants(commands, layout, _COMPUTE_STAGE, 0, len(pushed), pushed)
+            self._pushed = pushed
+        vk.vkCmdDispatch(commands, x, y, z)
         self.cost += work
         self.dispatches += 1

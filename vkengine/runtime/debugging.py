@@ -73,13 +73,13 @@ def _written(item: Bound | Copy) -> dict[str, Memory]:
     """What a dispatch may write, by a description for the error."""
     if isinstance(item, Copy):
         return {}
-    encoding, memories, label = item
+    encoding, memories = item.encoding, item.memories
     dispatch, buffers = encoding.variant.dispatch, encoding.variant.module.interface.buffers
-    kernel = f"{dispatch.name} {label}".strip()
+    kernel = f"{dispatch.name} {item.label}".strip()
     return {
         f"{kernel} wrote past the end of '{name}', of shape {shape}": memories[number]
-        for name, shape, (number, _, _) in zip(
-            dispatch.tensors, encoding.shapes, encoding.uses, strict=True
+        for name, shape, (number, *_) in zip(
+            dispatch.tensors, encoding.shapes, encoding.ranges, strict=True
         )
         if buffers[name].writable and not isinstance(memories[number], Flag)
     }
@@ -87,7 +87,7 @@ def _written(item: Bound | Copy) -> dict[str, Memory]:
 
 def _on_device(item: Bound | Copy) -> list[Memory]:
     used = (
-        item[:2] if isinstance(item, Copy) else [item.memories[n] for n, *_ in item.encoding.uses]
+        item[:2] if isinstance(item, Copy) else [item.memories[n] for n, *_ in item.encoding.ranges]
     )
     return [m for m in used if not isinstance(m, Flag) and not len(m.block.mapped)]
 

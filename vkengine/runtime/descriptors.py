@@ -21,22 +21,27 @@ class DescriptorSets:
         self._request.pSetLayouts = self._layout
         self._request_pointer = vk.ffi.addressof(self._request)
         self._set = vk.ffi.new("VkDescriptorSet*")
+        self._written: dict[tuple[Module, bytes], Handle] = {}
 
     def write(self, module: Module, descriptors: bytes) -> Handle:
-        """A pointer to a new set, valid until the next call."""
+        """A pointer to such a set, valid until the next call. The turns of a loop share theirs."""
+        if (known := self._written.get((module, descriptors))) is not None:
+            self._set[0] = known
+            return self._set
         if not self._sets_left or self._descriptors_left < len(module.slots):
             self._next_pool()
         self._sets_left -= 1
         self._descriptors_left -= len(module.slots)
         self._layout[0] = module.set_layout
-        result = vk.vkAllocateDescriptorSets(self._device, self._request_pointer, self._set)
-        check(result, "allocate a descriptor set")
-        vk.vkUpdateDescriptorSetWithTemplate(
-            self._device, self._set[0], module.template, descriptors
-        )
+        if result := vk.vkAllocateDescriptorSets(self._device, self._request_pointer, self._set):
+            check(result, "allocate a descriptor set")
+        handle = self._set[0]
+        vk.vkUpdateDescriptorSetWithTemplate(self._device, handle, module.template, descriptors)
+        self._written[module, descriptors] = handle
         return self._set
 
     def reset(self) -> None:
+        self._written.clear()
         for pool in self._pools[: self._pools_used]:
             vk.vkResetDescriptorPool(self._device, pool, 0)
         self._pools_used = self._sets_left = 0

@@ -14,18 +14,24 @@ class Hazards:
     """The byte ranges touched since the last barrier."""
 
     def __init__(self) -> None:
+        self._written: list[Access] = []
         self._touched: list[Access] = []
 
     def needs_barrier(self, accesses: Sequence[Access]) -> bool:
         """Note one command's accesses. True if it must wait for the commands before it."""
-        if len(self._touched) > _MOST_RANGES:
-            self._touched = list(accesses)
-            return True
-        for block, start, end, writes in accesses:
-            for other_block, other_start, other_end, other_writes in self._touched:
-                overlaps = start < other_end and other_start < end and block == other_block
-                if overlaps and (writes or other_writes):
-                    self._touched = list(accesses)
-                    return True
+        waits = len(self._touched) > _MOST_RANGES or self._conflict(accesses)
+        if waits:
+            self._written, self._touched = [], []
         self._touched += accesses
+        for access in accesses:
+            if access[3]:
+                self._written.append(access)
+        return waits
+
+    def _conflict(self, accesses: Sequence[Access]) -> bool:
+        for block, start, end, writes in accesses:
+            others = self._touched if writes else self._written
+            for other_block, other_start, other_end, _ in others:
+                if start < other_end and other_start < end and block == other_block:
+                    return True
         return False

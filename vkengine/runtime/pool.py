@@ -30,6 +30,7 @@ _BLOCK_BYTES = {
 }
 # One small buffer holds on to a whole block, which must not cost a large share of a limit.
 _BLOCKS_PER_LIMIT = 16
+_INTEGERS = (int, np.integer)
 
 
 class Timeline(Protocol):
@@ -102,7 +103,7 @@ class Pool:
 
     def allocate(self, nbytes: int, separate: bool = False) -> Buffer:
         """`nbytes` from the smallest free range that fits, or in a `separate` allocation."""
-        if not isinstance(nbytes, int | np.integer):
+        if not isinstance(nbytes, _INTEGERS):
             raise InputTypeError(f"a buffer's size must be an integer, not {nbytes!r}.")
         if nbytes < 0:
             raise InputError(f"a buffer cannot have {nbytes} bytes.")
@@ -164,10 +165,11 @@ class Pool:
         size = footprint(nbytes, self.guard_bytes)
         with self._context.lock:
             self._context.ensure_usable()
+            found = None
             if self._dropped or self._changing:
-                self._collect()
+                found = self._collect(0 if separate else size)
             self._changing = True
-            if not separate and (found := self._free.take(size)):
+            if not separate and (found := found or self._free.take(size)):
                 block, offset = self._blocks[found[0]], found[1]
             else:
                 block, offset = self._new_block(size, separate, exact), 0
@@ -203,7 +205,11 @@ class Pool:
             self._free.give(block.number, size, block_size - size)
         return block
 
-    def _collect(self) -> None:
+    def _collect(self, wanted: int = 0) -> tuple[int, int] | None:
+        """Free what was dropped. If the last range has the `wanted` size, it is returned instead.
+
+        That spares a loop of like operations the merging and splitting of free ranges.
+        """
         if self._changing:
             self._rebuild()
         self._changing = True
@@ -211,10 +217,13 @@ class Pool:
             if taken := self._taken.pop(self._dropped.popleft(), None):
                 number, start, size = taken
                 self._bytes_in_use -= size
+                if size == wanted and not self._dropped and number not in self._releasing:
+                    return number, start  # The change is the caller's to finish.
                 self._free.give(number, start, size)
                 if number in self._releasing:
                     self._release_if_empty(self._blocks[number])
         self._changing = False
+        return None
 
     def _rebuild(self) -> None:
         self._taken = {key: taken for key, taken in self._taken.items() if key() is not None}

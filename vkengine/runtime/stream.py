@@ -106,9 +106,7 @@ class Stream:
                 elif isinstance(item, Recording):
                     self._replay(item)
                 elif item.nbytes:
-                    self._batches[-1].kept.append(item)
-                    self._commands().copy(item)
-                    self._submit_if_full()
+                    self._copy(item)
             if submit:
                 self._submit()
             self._changing = False
@@ -164,7 +162,10 @@ class Stream:
             block.destroy()
 
     def _bound(self, work: Sequence[Work]) -> Sequence[Bound | Copy | Recording]:
-        if Dispatch not in map(type, work):
+        for item in work:
+            if type(item) is Dispatch:
+                break
+        else:
             return work  # type: ignore[return-value]
         bound = iter(self.binder.bind([item for item in work if isinstance(item, Dispatch)]))
         return [next(bound) if isinstance(item, Dispatch) else item for item in work]
@@ -205,21 +206,30 @@ class Stream:
     def _dispatch(self, bound: Bound, barrier: bool | None = None) -> None:
         for part in self._parts(bound.encoding):
             try:
-                self._add_part(bound, part, barrier)
+                commands = self._add_part(bound, part, barrier)
             except OutOfMemoryError:
                 self.trim()
                 self._changing = True
-                self._add_part(bound, part, barrier)
+                commands = self._add_part(bound, part, barrier)
             self.dispatch_count += 1
-            self._submit_if_full()
+            if commands.dispatches >= _BATCH_DISPATCHES or commands.cost >= self._budget:
+                self._submit()
 
-    def _add_part(self, bound: Bound, part: Part, barrier: bool | None) -> None:
+    def _add_part(self, bound: Bound, part: Part, barrier: bool | None) -> CommandList:
         commands = self._open or self._commands()
         if self.stopwatch is None:
             commands.dispatch(bound, part, barrier)
         else:
             with self.stopwatch.timing(commands, bound, part[2] / bound.encoding.cost):
                 commands.dispatch(bound, part, barrier)
+        return commands
+
+    def _copy(self, copy: Copy) -> None:
+        self._batches[-1].kept.append(copy)
+        commands = self._commands()
+        commands.copy(copy)
+        if commands.cost >= self._budget:
+            self._submit()
 
     def _replay(self, recording: Recording) -> None:
         # Timestamps cannot be added to finished lists.
@@ -269,11 +279,6 @@ class Stream:
             except OutOfMemoryError as error:  # It took the work of earlier calls with it.
                 raise self._context.lose(str(error)) from None
             self._open = None
-
-    def _submit_if_full(self) -> None:
-        commands = self._open
-        if commands and (commands.dispatches >= _BATCH_DISPATCHES or commands.cost >= self._budget):
-            self._submit()
 
     def _submit(self) -> None:
         self._close()
