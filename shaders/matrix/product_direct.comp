@@ -24,7 +24,8 @@ void main() {
     ivec2 tile = enter_tile(ivec2(TILE_ROWS, TILE_COLUMNS));
     int part = LOCAL_INDEX, slice = take_coordinate(part, SLICES);
     int column = tile.y + 4 * take_coordinate(part, TILE_COLUMNS / 4);
-    int first_row = tile.x + part * PART_ROWS;
+    // Where a workgroup provably shares its rows, lavapipe loads them once and not for each lane.
+    int first_row = TILE_ROWS == PART_ROWS ? tile.x : tile.x + part * PART_ROWS;
     Row my_rows[PART_ROWS];
     vec4 sums[PART_ROWS];
     [[unroll]] for (int i = 0; i < PART_ROWS; i++) {

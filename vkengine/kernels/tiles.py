@@ -109,10 +109,14 @@ _GPU_TILES = (
     Tile(DIRECT, rows=1, columns=16, depth=256, part_rows=1, part_columns=4, slices=32),
     Tile(DIRECT, rows=1, columns=4, depth=1024, part_rows=1, part_columns=4, slices=128),
 )
+# Twice as fast on lavapipe as the tile after it, but slower to compile, so not for small weights.
+_SHARED_ROWS = Tile(DIRECT, rows=12, columns=32, depth=4, part_rows=12, part_columns=4)
+_FEWEST_WEIGHTS = 4096
 # Software drivers take up to minutes to compile the unrolled loops of the tiles above. These
 # are in order of preference.
 _SOFTWARE_TILES = (
     Tile(COOPMAT, rows=32, columns=32, depth=16, part_rows=16, part_columns=16, slices=2),
+    _SHARED_ROWS,
     Tile(DIRECT, rows=32, columns=32, depth=4, part_rows=4, part_columns=4),
     Tile(TILED, rows=32, columns=32, depth=16, part_rows=4, part_columns=4, slices=2),
     Tile(DIRECT, rows=1, columns=32, depth=32, part_rows=1, part_columns=4, slices=8),
@@ -156,6 +160,8 @@ def choose(info: DeviceInfo, problem: Problem) -> Tile:
     if info.kind != "software":
         return min(usable, key=lambda tile: estimate(tile, problem, info.limits))
     for tile in usable:
+        if tile is _SHARED_ROWS and problem.columns * problem.depth < _FEWEST_WEIGHTS:
+            continue
         well_filled = tile.rows <= 8 * problem.rows and tile.columns <= 8 * problem.columns
         if well_filled and problem.depth <= tile.depth * quirks.most_loop_turns(info):
             return tile
