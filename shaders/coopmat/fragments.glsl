@@ -23,7 +23,8 @@ layout(constant_id = 43) const int FRAGMENT_DEPTH = 16;
 // Vulkan does not say which local indices share a subgroup, so these number threads by subgroup.
 // The mask changes nothing, but tells the compiler that the number is small and not negative.
 #define SUBGROUP int(gl_SubgroupID & 63u)
-#define THREAD (SUBGROUP * SUBGROUP_SIZE + int(gl_SubgroupInvocationID & uint(SUBGROUP_SIZE - 1)))
+#define LANE int(gl_SubgroupInvocationID & uint(SUBGROUP_SIZE - 1))
+#define THREAD (SUBGROUP * SUBGROUP_SIZE + LANE)
 
 // A mask that keeps the first `count` of eight packed float16 values.
 uvec4 first_halves(int count) {

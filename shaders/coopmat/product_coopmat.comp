@@ -1,13 +1,14 @@
-// y = epilogue(a b) in float16 on matrix units, summed in float32. See product.glsl for layouts.
+// y = epilogue(a b) in float16 on matrix units, summed in float32. See product.glsl for the layout
+// of a, and strips.glsl for that of b.
 //
 // A workgroup owns a tile of y, and steps along the sum. Each step's operands are loaded into
-// registers during the step before, then placed in shared memory. Subgroups divide the tile into
-// parts; with SLICES above 1, several share a part and split each step, which keeps small products
-// busy. Results leave through shared memory, since the layout of a matrix's elements is opaque.
+// registers during the step before; a then passes through shared memory, and b stays where it is.
+// Subgroups divide the tile into parts; with SLICES above 1, several share a part and split each
+// step, which keeps small products busy.
 #version 450
 #extension GL_GOOGLE_include_directive : require
 
-#include "fragments.glsl"
+#include "strips.glsl"
 #define CHUNK 8
 #include "product.glsl"
 
@@ -19,123 +20,164 @@ layout(constant_id = 23) const int TILE_DEPTH = 32;
 layout(constant_id = 24) const int PART_ROWS = 64;
 layout(constant_id = 25) const int PART_COLUMNS = 64;
 layout(constant_id = 26) const int SLICES = 1;
+layout(constant_id = 27) const int STAGES = 1;  // A second copy of a's tile saves a barrier.
 layout(constant_id = 28) const int SHARED_CHUNKS = 1;
+layout(constant_id = 29) const int VARIANT = 0;
 
 const int CHUNKS = TILE_DEPTH / CHUNK;
 const int LINE = CHUNKS + 1;  // The spare chunk spreads consecutive lines over all banks.
 const int LINES_AT_ONCE = THREADS / CHUNKS;
-const int A_LOADS = TILE_ROWS / LINES_AT_ONCE, B_LOADS = TILE_COLUMNS / LINES_AT_ONCE;
+const int A_LOADS = (TILE_ROWS + LINES_AT_ONCE - 1) / LINES_AT_ONCE;
+// A subgroup's share of one step, in fragments.
 const int DOWN = PART_ROWS / FRAGMENT_ROWS, ACROSS = PART_COLUMNS / FRAGMENT_COLUMNS;
+const int DEEP = TILE_DEPTH / FRAGMENT_DEPTH / SLICES;
+
+#define SLICE (SUBGROUP % SLICES)
+#define PART (SUBGROUP / SLICES)
+#define PART_ROW (PART / (TILE_COLUMNS / PART_COLUMNS) * PART_ROWS)
+#define PART_COLUMN (PART % (TILE_COLUMNS / PART_COLUMNS) * PART_COLUMNS)
 
 shared uvec4 staging[SHARED_CHUNKS];
 
 Row my_rows[A_LOADS];  // These starts count chunks from the binding's.
-int my_columns[B_LOADS];
-uvec4 next_a[A_LOADS], next_b[B_LOADS];
+int my_strips[ACROSS];
+uvec4 next_a[A_LOADS], b_chunks[2 * DEEP * ACROSS];  // Even and odd steps take turns.
 int next_elements;
+SUMS sums[DOWN * ACROSS];
+
+int my_line(int i) { return THREAD / CHUNKS + i * LINES_AT_ONCE; }
+bool is_in_tile(int i) { return (i + 1) * LINES_AT_ONCE <= TILE_ROWS || my_line(i) < TILE_ROWS; }
+int line_start(int side, int line) { return (side % STAGES * TILE_ROWS + line) * LINE; }
+int my_fragment(int step, int k) { return (step * SLICES + SLICE) * DEEP + k; }
+bool is_summed(int fragment) { return fragment * (FRAGMENT_DEPTH / CHUNK) < total_chunks(); }
 
 // The loads stay conditional even where they cannot fail: compilers move unconditional ones down
 // to their first use, and then nothing hides their latency.
-void fetch(int step) {
+void fetch(int side, int step) {
     Chunk chunk = locate_chunk(step * CHUNKS + THREAD % CHUNKS);
     next_elements = chunk.elements;
     [[unroll]] for (int i = 0; i < A_LOADS; i++) {
         next_a[i] = uvec4(0);
-        if (has_data(my_rows[i], chunk)) {
+        if (is_in_tile(i) && has_data(my_rows[i], chunk)) {
             next_a[i] = a_quads[my_rows[i].start + (chunk.a_offset >> 3)];
         }
     }
-    [[unroll]] for (int i = 0; i < B_LOADS; i++) {
-        next_b[i] = uvec4(0);
-        if (chunk.elements > 0) next_b[i] = b_quads[my_columns[i] + (chunk.b_offset >> 3)];
+    if (in_invocation_order()) [[unroll]] for (int k = 0; k < DEEP; k++) {
+        int first = (side * DEEP + k) * ACROSS, along = my_fragment(step, k) * FRAGMENT_CHUNKS;
+        [[unroll]] for (int j = 0; j < ACROSS; j++) b_chunks[first + j] = uvec4(0);
+        if (is_summed(my_fragment(step, (VARIANT & 1) == 1 ? 0 : k))) [[unroll]] for (int j = 0; j < ACROSS; j++) {
+            b_chunks[first + j] = b_quads[my_strips[j] + along + LANE];
+        }
     }
 }
 
-void place() {
+void place(int side) {
     uvec4 mask = RAGGED ? first_halves(next_elements) : uvec4(~0u);
-    int index = THREAD / CHUNKS * LINE + THREAD % CHUNKS;
     [[unroll]] for (int i = 0; i < A_LOADS; i++) {
-        staging[index + i * LINES_AT_ONCE * LINE] = next_a[i] & mask;
+        if (is_in_tile(i)) staging[line_start(side, my_line(i)) + THREAD % CHUNKS] = next_a[i] & mask;
     }
-    [[unroll]] for (int i = 0; i < B_LOADS; i++) {
-        staging[index + (TILE_ROWS + i * LINES_AT_ONCE) * LINE] = next_b[i] & mask;
-    }
-    barrier();
 }
 
-void main() {
-    ivec2 tile = enter_tile(ivec2(TILE_ROWS, TILE_COLUMNS));
-    int slice = SUBGROUP % SLICES, part = SUBGROUP / SLICES;
-    int part_row = part / (TILE_COLUMNS / PART_COLUMNS) * PART_ROWS;
-    int part_column = part % (TILE_COLUMNS / PART_COLUMNS) * PART_COLUMNS;
-    [[unroll]] for (int i = 0; i < A_LOADS; i++) {
-        my_rows[i] = locate_row(tile.x + THREAD / CHUNKS + i * LINES_AT_ONCE);
-        my_rows[i].start = my_rows[i].start + a_offset() >> 3;
+RIGHT right_fragment(int side, int step, int k, int j) {
+    if (in_invocation_order()) return from_my_chunk(b_chunks[(side * DEEP + k) * ACROSS + j]);
+    RIGHT right = RIGHT(0.0);
+    if (is_summed(my_fragment(step, k))) {
+        int start = my_strips[j] + my_fragment(step, k) * FRAGMENT_CHUNKS;
+        coopMatLoad(right, b_quads, start, FRAGMENT_DEPTH / CHUNK, BY_COLUMNS);
     }
-    [[unroll]] for (int i = 0; i < B_LOADS; i++) {
-        int start = locate_column(tile.y + THREAD / CHUNKS + i * LINES_AT_ONCE);
-        my_columns[i] = start + b_offset() >> 3;
-    }
-    SUMS sums[DOWN * ACROSS];
-    [[unroll]] for (int i = 0; i < DOWN * ACROSS; i++) sums[i] = SUMS(0.0);
+    return right;
+}
 
-    int steps = ceil_div(total_chunks(), CHUNKS);
-    fetch(0);
-    place();
-    [[dont_unroll]] for (int step = 0; step < steps; step++) {
-        fetch(step + 1);
-        [[unroll]] for (int k = 0; k < TILE_DEPTH / FRAGMENT_DEPTH / SLICES; k++) {
-            int start = (k * SLICES + slice) * (FRAGMENT_DEPTH / CHUNK);
-            RIGHT right[ACROSS];
+void multiply(int side, int step) {
+    [[unroll]] for (int k = 0; k < DEEP; k++) {
+        RIGHT right[ACROSS];
+        [[unroll]] for (int j = 0; j < ACROSS; j++) right[j] = right_fragment(side, step, k, j);
+        [[unroll]] for (int i = 0; i < DOWN; i++) {
+            LEFT left;
+            int start = line_start(side, PART_ROW + i * FRAGMENT_ROWS);
+            coopMatLoad(left, staging, start + my_fragment(0, k) * (FRAGMENT_DEPTH / CHUNK), LINE,
+                        BY_ROWS);
             [[unroll]] for (int j = 0; j < ACROSS; j++) {
-                int line = TILE_ROWS + part_column + j * FRAGMENT_COLUMNS;
-                coopMatLoad(right[j], staging, start + line * LINE, LINE, BY_COLUMNS);
-            }
-            [[unroll]] for (int i = 0; i < DOWN; i++) {
-                LEFT left;
-                int line = part_row + i * FRAGMENT_ROWS;
-                coopMatLoad(left, staging, start + line * LINE, LINE, BY_ROWS);
-                [[unroll]] for (int j = 0; j < ACROSS; j++) {
-                    sums[i * ACROSS + j] = coopMatMulAdd(left, right[j], sums[i * ACROSS + j]);
-                }
+                sums[i * ACROSS + j] = coopMatMulAdd(left, right[j], sums[i * ACROSS + j]);
             }
         }
-        barrier();
-        place();
     }
+}
 
-    // One strip of fragments at a time, which the subgroups of a part then finish together. A row
-    // past the edge holds the same sums as the last one, so storing it there saves a branch.
-    const int QUADS = PART_COLUMNS / 4, STRIP_LINE = QUADS + 2, STRIP = FRAGMENT_ROWS * STRIP_LINE;
-    const int ROWS_AT_ONCE = SLICES * SUBGROUP_SIZE / QUADS;
+// NVIDIA's code can only wait for all of a loop's loads together. The subgroup barriers pin that
+// wait, in `place`, after this step's products and before the next step's loads.
+void advance(int side, int step) {
+    fetch(1 - side, step + 1);
+    barrier();
+    multiply(side, step);
+    if (STAGES == 1) barrier(); else subgroupBarrier();
+    place(1 - side);
+    subgroupBarrier();
+}
+
+// Results leave through shared memory, since the layout of a matrix's elements is opaque. They go
+// one band of fragments at a time, which the subgroups of a part then finish together. A row past
+// the edge holds the same sums as the last one, so storing it there saves a branch.
+void finish_part(ivec2 corner) {
+    const int QUADS = PART_COLUMNS / 4, BAND_LINE = QUADS + 2, BAND = FRAGMENT_ROWS * BAND_LINE;
+    const int ROW_THREADS = QUADS <= 4 ? 4 : QUADS <= 8 ? 8 : QUADS <= 16 ? 16 : 32;
+    const int ROWS_AT_ONCE = SLICES * SUBGROUP_SIZE / ROW_THREADS;
     const int TURNS = (FRAGMENT_ROWS + ROWS_AT_ONCE - 1) / ROWS_AT_ONCE;
-    int my_quad = THREAD % QUADS, my_row = THREAD / QUADS % ROWS_AT_ONCE;
-    int column = tile.y + part_column + 4 * my_quad;
-    [[dont_unroll]] for (int strip = 0; strip < DOWN; strip++) {
-        int first_row = tile.x + part_row + strip * FRAGMENT_ROWS + my_row;
+    int my_quad = THREAD % ROW_THREADS, my_row = THREAD / ROW_THREADS % ROWS_AT_ONCE;
+    int column = corner.y + 4 * my_quad;
+    mat4 ahead[TURNS];
+    if ((VARIANT & 2) == 2) [[unroll]] for (int turn = 0; turn < TURNS; turn++) ahead[turn] = fetch_extras(corner.x + my_row + turn * ROWS_AT_ONCE, column);
+    [[dont_unroll]] for (int band = 0; band < DOWN; band++) {
+        int first_row = corner.x + band * FRAGMENT_ROWS + my_row;
         mat4 extras[TURNS];
         [[unroll]] for (int turn = 0; turn < TURNS; turn++) {
+            if ((VARIANT & 2) == 2) { extras[turn] = ahead[turn]; ahead[turn] = fetch_extras(first_row + FRAGMENT_ROWS + turn * ROWS_AT_ONCE, column); } else
             extras[turn] = fetch_extras(first_row + turn * ROWS_AT_ONCE, column);
         }
+        if (SLICES == 1) subgroupBarrier(); else barrier();
         [[unroll]] for (int i = 0; i < DOWN; i++) {
-            if (i == strip) [[unroll]] for (int j = 0; j < ACROSS; j++) {
-                int start = SUBGROUP * STRIP + j * (FRAGMENT_COLUMNS / 4);
-                coopMatStore(sums[i * ACROSS + j], staging, start, STRIP_LINE, BY_ROWS);
+            if (i == band) [[unroll]] for (int j = 0; j < ACROSS; j++) {
+                int start = SUBGROUP * BAND + j * (FRAGMENT_COLUMNS / 4);
+                coopMatStore(sums[i * ACROSS + j], staging, start, BAND_LINE, BY_ROWS);
             }
         }
         if (SLICES == 1) subgroupBarrier(); else barrier();
-        if (column < columns && my_row < FRAGMENT_ROWS) {
+        if (column < columns && my_quad < QUADS && my_row < FRAGMENT_ROWS) {
             [[unroll]] for (int turn = 0; turn < TURNS; turn++) {
                 int line = turn * ROWS_AT_ONCE + my_row;
-                int index = part * SLICES * STRIP + line * STRIP_LINE + my_quad;
+                int index = PART * SLICES * BAND + line * BAND_LINE + my_quad;
                 vec4 total = uintBitsToFloat(staging[index]);
                 [[unroll]] for (int other = 1; other < SLICES; other++) {
-                    total += uintBitsToFloat(staging[index + other * STRIP]);
+                    total += uintBitsToFloat(staging[index + other * BAND]);
                 }
                 int row = min(first_row + turn * ROWS_AT_ONCE, rows - 1);
                 write_inside(row, column, apply_epilogue(total, extras[turn]));
             }
         }
-        if (SLICES == 1) subgroupBarrier(); else barrier();
     }
+}
+
+void main() {
+    ivec2 tile = enter_tile(ivec2(TILE_ROWS, TILE_COLUMNS));
+    [[unroll]] for (int i = 0; i < A_LOADS; i++) {
+        my_rows[i] = locate_row(tile.x + my_line(i));
+        my_rows[i].start = my_rows[i].start + a_offset() >> 3;
+    }
+    [[unroll]] for (int j = 0; j < ACROSS; j++) {
+        int column = min(tile.y + PART_COLUMN + j * FRAGMENT_COLUMNS, columns - 1);
+        my_strips[j] = locate_column(column & -FRAGMENT_COLUMNS) + b_offset() >> 3;
+    }
+    [[unroll]] for (int i = 0; i < DOWN * ACROSS; i++) sums[i] = SUMS(0.0);
+
+    int steps = ceil_div(total_chunks(), CHUNKS);
+    fetch(0, 0);
+    place(0);
+    subgroupBarrier();
+    [[dont_unroll]] for (int step = 0; step < steps; step += 2) {
+        advance(0, step);
+        if ((VARIANT & 4) == 0 && step + 1 == steps) break;
+        advance(1, step + 1);
+    }
+    if (SLICES == 1) barrier();
+    finish_part(tile + ivec2(PART_ROW, PART_COLUMN));
 }

@@ -6,6 +6,7 @@ from typing import Any
 
 from vkengine.core.integers import ceil_div
 from vkengine.core.layout import Layout, Shape
+from vkengine.kernels import strips
 from vkengine.kernels.copy import copy
 from vkengine.kernels.formula import Formula
 from vkengine.kernels.frame import result_frame
@@ -42,8 +43,9 @@ def convolve(
     epilogue: Formula | None,
     extras: Sequence[Tensor],
     half: bool,
+    packed: bool,
 ) -> None:
-    """y = epilogue(x * weights, *extras). Shapes are NCHW; `y` must lie channels-last in memory."""
+    """y = epilogue(x * weights, *extras), as in `matmul`. Shapes are NCHW; `y` is channels-last."""
     channels_last = (0, *range(2, x.ndim), 1)
     depthwise = is_depthwise(weights.shape, groups)
     weights = weights.permute(weight_order(weights.shape, groups))
@@ -57,13 +59,17 @@ def convolve(
             (weights.strides[-1], weights.strides[0]),
             weights.layout.offset,
         )
-        matmul(plan, x, weights.view(matrix), results[0], epilogue, results[1:], half)
+        matmul(plan, x, weights.view(matrix), results[0], epilogue, results[1:], half, packed)
         return
 
-    on_matrix_units = not depthwise and uses_matrix_units(plan, x, weights, half)
+    on_matrix_units = packed or (not depthwise and uses_matrix_units(plan, x, weights, half))
     parts = 1 if depthwise else groups
     x = operand(plan, _by_group(x, parts), on_matrix_units)
-    weights = _tap_by_tap(plan, operand(plan, weights, on_matrix_units))
+    if not on_matrix_units:
+        weights = _filters_by_group(_tap_by_tap(plan, operand(plan, weights, False)), parts)
+    else:
+        weights = _filters_by_group(weights, parts)
+        weights = strips.whole(plan, weights if packed else strips.pack(plan, weights, 1), 1)
     results = [_by_group(_with_flat_pixels(plan, result), parts) for result in results]
     for image, moved, (out, *more) in _pieces(plan, x, window, results):
         _emit(plan, image, weights, moved, out, epilogue, more, depthwise, on_matrix_units)
@@ -74,6 +80,12 @@ def _by_group(tensor: Tensor, groups: int) -> Tensor:
     (*outer, channels), strides, offset = tensor.layout
     each = channels // groups
     return tensor.view(Layout((groups, *outer, each), (each * strides[-1], *strides), offset))
+
+
+def _filters_by_group(weights: Tensor, groups: int) -> Tensor:
+    (filters, *inner), strides, offset = weights.layout
+    each = filters // groups
+    return weights.view(Layout((groups, each, *inner), (each * strides[0], *strides), offset))
 
 
 def _merges(tensor: Tensor, first: int, last: int) -> Layout | None:
@@ -135,13 +147,13 @@ def _emit(
     flat = [t.view(_merges(t, 1, t.ndim - 2) or t.layout) for t in (y, *extras)]
     shape = flat[0].shape
     images = Layout(shape, (x.strides[0], 0, x.strides[1]))
-    filters = Layout(shape, (shape[-1] * weights.strides[0], 0, 1))
+    filters = Layout(shape, (weights.strides[0], 0, 1))
     frame, tensors = result_frame(flat[0], epilogue, flat[1:], [images, filters], [B_SLOT])
     tensors |= {"a": x, "b": weights}
     constants = {"SPATIAL_RANK": len(kernel), "KERNEL": kernel[::-1]}
     params: dict[str, Any] = {
-        "b_column_stride": weights.strides[0],
-        "b_tap_stride": (_merges(weights, 1, weights.ndim - 2) or weights.layout).strides[1],
+        "b_column_stride": weights.strides[1],
+        "b_tap_stride": (_merges(weights, 2, weights.ndim - 2) or weights.layout).strides[2],
         "in_size": x.shape[-2:1:-1],
         # An axis of size 1 has any stride, but a window's corner in the padding must be aligned.
         "in_strides": [x.strides[axis] * (x.shape[axis] > 1) for axis in range(x.ndim - 2, 1, -1)],

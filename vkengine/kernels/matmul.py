@@ -1,12 +1,13 @@
 """Matrix products, and what convolutions share with them."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 from vkengine.core import dtypes
 from vkengine.core.layout import Layout
 from vkengine.core.symbolic import decide
-from vkengine.kernels import tiles, winners
+from vkengine.kernels import strips, tiles, winners
 from vkengine.kernels.formula import Formula
 from vkengine.kernels.frame import FIRST_OPERAND_SLOT, Frame, chunked, result_frame
 from vkengine.kernels.plan import Plan
@@ -15,6 +16,7 @@ from vkengine.runtime.tensor import Tensor
 from vkengine.runtime.work import Dispatch
 
 B_SLOT = FIRST_OPERAND_SLOT + 1
+_THINNEST_PACKED = 9  # With fewer rows or columns, packing costs more than matrix units gain.
 _NOT_SPATIAL = dict.fromkeys(
     ("in_size", "in_strides", "out_size", "stride", "dilation", "padding"), ()
 )
@@ -23,7 +25,7 @@ _NOT_SPATIAL = dict.fromkeys(
 def uses_matrix_units(plan: Plan, a: Tensor, b: Tensor, half: bool) -> bool:
     """Products of float16 values are exact in float32, so those never need permission."""
     allowed = half or a.dtype == b.dtype == dtypes.FLOAT16
-    return allowed and "coopmat" in plan.info.features and plan.trusts_matrix_units()
+    return allowed and b.size > 0 and strips.strip_width(plan) > 0
 
 
 def operand(plan: Plan, tensor: Tensor, on_matrix_units: bool) -> Tensor:
@@ -39,26 +41,40 @@ def matmul(
     epilogue: Formula | None = None,
     extras: Sequence[Tensor] = (),
     half: bool = False,
+    packed: bool = False,
 ) -> None:
     """y = epilogue(a @ b, *extras), with broadcasting. The rows of `y` must be contiguous.
 
-    With `half`, float32 operands may be rounded to float16.
+    With `half`, float32 operands may be rounded to float16. With `packed`, `b` is in strips.
     """
-    on_matrix_units = uses_matrix_units(plan, a, b, half)
+    on_matrix_units = packed or (uses_matrix_units(plan, a, b, half) and _pays_to_pack(plan, b, y))
     *batch, rows, columns = y.shape
     depth = a.shape[-1]
     b = b.permute([*range(b.ndim - 2), b.ndim - 1, b.ndim - 2])
     a = operand(plan, a, on_matrix_units).broadcast((*batch, rows, depth))
-    b = operand(plan, b, on_matrix_units).broadcast((*batch, columns, depth))
+    if not on_matrix_units:
+        b = operand(plan, b, on_matrix_units)
+    else:
+        b = strips.reaching(plan, b if packed else strips.pack(plan, b, b.ndim - 2))
+    b = b.broadcast((*batch, *b.shape[-2:]))
     tensors = [a, b, y, *[extra.broadcast(y.shape) for extra in extras]]
     last, results = len(batch), len(tensors) - 2
     cuts: list[list[int | None]] = [[axis] * len(tensors) for axis in range(last)]
     cuts += [[last, None, *[last] * results], [None, last, *[last + 1] * results]]
     for a, b, y, *extras in windows(plan, tensors, cuts):
+        if on_matrix_units:
+            b = strips.whole(plan, b.slice(last + 1, 0, depth), last)
         weights = Layout(a.shape, (*b.strides[:-2], 0, 1), b.layout.offset)
         frame, bound = result_frame(y, epilogue, extras, [a.layout, weights], [B_SLOT])
         params = {"b_column_stride": b.strides[-2], "b_tap_stride": 0, **_NOT_SPATIAL}
         emit_product(plan, frame, bound | {"a": a, "b": b}, on_matrix_units, 1, {}, params)
+
+
+def _pays_to_pack(plan: Plan, b: Tensor, y: Tensor) -> bool:
+    *batch, depth, columns = b.shape
+    matrices = prod(size for size, stride in zip(batch, b.strides, strict=False) if stride)
+    rows = prod(y.shape[:-1]) // max(matrices, 1)
+    return min(rows, columns) >= _THINNEST_PACKED and strips.can_hold(plan, depth)
 
 
 def emit_product(

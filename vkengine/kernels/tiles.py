@@ -29,6 +29,7 @@ class Tile(NamedTuple):
     part_rows: int
     part_columns: int
     slices: int = 1
+    stages: int = 1
 
     @property
     def chunk(self) -> int:
@@ -40,21 +41,26 @@ class Tile(NamedTuple):
 
     def shared_chunks(self, limits: Limits) -> int:
         """Shared memory holds the operands during the sum, and partial results after it."""
-        operands = (self.rows + self.columns) * (self.depth // self.chunk + 1)
+        line = self.depth // self.chunk + 1
         if self.shader == COOPMAT and limits.matrix_shape:
-            strip = limits.matrix_shape[0] * (self.part_columns // 4 + 2)
-            return max(operands, strip * self.threads(limits) // limits.subgroup_size)
+            band = limits.matrix_shape[0] * (self.part_columns // 4 + 2)
+            bands = band * self.threads(limits) // limits.subgroup_size
+            return max(self.stages * self.rows * line, bands)
+        operands = (self.rows + self.columns) * line
         results = self.rows * self.columns // 4 * self.slices if self.slices > 1 else 1
         return results if self.shader == DIRECT else max(operands, results)
 
     def fits(self, limits: Limits) -> bool:
         threads = self.threads(limits)
         lines, uneven = divmod(threads, self.depth // self.chunk)
-        loads_evenly = not (uneven or self.rows % lines or self.columns % lines)
-        stores_evenly = self.slices * limits.subgroup_size >= self.part_columns // 4
+        if self.shader == COOPMAT:
+            divides = not uneven and self.slices * limits.subgroup_size >= self.part_columns // 4
+        else:
+            divides = self.shader == DIRECT or not (
+                uneven or self.rows % lines or self.columns % lines
+            )
         return (
-            (self.shader == DIRECT or loads_evenly)
-            and stores_evenly
+            divides
             and threads <= limits.invocations
             and self.shared_chunks(limits) * _CHUNK_BYTES <= limits.shared_bytes
         )
@@ -76,13 +82,19 @@ class Tile(NamedTuple):
         if self.shader != DIRECT:
             constants["PART_COLUMNS"] = self.part_columns
         if self.shader == COOPMAT:
-            constants |= fragment_constants(limits)
+            constants |= {"STAGES": self.stages, **strip_constants(limits)}
         return constants
 
 
 def fragment_constants(limits: Limits) -> dict[str, int]:
     names = ("FRAGMENT_ROWS", "FRAGMENT_COLUMNS", "FRAGMENT_DEPTH")
     return dict(zip(names, limits.matrix_shape or (), strict=True))
+
+
+def strip_constants(limits: Limits) -> dict[str, int]:
+    constants = fragment_constants(limits)
+    elements = constants["FRAGMENT_COLUMNS"] * constants["FRAGMENT_DEPTH"]
+    return constants | {"CHUNK_FOR_EACH": elements == 8 * limits.subgroup_size}
 
 
 # Each is the fastest for some common problem. They run from few large workgroups to many small.
@@ -148,9 +160,8 @@ _THREADS_PER_UNIT = 2048
 
 @cache
 def candidates(info: DeviceInfo, on_matrix_units: bool) -> list[Tile]:
-    unusable = TILED if on_matrix_units else COOPMAT
     tiles = _SOFTWARE_TILES if info.kind == "software" else _GPU_TILES
-    return [tile for tile in tiles if tile.shader != unusable and tile.fits(info.limits)]
+    return [t for t in tiles if (t.shader == COOPMAT) == on_matrix_units and t.fits(info.limits)]
 
 
 @lru_cache(maxsize=4096)

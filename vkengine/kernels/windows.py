@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+from vkengine.core.integers import round_up
 from vkengine.kernels.plan import Plan
 from vkengine.runtime.tensor import Tensor
 
 _MOST_INDEXED = 2**31 - 2**20  # Shaders index with int, and round counts up to whole workgroups.
 _ALIGNMENT_SLACK = 1024
-_CUT_MULTIPLE = 64  # Cutting here keeps both halves as aligned as the whole.
+_CUT_MULTIPLE = 16  # This keeps both halves as aligned as the whole, and strips in one piece.
 
 
 def window_bytes(plan: Plan) -> int:
@@ -58,7 +59,7 @@ def windows(
     if span == 0:
         yield tensors
         return
-    middle = size // 2 // _CUT_MULTIPLE * _CUT_MULTIPLE or size // 2
+    middle = round_up(size // 2, _CUT_MULTIPLE) if size > _CUT_MULTIPLE else size // 2
     for start, count in ((0, middle), (middle, size - middle)):
         halves = [
             tensor if axis is None else tensor.slice(axis, start, count)

@@ -7,6 +7,7 @@ from vkengine.graph.passes.patterns import recognise
 from vkengine.graph.passes.precision import choose_storage
 from vkengine.graph.passes.simplify import simplify
 from vkengine.graph.passes.weights import merge_projections, pack_weights
+from vkengine.graph.planner import planner_of
 from vkengine.runtime.device import Device
 
 _PASSES = (
@@ -17,7 +18,6 @@ _PASSES = (
     fuse_chains,
     fuse_epilogues,
     choose_storage,
-    pack_weights,
 )
 
 
@@ -25,4 +25,5 @@ def optimise(graph: Graph, device: Device, constants: Constants) -> list[Constan
     """Rewrite `graph` in place. The program keeps the returned constants alive."""
     for rewrite in _PASSES:
         rewrite(graph)
+    pack_weights(graph, planner_of(device).plan(device.pool.allocate))
     return fold_constants(graph, device, constants)

@@ -7,8 +7,9 @@ from vkengine.graph.ir import Graph, Node
 from vkengine.graph.passes.constants import constant_nodes
 from vkengine.graph.passes.formulas import either_order, operation
 from vkengine.graph.primitives.movement import Concat
-from vkengine.graph.primitives.products import Conv, MatMul, Pack
+from vkengine.graph.primitives.products import Conv, MatMul, Pack, PackStrips
 from vkengine.graph.primitives.views import Slice, View
+from vkengine.kernels.plan import Plan
 
 _ALIGNED_COLUMNS = 8
 
@@ -62,12 +63,20 @@ def _merge(source: Node, parts: list[_Projection]) -> None:
         start += weights.shape[1]
 
 
-def pack_weights(graph: Graph) -> None:
+def pack_weights(graph: Graph, plan: Plan) -> None:
+    """`plan` only tells what the device can do."""
     constants = constant_nodes(graph)
     for node in graph.nodes():
-        if isinstance(node.primitive, MatMul | Conv) and node not in constants:
-            weights = node.inputs[1]
-            if weights in constants:
-                dtype = dtypes.FLOAT16 if node.primitive.half else weights.dtype
-                order = node.primitive.weight_order(weights.shape)
+        product = node.primitive
+        if isinstance(product, MatMul | Conv) and node not in constants:
+            x, weights = node.inputs[:2]
+            if weights not in constants:
+                continue
+            order = product.weight_order(weights.shape)
+            half = product.half or x.dtype == weights.dtype == dtypes.FLOAT16
+            if half and (column_axis := product.strip_axis(plan, weights.shape)) is not None:
+                node.primitive = product._replace(packed=True)
+                node.inputs[1] = node.derive(PackStrips(order, column_axis), weights)
+            else:
+                dtype = dtypes.FLOAT16 if half else weights.dtype
                 node.inputs[1] = node.derive(Pack(order, dtype), weights)

@@ -1,16 +1,19 @@
 """Matrix products, convolution and attention.
 
 An `epilogue` is an elementwise chain that has been fused in. Its first input is the plain result,
-and its others follow the operands. With `half`, operands may be rounded to float16.
+and its others follow the operands. With `half`, operands may be rounded to float16. With `packed`,
+the weights come from `PackStrips`.
 """
 
+from math import prod
 from typing import NamedTuple
 
-from vkengine.core.dtypes import DType
+from vkengine.core.dtypes import FLOAT16, DType
 from vkengine.core.errors import InputError
 from vkengine.core.layout import Shape
 from vkengine.core.shapes import broadcast_shapes
 from vkengine.graph.ir import Operand, Spec
+from vkengine.kernels import strips
 from vkengine.kernels.attention import attend
 from vkengine.kernels.conv import convolve, weight_order
 from vkengine.kernels.copy import copy
@@ -28,6 +31,7 @@ class MatMul(NamedTuple):
 
     epilogue: Formula | None = None
     half: bool = False
+    packed: bool = False
 
     def infer(self, a: Operand, b: Operand, *extras: Operand) -> Spec:
         if a.shape[-1] != b.shape[-2]:
@@ -37,11 +41,15 @@ class MatMul(NamedTuple):
 
     def lower(self, plan: Plan, out: Spec, a: Tensor, b: Tensor, *extras: Tensor) -> Tensor:
         result = plan.empty(*out)
-        matmul(plan, a, b, result, self.epilogue, extras, self.half)
+        matmul(plan, a, b, result, self.epilogue, extras, self.half, self.packed)
         return result
 
     def weight_order(self, shape: Shape) -> Shape:
         return (*range(len(shape) - 2), len(shape) - 1, len(shape) - 2)
+
+    def strip_axis(self, plan: Plan, shape: Shape) -> int | None:
+        """Where the columns are in `weight_order`, if such weights can be kept as strips."""
+        return len(shape) - 2 if 0 not in shape and strips.can_hold(plan, shape[-2]) else None
 
 
 class Conv(NamedTuple):
@@ -51,6 +59,7 @@ class Conv(NamedTuple):
     groups: int
     epilogue: Formula | None = None
     half: bool = False
+    packed: bool = False
 
     def infer(self, x: Operand, weights: Operand, *extras: Operand) -> Spec:
         filters, channels, *kernel = weights.shape
@@ -76,13 +85,18 @@ class Conv(NamedTuple):
         # Padded channels let the next convolution read this result as it is.
         pad_to = _WIDEST_CHUNK if out.shape[1] > _WIDEST_CHUNK else 1
         result = plan.empty(*out, (0, *range(2, x.ndim), 1), pad_to)
-        convolve(
-            plan, x, weights, result, self.window, self.groups, self.epilogue, extras, self.half
-        )
+        window, groups, epilogue, half, packed = self
+        convolve(plan, x, weights, result, window, groups, epilogue, extras, half, packed)
         return result
 
     def weight_order(self, shape: Shape) -> Shape:
         return weight_order(shape, self.groups)
+
+    def strip_axis(self, plan: Plan, shape: Shape) -> int | None:
+        if 0 in shape or not strips.can_hold(plan, prod(shape[1:])):
+            return None
+        whole_strips = shape[0] // self.groups % strips.strip_width(plan) == 0
+        return 0 if self.groups == 1 or whole_strips else None
 
 
 class Attention(NamedTuple):
@@ -127,3 +141,17 @@ class Pack(NamedTuple):
         result = plan.empty(*out, self.order, _WIDEST_CHUNK if out.dtype.itemsize == 2 else 4)
         copy(plan, weights, result)
         return result
+
+
+class PackStrips(NamedTuple):
+    """Weights for matrix units, which no other kernel can read. `order` is as for `Pack`."""
+
+    order: Shape
+    column_axis: int  # in that order
+
+    def infer(self, weights: Operand) -> Spec:
+        return Spec(weights.shape, FLOAT16)
+
+    def lower(self, plan: Plan, out: Spec, weights: Tensor) -> Tensor:
+        packed = strips.pack(plan, weights.permute(self.order), self.column_axis)
+        return packed.permute([self.order.index(axis) for axis in range(weights.ndim)])

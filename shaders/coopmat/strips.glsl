@@ -1,0 +1,33 @@
+// The form in which matrix units read the right operand of a product, straight from memory.
+//
+// A strip is FRAGMENT_COLUMNS columns. It is stored as its fragments, in the order of the sum, and
+// padded with zeros. A fragment lies column by column, unless every invocation holds one chunk of
+// it: then it lies in the order of the invocations, and each loads its share with one instruction.
+// That works without knowing which elements an invocation holds, since it is the same in any shader.
+#include "launch.glsl"
+#include "fragments.glsl"
+
+layout(constant_id = 44) const bool CHUNK_FOR_EACH = false;
+
+const int FRAGMENT_CHUNKS = FRAGMENT_DEPTH * FRAGMENT_COLUMNS / 8;
+
+// Some devices keep each element in several invocations.
+bool in_invocation_order() { return CHUNK_FOR_EACH && RIGHT(0.0).length() == 8; }
+
+uvec4 my_chunk(RIGHT fragment) {
+    uvec4 chunk;
+    [[unroll]] for (int i = 0; i < min(fragment.length() / 2, 4); i++) {
+        chunk[i] = packFloat2x16(f16vec2(fragment[2 * i], fragment[2 * i + 1]));
+    }
+    return chunk;
+}
+
+RIGHT from_my_chunk(uvec4 chunk) {
+    RIGHT fragment;
+    [[unroll]] for (int i = 0; i < min(fragment.length() / 2, 4); i++) {
+        f16vec2 pair = unpackFloat2x16(chunk[i]);
+        fragment[2 * i] = pair.x;
+        fragment[2 * i + 1] = pair.y;
+    }
+    return fragment;
+}

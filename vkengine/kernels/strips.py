@@ -1,0 +1,103 @@
+"""The Python side of `strips.glsl`: right operands in the form that matrix units read.
+
+Such a tensor has the layout of a matrix stored column by column, but the elements are shuffled
+within each strip of columns. So it can be sliced between strips, and nowhere else.
+"""
+
+from math import prod
+
+from vkengine.core import dtypes
+from vkengine.core.integers import ceil_div, round_up
+from vkengine.core.layout import Layout, Shape
+from vkengine.kernels.copy import reshape
+from vkengine.kernels.frame import chunked, frame, is_chunked
+from vkengine.kernels.plan import Plan
+from vkengine.kernels.tiles import strip_constants
+from vkengine.kernels.windows import fits, window_bytes, windows
+from vkengine.runtime.tensor import Tensor
+from vkengine.runtime.work import Dispatch
+
+_CHUNK = 8
+_SUBGROUPS = 4
+
+
+def strip_width(plan: Plan) -> int:
+    """The columns in a strip, or 0 if the device has no matrix units to be trusted."""
+    shape = plan.info.limits.matrix_shape
+    return shape[1] if shape and plan.trusts_matrix_units() else 0
+
+
+def can_hold(plan: Plan, depth: int) -> bool:
+    """Whether there are matrix units, and a binding has the room that `reaching` asks for."""
+    return 0 < 2 * strip_width(plan) * depth * dtypes.FLOAT16.itemsize <= window_bytes(plan)
+
+
+def pack(plan: Plan, b: Tensor, column_axis: int) -> Tensor:
+    """`b`, whose axes are (*batch, columns, *kernel, channels), as float16 strips."""
+    shape, (*kernel, channels) = b.shape, b.shape[column_axis + 1 :]
+    for axis, stride in enumerate(b.strides[:column_axis]):
+        if stride == 0:
+            b = b.slice(axis, 0, 1)
+    memory = plan.empty(_padded_shape(plan, b, column_axis), dtypes.FLOAT16)
+    within = Layout.dense((*kernel, channels), pad_to=_CHUNK).strides
+    y = memory.view(Layout(b.shape, (*memory.strides[:-1], *within)))
+
+    x = reshape(plan, b, (*b.shape[: column_axis + 1], prod(kernel), channels))
+    columns_last = x.permute([*range(column_axis), column_axis + 1, column_axis + 2, column_axis])
+    transposed = x.dtype == dtypes.FLOAT16 and is_chunked(columns_last, _CHUNK) and fits(plan, x)
+    if not transposed:
+        x = chunked(plan, x, _CHUNK, dtypes.FLOAT16)
+    target = reaching(plan, memory.slice(column_axis, 0, shape[column_axis]))
+    cuts = [[axis, axis] for axis in range(column_axis + 1)]
+    for source, piece in windows(plan, [x, target], cuts):
+        padded = piece.layout._replace(shape=_padded_shape(plan, source, column_axis))
+        _emit(plan, source, piece.view(padded), transposed)
+    return y.broadcast(shape)
+
+
+def reaching(plan: Plan, strips: Tensor) -> Tensor:
+    """For `windows`: strips (*batch, columns, depth), with each column as long as a whole strip."""
+    *leading, depth = strips.shape
+    length = strip_width(plan) * round_up(depth, _fragment_depth(plan))
+    return strips.view(strips.layout._replace(shape=(*leading, length)))
+
+
+def whole(plan: Plan, strips: Tensor, column_axis: int) -> Tensor:
+    """What to bind for a tensor from `pack`: all of each strip, with its padding."""
+    shape = _padded_shape(plan, strips, column_axis)
+    strides = (*strips.strides[:column_axis], shape[-1], 1)
+    return strips.view(Layout(shape, strides, strips.layout.offset))
+
+
+def _padded_shape(plan: Plan, b: Tensor, column_axis: int) -> Shape:
+    columns, *kernel, channels = b.shape[column_axis:]
+    depth = round_up(prod(kernel) * round_up(channels, _CHUNK), _fragment_depth(plan))
+    return (*b.shape[:column_axis], round_up(columns, strip_width(plan)), depth)
+
+
+def _fragment_depth(plan: Plan) -> int:
+    assert plan.info.limits.matrix_shape is not None
+    return plan.info.limits.matrix_shape[2]
+
+
+def _emit(plan: Plan, x: Tensor, y: Tensor, transposed: bool) -> None:
+    *_, columns, taps, channels = x.shape
+    layouts = [Layout(x.shape[:-2], tensor.strides[: x.ndim - 2]) for tensor in (y, x)]
+    described = frame(dict(enumerate(layouts)), shared_slots=[0])
+    strips, fragments = ceil_div(columns, strip_width(plan)), y.shape[-1] // _fragment_depth(plan)
+    along, across = (strips, fragments) if transposed else (fragments, strips)
+    constants = {
+        "BATCH_RANK": described.constants["BATCH_RANK"],
+        "THREADS": _SUBGROUPS * plan.info.limits.subgroup_size,
+        "TRANSPOSED": transposed,
+        **strip_constants(plan.info.limits),
+    }
+    params = described.params | {
+        "fragments": fragments,
+        "taps": taps,
+        "channels": channels,
+        "tap_stride": x.strides[-2],
+        "channel_stride": x.strides[-1],
+    }
+    groups = described.batch * across * ceil_div(along, _SUBGROUPS)
+    plan.emit(Dispatch("pack_strips", groups, {"y": y, "x": x}, constants, params))
