@@ -22,15 +22,14 @@ layout(constant_id = 25) const int PART_COLUMNS = 64;
 layout(constant_id = 26) const int SLICES = 1;
 layout(constant_id = 27) const int STAGES = 1;  // A second copy of a's tile saves a barrier.
 layout(constant_id = 28) const int SHARED_CHUNKS = 1;
-layout(constant_id = 29) const int VARIANT = 0;
 
 const int CHUNKS = TILE_DEPTH / CHUNK;
 const int LINE = CHUNKS + 1;  // The spare chunk spreads consecutive lines over all banks.
 const int LINES_AT_ONCE = THREADS / CHUNKS;
 const int A_LOADS = (TILE_ROWS + LINES_AT_ONCE - 1) / LINES_AT_ONCE;
-// A subgroup's share of one step, in fragments.
+// A subgroup's share of one step, in fragments. DEEP divides four, so a strip has all or none.
 const int DOWN = PART_ROWS / FRAGMENT_ROWS, ACROSS = PART_COLUMNS / FRAGMENT_COLUMNS;
-const int DEEP = TILE_DEPTH / FRAGMENT_DEPTH / SLICES;
+const int DEEP = TILE_DEPTH / FRAGMENT_DEPTH / SLICES, B_LOADS = DEEP * ACROSS;
 
 #define SLICE (SUBGROUP % SLICES)
 #define PART (SUBGROUP / SLICES)
@@ -41,15 +40,19 @@ shared uvec4 staging[SHARED_CHUNKS];
 
 Row my_rows[A_LOADS];  // These starts count chunks from the binding's.
 int my_strips[ACROSS];
-uvec4 next_a[A_LOADS], b_chunks[2 * DEEP * ACROSS];  // Even and odd steps take turns.
+uvec4 next_a[A_LOADS], b_chunks[2 * B_LOADS];  // Even and odd steps take turns.
 int next_elements;
 SUMS sums[DOWN * ACROSS];
 
 int my_line(int i) { return THREAD / CHUNKS + i * LINES_AT_ONCE; }
 bool is_in_tile(int i) { return (i + 1) * LINES_AT_ONCE <= TILE_ROWS || my_line(i) < TILE_ROWS; }
 int line_start(int side, int line) { return (side % STAGES * TILE_ROWS + line) * LINE; }
-int my_fragment(int step, int k) { return (step * SLICES + SLICE) * DEEP + k; }
-bool is_summed(int fragment) { return fragment * (FRAGMENT_DEPTH / CHUNK) < total_chunks(); }
+int my_depth(int step, int k) { return ((step * SLICES + SLICE) * DEEP + k) * FRAGMENT_DEPTH; }
+bool is_summed(int step) { return my_depth(step, 0) < total_chunks() * CHUNK; }
+
+int b_start(int step, int k, int j) {
+    return my_strips[j] + my_depth(step, k) * (FRAGMENT_COLUMNS / CHUNK);
+}
 
 // The loads stay conditional even where they cannot fail: compilers move unconditional ones down
 // to their first use, and then nothing hides their latency.
@@ -62,28 +65,26 @@ void fetch(int side, int step) {
             next_a[i] = a_quads[my_rows[i].start + (chunk.a_offset >> 3)];
         }
     }
-    if (in_invocation_order()) [[unroll]] for (int k = 0; k < DEEP; k++) {
-        int first = (side * DEEP + k) * ACROSS, along = my_fragment(step, k) * FRAGMENT_CHUNKS;
-        [[unroll]] for (int j = 0; j < ACROSS; j++) b_chunks[first + j] = uvec4(0);
-        if (is_summed(my_fragment(step, (VARIANT & 1) == 1 ? 0 : k))) [[unroll]] for (int j = 0; j < ACROSS; j++) {
-            b_chunks[first + j] = b_quads[my_strips[j] + along + LANE];
-        }
+    if (!in_invocation_order()) return;
+    [[unroll]] for (int i = 0; i < B_LOADS; i++) b_chunks[side * B_LOADS + i] = uvec4(0);
+    if (is_summed(step)) [[unroll]] for (int i = 0; i < B_LOADS; i++) {
+        b_chunks[side * B_LOADS + i] = b_quads[b_start(step, i / ACROSS, i % ACROSS) + LANE];
     }
 }
 
 void place(int side) {
     uvec4 mask = RAGGED ? first_halves(next_elements) : uvec4(~0u);
     [[unroll]] for (int i = 0; i < A_LOADS; i++) {
-        if (is_in_tile(i)) staging[line_start(side, my_line(i)) + THREAD % CHUNKS] = next_a[i] & mask;
+        int index = line_start(side, my_line(i)) + THREAD % CHUNKS;
+        if (is_in_tile(i)) staging[index] = next_a[i] & mask;
     }
 }
 
 RIGHT right_fragment(int side, int step, int k, int j) {
-    if (in_invocation_order()) return from_my_chunk(b_chunks[(side * DEEP + k) * ACROSS + j]);
+    if (in_invocation_order()) return from_my_chunk(b_chunks[side * B_LOADS + k * ACROSS + j]);
     RIGHT right = RIGHT(0.0);
-    if (is_summed(my_fragment(step, k))) {
-        int start = my_strips[j] + my_fragment(step, k) * FRAGMENT_CHUNKS;
-        coopMatLoad(right, b_quads, start, FRAGMENT_DEPTH / CHUNK, BY_COLUMNS);
+    if (is_summed(step)) {
+        coopMatLoad(right, b_quads, b_start(step, k, j), FRAGMENT_DEPTH / CHUNK, BY_COLUMNS);
     }
     return right;
 }
@@ -94,9 +95,8 @@ void multiply(int side, int step) {
         [[unroll]] for (int j = 0; j < ACROSS; j++) right[j] = right_fragment(side, step, k, j);
         [[unroll]] for (int i = 0; i < DOWN; i++) {
             LEFT left;
-            int start = line_start(side, PART_ROW + i * FRAGMENT_ROWS);
-            coopMatLoad(left, staging, start + my_fragment(0, k) * (FRAGMENT_DEPTH / CHUNK), LINE,
-                        BY_ROWS);
+            int start = line_start(side, PART_ROW + i * FRAGMENT_ROWS) + (my_depth(0, k) >> 3);
+            coopMatLoad(left, staging, start, LINE, BY_ROWS);
             [[unroll]] for (int j = 0; j < ACROSS; j++) {
                 sums[i * ACROSS + j] = coopMatMulAdd(left, right[j], sums[i * ACROSS + j]);
             }
@@ -125,13 +125,10 @@ void finish_part(ivec2 corner) {
     const int TURNS = (FRAGMENT_ROWS + ROWS_AT_ONCE - 1) / ROWS_AT_ONCE;
     int my_quad = THREAD % ROW_THREADS, my_row = THREAD / ROW_THREADS % ROWS_AT_ONCE;
     int column = corner.y + 4 * my_quad;
-    mat4 ahead[TURNS];
-    if ((VARIANT & 2) == 2) [[unroll]] for (int turn = 0; turn < TURNS; turn++) ahead[turn] = fetch_extras(corner.x + my_row + turn * ROWS_AT_ONCE, column);
     [[dont_unroll]] for (int band = 0; band < DOWN; band++) {
         int first_row = corner.x + band * FRAGMENT_ROWS + my_row;
         mat4 extras[TURNS];
         [[unroll]] for (int turn = 0; turn < TURNS; turn++) {
-            if ((VARIANT & 2) == 2) { extras[turn] = ahead[turn]; ahead[turn] = fetch_extras(first_row + FRAGMENT_ROWS + turn * ROWS_AT_ONCE, column); } else
             extras[turn] = fetch_extras(first_row + turn * ROWS_AT_ONCE, column);
         }
         if (SLICES == 1) subgroupBarrier(); else barrier();
@@ -175,7 +172,7 @@ void main() {
     subgroupBarrier();
     [[dont_unroll]] for (int step = 0; step < steps; step += 2) {
         advance(0, step);
-        if ((VARIANT & 4) == 0 && step + 1 == steps) break;
+        if (step + 1 == steps) break;
         advance(1, step + 1);
     }
     if (SLICES == 1) barrier();

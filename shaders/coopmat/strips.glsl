@@ -1,9 +1,9 @@
 // The form in which matrix units read the right operand of a product, straight from memory.
 //
-// A strip is FRAGMENT_COLUMNS columns. It is stored as its fragments, in the order of the sum, and
-// padded with zeros. A fragment lies column by column, unless every invocation holds one chunk of
-// it: then it lies in the order of the invocations, and each loads its share with one instruction.
-// That works without knowing which elements an invocation holds, since it is the same in any shader.
+// A strip is FRAGMENT_COLUMNS columns. It is stored as its fragments, in the order of the sum,
+// with zeros up to a multiple of four fragments. A fragment lies column by column, unless every
+// invocation holds one chunk of it: then it lies in the order of the invocations, and each loads its
+// share with one instruction. Which elements those are does not matter, as long as shaders agree.
 #include "launch.glsl"
 #include "fragments.glsl"
 

@@ -80,6 +80,11 @@ vec4 safe_tanh(vec4 x) {
 
 vec4 erf(vec4 x) {
     vec4 square = x * x, t = min(abs(x), 4.0);
+    if (HALF_RESULT) {  // One formula is within 1e-6, though not relative to the smallest results.
+        vec4 tail = exp2(t * (-1.62790259 + t * (-0.918421556 + t * (-0.148836864
+            + t * (0.0297165743 + t * -0.00297510011)))));
+        return copy_sign(1.0 - tail, x);
+    }
     vec4 near = x * (1.128379155 + square * (-0.376125325 + square * (0.1128223
         + square * (-0.026781958 + square * (0.00501622931 + square * -0.000611129451)))));
     vec4 far = 1.0 - exp2(-0.00270880359 + t * (-1.61609397 + t * (-0.938841125

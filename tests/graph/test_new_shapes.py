@@ -13,6 +13,7 @@ from support import assert_same, random_array, relative_error, softmax
 from vkengine.core.shortcuts import Shortcuts
 from vkengine.frontend.compiled import Compiled
 from vkengine.graph import memory, planner
+from vkengine.graph.matrix_units import MatrixUnits
 from vkengine.graph.replays import Replays
 
 # They cross alignment classes, outgrow their room, shrink again and become empty.
@@ -117,7 +118,7 @@ def test_shortcuts_give_the_bytes_of_plain_lowering_with_a_gpus_tiles(rng, monke
         x = vke.nn.layer_norm(x, 64)[None]
         return vke.nn.scaled_dot_product_attention(x, x, x).mean(-2)
 
-    monkeypatch.setattr(planner, "_multiplies_correctly", lambda _: True)
+    monkeypatch.setattr(MatrixUnits, "trusted", True)
     monkeypatch.setattr(Shortcuts, "call", checked_call)
     monkeypatch.setattr(Replays, "_template", mock.Mock(side_effect=PlannedError))
     compiled = Compiled(network, precision, device)

@@ -152,11 +152,22 @@ def test_squeezing_a_channel_packed_tensor_repacks_it(rng):
     assert relative_error(result, weights[:, :, 0, 0] @ x[0, :, :, 0]) < 1e-6
 
 
-def test_computed_booleans_are_stored_before_logic_or_arithmetic(rng):
+@pytest.mark.parametrize(
+    "number",
+    [
+        lambda p, q: p & q,
+        lambda p, q: p | q,
+        lambda p, q: (p ^ q).astype(np.int32),
+        lambda p, q: p.astype(np.int32) & q.astype(np.int32),
+    ],
+)
+def test_fused_logic_becomes_numbers(rng, number):
+    """NVIDIA's compiler gets these wrong when it can see through them."""
+
     def chain(x, y):
-        return ((x > 0) & (y < 1)).astype(np.float32) + y
+        return number(x > 0, y < 1).astype(np.float32) + y
 
     x, y = random_array(rng, (2, 16, 24))
     result, kernels = run(chain, x, y)
-    assert len(kernels) == 4
+    assert len(kernels) == 1
     assert_same(result, chain(x, y))

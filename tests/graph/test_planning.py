@@ -5,8 +5,9 @@ import pytest
 
 import vkengine as vke
 from support import assert_same, random_array, relative_error
-from vkengine.graph import planner, tuning
-from vkengine.kernels import tiles, winners
+from vkengine.graph import tuning
+from vkengine.graph.matrix_units import MatrixUnits
+from vkengine.kernels import elements, tiles, winners
 from vkengine.runtime.info import DeviceInfo, Limits
 
 DISCRETE = DeviceInfo(
@@ -34,8 +35,28 @@ def test_tiles_shrink_until_the_device_is_busy(on_matrix_units):
     assert tiles.choose(DISCRETE, small).groups(small) >= 64
 
 
+def test_a_similar_size_keeps_its_tile_and_a_very_different_one_does_not(tuned_device):
+    chosen = winners.Winners(DISCRETE)
+    problems = {rows: tiles.Problem(1, rows, 1536, 384, True) for rows in (*range(16, 129), 8192)}
+    assert len({tiles.choose(DISCRETE, problems[rows]) for rows in range(16, 129)}) > 1
+    first = chosen.tile(problems[64], "variant")
+    assert {chosen.tile(problems[rows], "variant") for rows in range(16, 129)} == {first}
+    assert chosen.tile(problems[8192], "variant") == tiles.choose(DISCRETE, problems[8192]) != first
+
+
+def test_arrangements_of_matrix_elements_are_described_or_refused():
+    lane, element = np.ogrid[:32, :8]
+    rows, columns = lane // 4 + element // 4 * 8, lane % 4 * 2 + element % 2 + element // 2 % 2 * 8
+    places = np.full((2, 32, 9), -1.0)
+    places[..., :8] = 16 * rows + columns
+    found = elements.describe(places, DISCRETE.limits)
+    assert found == (0x88880000, 0x98109810, 0x42100, 0x00042, 0x101, True)
+    places[0, [5, 6]] = places[0, [6, 5]]
+    assert elements.describe(places, DISCRETE.limits) is None
+
+
 def test_wrong_matrix_units_are_left_unused(rng, monkeypatch):
-    monkeypatch.setattr(planner, "_multiplies_correctly", lambda device: False)
+    monkeypatch.setattr(MatrixUnits, "_run", lambda self, plan, result: np.zeros(result.shape))
     device, x = vke.Device(vke.default_device().info.index), random_array(rng, (40, 40), "f2")
     with vke.profile(device) as profile:
         result = vke.asarray(x, device=device) @ x

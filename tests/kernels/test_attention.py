@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
+import vkengine as vke
 from support import random_array, relative_error, softmax
+from vkengine.kernels import elements
 from vkengine.nn import scaled_dot_product_attention as attention
 
 TOLERANCES = {np.float32: 2e-6, np.float16: 2e-3}
@@ -45,3 +47,13 @@ def test_a_query_that_sees_no_key_gives_zeros(rng, dtype):
     result = attention(q, k, v, visible).numpy()
     assert not result[0].any()
     assert relative_error(result[1], v[-1]) < TOLERANCES[dtype]
+
+
+@pytest.mark.parametrize("change", [lambda found: found._replace(sums_lie_as_left=False), None])
+def test_other_arrangements_of_matrix_elements(rng, monkeypatch, change):
+    describe = elements.describe
+    monkeypatch.setattr(elements, "describe", lambda *facts: change and change(describe(*facts)))
+    q, k, v = random_array(rng, (3, 2, 37, 16), np.float16)
+    on_new_device = vke.asarray(q, device=vke.Device(vke.default_device().info.index))
+    result = attention(on_new_device, k, v)
+    assert relative_error(result, reference(q, k, v)) < TOLERANCES[np.float16]

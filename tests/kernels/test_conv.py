@@ -45,6 +45,34 @@ def test_conv_matches_numpy(rng, x_shape, weight_shape, options, dtype):
     check_conv(rng, x_shape, weight_shape, options, dtype)
 
 
+def check_constant_filters(rng, x_shape, weight_shape, options, precision, device=None):
+    dtype = {"fp32": np.float32, "fp16": np.float16}[precision]
+    x, weights = random_array(rng, x_shape, dtype), random_array(rng, weight_shape, dtype)
+    conv, filters = {3: nn.conv1d, 4: nn.conv2d}[x.ndim], vke.asarray(weights, device=device)
+    compiled = vke.compile(lambda x: conv(x, filters, **options), precision=precision)
+    result = compiled(vke.asarray(x, device=device))
+    assert relative_error(result, reference(x, weights, **options)) < TOLERANCES[dtype]
+
+
+@pytest.mark.parametrize(
+    ("x_shape", "weight_shape", "options", "precision"),
+    [
+        ((2, 3, 17, 19), (23, 3, 5, 7), {"padding": 3, "stride": 2}, "fp16"),
+        ((2, 1, 45), (11, 1, 9), {"padding": 13, "dilation": 2}, "fp32"),
+        ((1, 18, 5, 7), (32, 9, 3, 2), {"groups": 2}, "fp16"),
+        ((1, 18, 5, 7), (10, 9, 3, 2), {"groups": 2}, "fp16"),
+    ],
+)
+def test_constant_filters(rng, x_shape, weight_shape, options, precision):
+    check_constant_filters(rng, x_shape, weight_shape, options, precision)
+
+
+def test_first_layer_larger_than_one_binding(rng, small_bindings):
+    options = {"padding": 2, "stride": 2}
+    check_constant_filters(rng, (1, 3, 151, 157), (16, 3, 3, 5), options, "fp32", small_bindings)
+    check_constant_filters(rng, (1, 1, 70_001), (8, 1, 7), options, "fp32", small_bindings)
+
+
 def test_image_larger_than_one_binding(rng, small_bindings):
     options = {"padding": 2, "stride": 2}
     check_conv(rng, (2, 8, 101, 97), (8, 8, 5, 3), options, np.float32, small_bindings)

@@ -3,7 +3,8 @@ import pytest
 
 import vkengine as vke
 from support import assert_same, device_without, random_array, relative_error
-from vkengine.kernels import tiles
+from vkengine.kernels import strips, tiles
+from vkengine.kernels.winners import Winners
 
 TOLERANCES = {np.float32: 1e-6, np.float16: 1e-3}
 
@@ -35,9 +36,32 @@ def test_matmul_matches_numpy(rng, a_shape, b_shape, dtype):
 def test_every_tile_is_right(rng, monkeypatch, device, dtype):
     on_matrix_units = dtype == np.float16 and "coopmat" in device.info.features
     for tile in tiles.candidates(device.info, on_matrix_units):
-        monkeypatch.setattr(tiles, "choose", lambda *_, tile=tile: tile)
+        monkeypatch.setattr(Winners, "tile", lambda *_, tile=tile: tile)
         rows, columns, depth = tile.rows + 5, tile.columns + 7, 2 * tile.depth + 11
         check_product(rng, (rows, depth), (depth, columns), dtype)
+
+
+def check_constant_weights(rng, a_shape, b_shape, device=None):
+    a, b = random_array(rng, a_shape, np.float16), random_array(rng, b_shape, np.float16)
+    weights = vke.asarray(b, device=device)
+    result = vke.compile(lambda x: x @ weights, precision="fp16")(vke.asarray(a, device=device))
+    assert relative_error(result, a.astype(float) @ b) < TOLERANCES[np.float16]
+
+
+@pytest.mark.parametrize(
+    ("a_shape", "b_shape"), [((1, 75), (75, 41)), ((2, 3, 9, 8), (3, 8, 1)), ((20, 1), (1, 16))]
+)
+def test_packed_weights(rng, a_shape, b_shape):
+    check_constant_weights(rng, a_shape, b_shape)
+
+
+def test_strips_where_invocations_hold_other_shares(rng, monkeypatch):
+    constants = tiles.strip_constants
+    for module in (tiles, strips):
+        monkeypatch.setattr(
+            module, "strip_constants", lambda limits: constants(limits) | {"CHUNK_FOR_EACH": False}
+        )
+    check_product(rng, (45, 70), (70, 40), np.float16)
 
 
 def test_half_without_matrix_units(rng):
@@ -65,6 +89,8 @@ def test_a_sum_longer_than_a_software_driver_loops():
 def test_weights_larger_than_one_binding(rng, small_bindings):
     check_product(rng, (3, 200), (200, 700), np.float32, small_bindings)
     check_product(rng, (700, 200), (200, 3), np.float32, small_bindings)
+    check_product(rng, (11, 200), (200, 1401), np.float16, small_bindings)
+    check_constant_weights(rng, (3, 3500), (3500, 75), small_bindings)
 
 
 @pytest.mark.parametrize(("rows", "depth"), [(0, 4), (3, 0)])

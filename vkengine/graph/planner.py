@@ -1,21 +1,16 @@
 """Lowers primitives for one device, and remembers the recipes of those that run eagerly."""
 
-import logging
-import random
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-import numpy as np
-
-from vkengine.core.dtypes import FLOAT16, FLOAT32
 from vkengine.core.errors import OutOfMemoryError
 from vkengine.core.symbolic import identity
 from vkengine.graph.ir import Primitive, Spec
+from vkengine.graph.matrix_units import MatrixUnits
 from vkengine.graph.memory import Temporary
 from vkengine.graph.primitives.elementwise import Elementwise
 from vkengine.graph.recipes import Form, Recipe, write_recipe
-from vkengine.kernels.matmul import matmul
 from vkengine.kernels.plan import Plan
 from vkengine.runtime.device import Device
 from vkengine.runtime.tensor import Memory
@@ -28,11 +23,11 @@ class Planner:
         self._device = weakref.proxy(device)
         # Tables are held weakly: their pool decides for how long they are kept.
         self._recipes: dict[Hashable, tuple[Recipe, list[weakref.ref[Memory]]]] = {}
-        self._matrix_units_work: bool | None = None
+        self._matrix_units = MatrixUnits(device)
 
     def plan(self, allocate: Callable[[int], Memory]) -> Plan:
         device = self._device
-        return Plan(device.info, allocate, device.transfers, self._trusts_matrix_units)
+        return Plan(device.info, allocate, device.transfers, self._matrix_units)
 
     def lower(self, primitive: Primitive, out: Spec | None, inputs: Sequence[Form]) -> Recipe:
         """A new recipe, which has no pipelines yet. `out` is what is inferred, unless given."""
@@ -74,32 +69,9 @@ class Planner:
             )
         return Temporary(nbytes)
 
-    def _trusts_matrix_units(self) -> bool:
-        if self._matrix_units_work is None:
-            self._matrix_units_work = _multiplies_correctly(self._device)
-        return self._matrix_units_work
-
 
 _planners: weakref.WeakKeyDictionary[Device, Planner] = weakref.WeakKeyDictionary()
 
 
 def planner_of(device: Device) -> Planner:
     return _planners.get(device) or _planners.setdefault(device, Planner(device))
-
-
-def _multiplies_correctly(device: Device) -> bool:
-    """Some drivers advertise cooperative matrices, and then get them wrong."""
-    # Importing `numpy.random` would take longer than this whole check.
-    noise = np.frombuffer(random.Random(0).randbytes(2 * 64 * 64), np.int8)
-    a, b = (noise // 16).reshape(2, 64, 64).astype(FLOAT16)  # Sums are exact.
-    upload = device.transfers.upload
-    plan = Plan(device.info, device.pool.allocate, device.transfers, lambda: True)
-    result = plan.empty(a.shape, FLOAT32)
-    matmul(plan, upload(a), upload(b).permute((1, 0)), result)
-    device.stream.enqueue(plan.dispatches)
-    correct = np.array_equal(device.transfers.download(result), a.astype(FLOAT32) @ b.T)
-    if not correct:
-        logging.getLogger("vkengine").warning(
-            "The matrix units of %s give wrong results, so they are not used.", device.name
-        )
-    return correct

@@ -10,13 +10,12 @@ from vkengine.kernels.plan import Plan
 from vkengine.kernels.rows import softmax
 from vkengine.kernels.tiles import fragment_constants
 from vkengine.kernels.windows import windows
-from vkengine.runtime.info import DeviceInfo
 from vkengine.runtime.tensor import Tensor
 from vkengine.runtime.work import Dispatch
 
 _SUBGROUPS = 4
 # Longer blocks leave room for fewer workgroups, and take software drivers a minute to compile.
-_KEY_BLOCK, _SOFTWARE_KEY_BLOCK = 32, 8
+_KEY_BLOCK, _SOFTWARE_KEY_BLOCK = 32, 16
 _MASK_SLOT = 1
 _Q_SLOT, _K_SLOT, _V_SLOT = range(FIRST_OPERAND_SLOT, FIRST_OPERAND_SLOT + 3)
 
@@ -42,7 +41,7 @@ def attend(
     """y = softmax(scale q kᵀ + mask) v, with broadcasting. The rows of `y` must be contiguous."""
     masks = [] if mask is None else [mask.broadcast((*y.shape[:-1], k.shape[-2]))]
     fusable = uses_matrix_units(plan, q, k, half) and uses_matrix_units(plan, k, v, half)
-    if fusable and q.shape[-1] == v.shape[-1] and (sizes := _sizes(plan.info, q.shape[-1])):
+    if fusable and q.shape[-1] == v.shape[-1] and (sizes := _sizes(plan, q.shape[-1])):
         inputs = [
             operand(plan, t, True).broadcast((*y.shape[:-2], *t.shape[-2:])) for t in (q, k, v)
         ]
@@ -57,26 +56,25 @@ def attend(
     matmul(plan, weights, v, y, half=half)
 
 
-def _sizes(info: DeviceInfo, depth: int) -> dict[str, int] | None:
-    """The fused shader's constants, if it can handle heads of this depth."""
-    limits = info.limits
+def _sizes(plan: Plan, depth: int) -> dict[str, int] | None:
+    """The fused shader's constants, if it can handle this device and heads of this depth."""
+    limits = plan.info.limits
     assert limits.matrix_shape is not None
-    fragment_rows = limits.matrix_shape[0]
-    software = info.kind == "software"
-    sharers = limits.subgroup_size // fragment_rows  # Each takes its keys in eights.
-    block = max(_SOFTWARE_KEY_BLOCK if software else _KEY_BLOCK, 8 * sharers, *limits.matrix_shape)
-    queries, chunks = _SUBGROUPS * fragment_rows, round_up(depth, 16) // 8
-    line = max(block // 4, chunks) + 1
-    shared_bytes = 16 * (2 * block * (chunks + 1) + queries * line) + 4 * queries
-    if not depth or depth % 8 or not sharers or shared_bytes > limits.shared_bytes:
+    if depth % 8 or (arrangement := plan.matrix_units.arrangement) is None:
+        return None
+    block = _SOFTWARE_KEY_BLOCK if plan.info.kind == "software" else _KEY_BLOCK
+    queries, line = _SUBGROUPS * limits.matrix_shape[0], round_up(depth, 16) // 8 + 1
+    weights = 0 if arrangement.sums_lie_as_left else queries * (block // 8 + 1)
+    chunks = max(2 * block * line + weights, queries * line)
+    if 16 * chunks > limits.shared_bytes:
         return None
     return {
         "THREADS": _SUBGROUPS * limits.subgroup_size,
         "HEAD_DEPTH": depth,
         "BLOCK": block,
-        "SCRATCH_LINE": line,
-        "SKIP_IDLE_SUBGROUPS": not software,
+        "SHARED_CHUNKS": chunks,
         **fragment_constants(limits),
+        **arrangement.constants(),
     }
 
 

@@ -48,7 +48,7 @@ def matmul(
     With `half`, float32 operands may be rounded to float16. With `packed`, `b` is in strips.
     """
     on_matrix_units = packed or (uses_matrix_units(plan, a, b, half) and _pays_to_pack(plan, b, y))
-    *batch, rows, columns = y.shape
+    *batch, rows, _ = y.shape
     depth = a.shape[-1]
     b = b.permute([*range(b.ndim - 2), b.ndim - 1, b.ndim - 2])
     a = operand(plan, a, on_matrix_units).broadcast((*batch, rows, depth))
@@ -100,9 +100,10 @@ def emit_product(
             tile.shader, tile.groups(problem), tensors, constants | sizes, params, flops
         )
 
-    info, tuned = plan.info, winners.of(plan.info)
-    if tuned.seen is not None:
-        tuned.seen.setdefault(problem, with_tile)
-    tile = decide(lambda sizes: tuned.tiles.get(sizes) or tiles.choose(info, sizes), problem)
+    chosen = winners.of(plan.info)
+    if chosen.seen is not None:
+        chosen.seen.setdefault(problem, with_tile)
+    variant = (*constants.items(), *[(name, x.dtype) for name, x in tensors.items()])
+    tile = decide(chosen.tile, problem, variant)
     plan.require_loop(padded_depth // tile.depth, f"a product's sum of {padded_depth:,} terms")
     plan.emit(with_tile(tile))

@@ -1,19 +1,30 @@
 """What a kernel may ask for while it plans its work."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
 from vkengine.core.dtypes import INT32, DType
 from vkengine.core.errors import UnsupportedError
 from vkengine.core.layout import Layout, Shape
+from vkengine.kernels.elements import Arrangement
 from vkengine.runtime import quirks
 from vkengine.runtime.faults import Check, Flag
 from vkengine.runtime.info import DeviceInfo
 from vkengine.runtime.tensor import Memory, Tensor
 from vkengine.runtime.transfers import Transfers
 from vkengine.runtime.work import Dispatch
+
+
+class MatrixFacts(Protocol):
+    """Only for devices that have cooperative matrices."""
+
+    @property
+    def trusted(self) -> bool: ...
+
+    @property
+    def arrangement(self) -> Arrangement | None: ...
 
 
 class Plan:
@@ -24,10 +35,10 @@ class Plan:
         info: DeviceInfo,
         allocate: Callable[[int], Memory],
         transfers: Transfers,
-        trusts_matrix_units: Callable[[], bool],
+        matrix_units: MatrixFacts,
     ) -> None:
         self.info = info
-        self.trusts_matrix_units = trusts_matrix_units
+        self.matrix_units = matrix_units
         self.allocated: list[Memory] = []
         self.dispatches: list[Dispatch] = []
         self.checks: dict[Flag, Check] = {}

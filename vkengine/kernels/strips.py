@@ -19,17 +19,21 @@ from vkengine.runtime.work import Dispatch
 
 _CHUNK = 8
 _SUBGROUPS = 4
+_FRAGMENTS_TOGETHER = 4
 
 
 def strip_width(plan: Plan) -> int:
     """The columns in a strip, or 0 if the device has no matrix units to be trusted."""
     shape = plan.info.limits.matrix_shape
-    return shape[1] if shape and plan.trusts_matrix_units() else 0
+    return shape[1] if shape and plan.matrix_units.trusted else 0
 
 
 def can_hold(plan: Plan, depth: int) -> bool:
     """Whether there are matrix units, and a binding has the room that `reaching` asks for."""
-    return 0 < 2 * strip_width(plan) * depth * dtypes.FLOAT16.itemsize <= window_bytes(plan)
+    if not strip_width(plan):
+        return False
+    strip_bytes = strip_width(plan) * _padded_depth(plan, depth) * dtypes.FLOAT16.itemsize
+    return 2 * strip_bytes <= window_bytes(plan)
 
 
 def pack(plan: Plan, b: Tensor, column_axis: int) -> Tensor:
@@ -58,7 +62,7 @@ def pack(plan: Plan, b: Tensor, column_axis: int) -> Tensor:
 def reaching(plan: Plan, strips: Tensor) -> Tensor:
     """For `windows`: strips (*batch, columns, depth), with each column as long as a whole strip."""
     *leading, depth = strips.shape
-    length = strip_width(plan) * round_up(depth, _fragment_depth(plan))
+    length = strip_width(plan) * _padded_depth(plan, depth)
     return strips.view(strips.layout._replace(shape=(*leading, length)))
 
 
@@ -71,13 +75,17 @@ def whole(plan: Plan, strips: Tensor, column_axis: int) -> Tensor:
 
 def _padded_shape(plan: Plan, b: Tensor, column_axis: int) -> Shape:
     columns, *kernel, channels = b.shape[column_axis:]
-    depth = round_up(prod(kernel) * round_up(channels, _CHUNK), _fragment_depth(plan))
+    depth = _padded_depth(plan, prod(kernel) * round_up(channels, _CHUNK))
     return (*b.shape[:column_axis], round_up(columns, strip_width(plan)), depth)
 
 
 def _fragment_depth(plan: Plan) -> int:
     assert plan.info.limits.matrix_shape is not None
     return plan.info.limits.matrix_shape[2]
+
+
+def _padded_depth(plan: Plan, terms: int) -> int:
+    return round_up(terms, _FRAGMENTS_TOGETHER * _fragment_depth(plan))
 
 
 def _emit(plan: Plan, x: Tensor, y: Tensor, transposed: bool) -> None:

@@ -54,7 +54,10 @@ class Tile(NamedTuple):
         threads = self.threads(limits)
         lines, uneven = divmod(threads, self.depth // self.chunk)
         if self.shader == COOPMAT:
-            divides = not uneven and self.slices * limits.subgroup_size >= self.part_columns // 4
+            assert limits.matrix_shape is not None
+            deep = self.depth // self.slices // limits.matrix_shape[2]
+            stores_evenly = self.slices * limits.subgroup_size >= self.part_columns // 4
+            divides = not uneven and stores_evenly and deep in (1, 2, 4)
         else:
             divides = self.shader == DIRECT or not (
                 uneven or self.rows % lines or self.columns % lines
@@ -99,19 +102,24 @@ def strip_constants(limits: Limits) -> dict[str, int]:
 
 # Each is the fastest for some common problem. They run from few large workgroups to many small.
 _GPU_TILES = (
-    Tile(COOPMAT, rows=192, columns=128, depth=64, part_rows=48, part_columns=64),
-    Tile(COOPMAT, rows=128, columns=128, depth=32, part_rows=64, part_columns=32),
-    Tile(COOPMAT, rows=256, columns=64, depth=64, part_rows=64, part_columns=32),
-    Tile(COOPMAT, rows=96, columns=128, depth=64, part_rows=48, part_columns=32),
-    Tile(COOPMAT, rows=96, columns=64, depth=64, part_rows=48, part_columns=32),
+    Tile(COOPMAT, rows=128, columns=256, depth=64, part_rows=128, part_columns=32, stages=2),
+    Tile(COOPMAT, rows=96, columns=192, depth=32, part_rows=96, part_columns=48, stages=2),
+    Tile(COOPMAT, rows=64, columns=256, depth=32, part_rows=64, part_columns=64, stages=2),
+    Tile(COOPMAT, rows=64, columns=192, depth=64, part_rows=64, part_columns=48, stages=2),
+    Tile(COOPMAT, rows=48, columns=256, depth=32, part_rows=48, part_columns=64, stages=2),
+    Tile(COOPMAT, rows=96, columns=128, depth=64, part_rows=96, part_columns=32),
+    Tile(COOPMAT, rows=64, columns=128, depth=32, part_rows=64, part_columns=32, stages=2),
+    Tile(COOPMAT, rows=48, columns=128, depth=64, part_rows=48, part_columns=32, stages=2),
+    Tile(COOPMAT, rows=48, columns=128, depth=128, part_rows=48, part_columns=32, slices=2),
+    Tile(COOPMAT, rows=64, columns=96, depth=16, part_rows=64, part_columns=32),
+    Tile(COOPMAT, rows=64, columns=64, depth=64, part_rows=64, part_columns=32),
     Tile(COOPMAT, rows=128, columns=32, depth=16, part_rows=64, part_columns=32),
-    Tile(COOPMAT, rows=64, columns=64, depth=64, part_rows=32, part_columns=32),
-    Tile(COOPMAT, rows=64, columns=64, depth=128, part_rows=32, part_columns=32, slices=2),
-    Tile(COOPMAT, rows=32, columns=32, depth=64, part_rows=16, part_columns=16),
-    Tile(COOPMAT, rows=48, columns=32, depth=256, part_rows=48, part_columns=32, slices=8),
-    Tile(COOPMAT, rows=32, columns=32, depth=256, part_rows=16, part_columns=32, slices=4),
-    Tile(COOPMAT, rows=16, columns=32, depth=256, part_rows=16, part_columns=32, slices=8),
+    Tile(COOPMAT, rows=32, columns=64, depth=128, part_rows=32, part_columns=32, slices=2),
+    Tile(COOPMAT, rows=32, columns=64, depth=256, part_rows=32, part_columns=32, slices=4),
+    Tile(COOPMAT, rows=16, columns=48, depth=512, part_rows=16, part_columns=48, slices=8),
+    Tile(COOPMAT, rows=16, columns=32, depth=256, part_rows=16, part_columns=32, slices=4),
     Tile(COOPMAT, rows=16, columns=16, depth=512, part_rows=16, part_columns=16, slices=8),
+    Tile(COOPMAT, rows=16, columns=16, depth=1024, part_rows=16, part_columns=16, slices=16),
     Tile(TILED, rows=128, columns=128, depth=32, part_rows=8, part_columns=8),
     Tile(TILED, rows=128, columns=32, depth=16, part_rows=8, part_columns=4),
     Tile(TILED, rows=64, columns=64, depth=32, part_rows=4, part_columns=4),
@@ -146,15 +154,15 @@ class _Costs(NamedTuple):
     result: float  # for each result of each slice
     step: float  # the latency of one step along the sum
     wave: float  # the latency of filling a compute unit anew
+    row: float = 0  # the latency of storing each row of a part
 
 
 _COSTS = {
-    COOPMAT: _Costs(launch=2240, product=0.0003, operand=0.021, result=0.09, step=310, wave=600),
-    TILED: _Costs(launch=2550, product=0.006, operand=0.048, result=0.15, step=200, wave=310),
-    DIRECT: _Costs(launch=3000, product=0.009, operand=0.004, result=0.14, step=880, wave=0),
+    COOPMAT: _Costs(2370, product=0.00041, operand=0.01, result=0.075, step=214, wave=540, row=15),
+    TILED: _Costs(2550, product=0.006, operand=0.048, result=0.15, step=200, wave=310),
+    DIRECT: _Costs(3000, product=0.009, operand=0.004, result=0.14, step=880, wave=0),
 }
 _REGISTERS_PER_UNIT = 65536
-_REGISTERS_PER_THREAD = 64  # besides those for results and operands
 _THREADS_PER_UNIT = 2048
 
 
@@ -186,11 +194,21 @@ def estimate(tile: Tile, problem: Problem, limits: Limits) -> float:
     steps = ceil_div(problem.depth, tile.depth)
     results = tile.rows * tile.columns
     operands = (tile.rows + tile.columns) * tile.depth
-    registers = results * tile.slices + _REGISTERS_PER_THREAD * threads
-    registers += 0 if tile.shader == DIRECT else operands * 4 // tile.chunk
+    in_registers = _REGISTERS_PER_UNIT // _registers(tile, threads)
     # NVIDIA's driver gives a whole compute unit only the shared memory of one largest workgroup.
     in_shared = limits.shared_bytes // (tile.shared_chunks(limits) * _CHUNK_BYTES)
-    resident = min(_REGISTERS_PER_UNIT // registers, _THREADS_PER_UNIT // threads, in_shared) or 1
+    resident = min(in_registers, _THREADS_PER_UNIT // threads, in_shared) or 1
     step = costs.product * results * tile.depth + costs.operand * operands
     work = groups * (steps * step + costs.result * results * tile.slices)
-    return costs.launch + work + ceil_div(groups, resident) * (steps * costs.step + costs.wave)
+    latency = steps * costs.step + costs.wave + tile.part_rows * costs.row
+    return costs.launch + work + ceil_div(groups, resident) * latency
+
+
+def _registers(tile: Tile, threads: int) -> int:
+    """What a workgroup needs for its sums, for operands on their way, and for all else."""
+    sums = tile.rows * tile.columns * tile.slices
+    if tile.shader == COOPMAT:
+        strips = tile.rows // tile.part_rows * tile.columns  # for two steps, two to a register
+        return sums + (tile.rows // 2 + strips) * tile.depth + 48 * threads
+    operands = (tile.rows + tile.columns) * tile.depth if tile.shader == TILED else 0
+    return sums + operands + 64 * threads

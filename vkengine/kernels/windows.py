@@ -17,11 +17,8 @@ def window_bytes(plan: Plan) -> int:
 
 
 def fits(plan: Plan, tensor: Tensor) -> bool:
-    limit = window_bytes(plan)
-    if tensor.memory.nbytes <= limit:
-        return True
     low, high = tensor.layout.extent()
-    return (high - low) * tensor.dtype.itemsize <= limit
+    return (high - low) * tensor.dtype.itemsize <= window_bytes(plan)
 
 
 def stretches(plan: Plan, tensor: Tensor, axis: int) -> list[tuple[int, int]]:

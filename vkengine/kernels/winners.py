@@ -1,16 +1,22 @@
-"""The tiles that tuning found fastest on a device, kept in the cache folder."""
+"""The tile for each product on a device. Those that tuning found are kept in the cache folder."""
 
 import contextlib
 import hashlib
 import json
 import os
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Hashable
+from functools import cache, lru_cache
 
 from vkengine import toolchain
+from vkengine.kernels import tiles
 from vkengine.kernels.tiles import Problem, Tile, candidates
 from vkengine.runtime.info import DeviceInfo
 from vkengine.runtime.work import Dispatch
+
+# A new pipeline stalls a run for a tenth of a second. So a product keeps a tile that it had at a
+# similar size, if that should cost no more than this.
+_SIMILAR = 4
+_SPARE_NANOSECONDS, _SPARE_SHARE = 3000, 0.05
 
 
 class Winners:
@@ -19,6 +25,10 @@ class Winners:
         self._path = (
             toolchain.cache_dir() / "tiles" / f"{hashlib.sha256(identity).hexdigest()}.json"
         )
+        self._info = info
+        self._used: dict[Hashable, dict[Tile, Problem]] = {}
+        # Remembered, so that the last bits of a result do not change from one run to the next.
+        self._default = lru_cache(maxsize=2**14)(self._choose)
         self.tiles: dict[Problem, Tile] = {}
         # While tuning, this collects each product that is planned, with a way to retile it.
         self.seen: dict[Problem, Callable[[Tile], Dispatch]] | None = None
@@ -28,11 +38,38 @@ class Winners:
                 if tile in candidates(info, problem.on_matrix_units):  # It may be out of date.
                     self.tiles[problem] = tile
 
+    def tile(self, problem: Problem, variant: Hashable) -> Tile:
+        """`variant` is all else that selects the pipeline."""
+        return self.tiles.get(problem) or self._default(problem, variant)
+
     def save(self) -> None:
         partial = self._path.with_suffix(f".{os.getpid()}.partial")
         self._path.parent.mkdir(parents=True, exist_ok=True)
         partial.write_text(json.dumps(list(self.tiles.items())))
         partial.replace(self._path)
+
+    def _choose(self, problem: Problem, variant: Hashable) -> Tile:
+        best = tiles.choose(self._info, problem)
+        if self._info.kind == "software":
+            return best
+
+        def estimate(tile: Tile) -> float:
+            return tiles.estimate(tile, problem, self._info.limits)
+
+        # Layers with other weights are other products. In a batch, any size may follow the input's.
+        weights = (problem.columns, problem.depth) if problem.batch == 1 else None
+        used = self._used.setdefault((variant, problem.on_matrix_units, weights), {})
+        size = problem.batch * problem.rows
+        known = [
+            tile
+            for tile, earlier in list(used.items())
+            if 1 / _SIMILAR <= earlier.batch * earlier.rows / size <= _SIMILAR
+        ]
+        nearest = min(known, key=estimate, default=best)
+        if estimate(nearest) <= estimate(best) * (1 + _SPARE_SHARE) + _SPARE_NANOSECONDS:
+            best = best if best in used else nearest
+        used.setdefault(best, problem)
+        return best
 
 
 @cache

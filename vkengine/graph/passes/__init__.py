@@ -6,7 +6,7 @@ from vkengine.graph.passes.fusion import fuse_chains, fuse_epilogues
 from vkengine.graph.passes.patterns import recognise
 from vkengine.graph.passes.precision import choose_storage
 from vkengine.graph.passes.simplify import simplify
-from vkengine.graph.passes.weights import merge_projections, pack_weights
+from vkengine.graph.passes.weights import join_first_taps, merge_projections, pack_weights
 from vkengine.graph.planner import planner_of
 from vkengine.runtime.device import Device
 
@@ -15,6 +15,7 @@ _PASSES = (
     recognise,
     simplify,
     merge_projections,
+    join_first_taps,
     fuse_chains,
     fuse_epilogues,
     choose_storage,

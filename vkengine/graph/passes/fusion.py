@@ -43,22 +43,11 @@ def fuse_chains(graph: Graph) -> None:
                 and prod(hints(source.shape)) == prod(hints(node.shape))
             ):
                 longer = _chain(sorted([*members, source], key=position.__getitem__))
-                if longer.fits(MAX_INPUTS) and not _computes_with_truths(longer.formula()):
+                if longer.fits(MAX_INPUTS):
                     members.add(source)
                     chain = longer
         absorbed |= members
         node.primitive, node.inputs = Elementwise(chain.formula()), chain.inputs
-
-
-def _computes_with_truths(formula: Formula) -> bool:
-    """Whether a boolean that the formula works out goes on into logic or arithmetic.
-
-    On an H100, `((a > 0) & (b < 1)).astype(float32) + c` as one kernel finds every second
-    condition false. The cause is not known, so no device gets such chains.
-    """
-    truths = {i for i, t in enumerate(formula.terms) if t.dtype == dtypes.BOOL and not t.is_leaf}
-    readers = [term for term in formula.operations if not truths.isdisjoint(term.arguments)]
-    return any(term.op != "where" for term in readers)
 
 
 def _chain(nodes: list[Node]) -> FormulaBuilder:

@@ -3,13 +3,15 @@
 from typing import NamedTuple
 
 from vkengine.core import dtypes
+from vkengine.core.integers import round_up
 from vkengine.graph.ir import Graph, Node
 from vkengine.graph.passes.constants import constant_nodes
 from vkengine.graph.passes.formulas import either_order, operation
 from vkengine.graph.primitives.movement import Concat
-from vkengine.graph.primitives.products import Conv, MatMul, Pack, PackStrips
-from vkengine.graph.primitives.views import Slice, View
+from vkengine.graph.primitives.products import Conv, JoinTaps, MatMul, Pack, PackStrips
+from vkengine.graph.primitives.views import Permute, Reshape, Slice, View
 from vkengine.kernels.plan import Plan
+from vkengine.kernels.sliding import Window
 
 _ALIGNED_COLUMNS = 8
 
@@ -61,6 +63,30 @@ def _merge(source: Node, parts: list[_Projection]) -> None:
         result.primitive = Slice(len(wide.shape) - 1, start, weights.shape[1])
         result.inputs = [wide]
         start += weights.shape[1]
+
+
+def join_first_taps(graph: Graph) -> None:
+    """Products read whole chunks of channels, so with only 3, most of a sum is padding."""
+    constants = constant_nodes(graph)
+    for node in graph.nodes():
+        conv = node.primitive
+        if not isinstance(conv, Conv) or conv.groups > 1 or node in constants:
+            continue
+        x, weights = node.inputs
+        if weights not in constants:
+            continue
+        filters, channels, *outer, taps = weights.shape
+        chunk = 8 if node.origin.half else 4
+        joined = taps * channels
+        # The joined image is then no larger than the result.
+        if channels < chunk and round_up(joined, chunk) < taps * chunk and joined <= filters:
+            _, stride, dilation, before, _ = (sizes[-1] for sizes in conv.window)
+            image = node.derive(JoinTaps(taps, stride, dilation, before, node.shape[-1]), x)
+            last = len(weights.shape) - 1
+            taps_first = node.derive(Permute((0, last, *range(1, last))), weights)
+            node.inputs = [image, node.derive(Reshape((filters, joined, *outer, 1)), taps_first)]
+            plain = zip(conv.window, (1, 1, 1, 0, 0), strict=True)
+            node.primitive = Conv(Window(*[(*sizes[:-1], value) for sizes, value in plain]), 1)
 
 
 def pack_weights(graph: Graph, plan: Plan) -> None:

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from vkengine.core.dtypes import FLOAT16, DType
 from vkengine.core.errors import InputError
+from vkengine.core.integers import round_up
 from vkengine.core.layout import Shape
 from vkengine.core.shapes import broadcast_shapes
 from vkengine.graph.ir import Operand, Spec
-from vkengine.kernels import strips
+from vkengine.kernels import first_layer, strips
 from vkengine.kernels.attention import attend
 from vkengine.kernels.conv import convolve, weight_order
 from vkengine.kernels.copy import copy
@@ -97,6 +98,29 @@ class Conv(NamedTuple):
             return None
         whole_strips = shape[0] // self.groups % strips.strip_width(plan) == 0
         return 0 if self.groups == 1 or whole_strips else None
+
+
+class JoinTaps(NamedTuple):
+    """An NCHW image whose pixels have, as channels, all that a window's row would read there."""
+
+    taps: int
+    stride: int
+    dilation: int
+    pad_before: int
+    width: int  # of the result
+
+    def infer(self, x: Operand) -> Spec:
+        return Spec((x.shape[0], self.taps * x.shape[1], *x.shape[2:-1], self.width), x.dtype)
+
+    def lower(self, plan: Plan, out: Spec, x: Tensor) -> Tensor:
+        order = (0, *range(2, x.ndim), 1)
+        *outer, channels = (out.shape[axis] for axis in order)
+        padded = plan.empty((*outer, round_up(channels, first_layer.CHUNK)), out.dtype)
+        y = padded.slice(len(outer), 0, channels)
+        first_layer.join_taps(
+            plan, x.permute(order), y, self.stride, self.dilation, self.pad_before
+        )
+        return y.permute([order.index(axis) for axis in range(x.ndim)])
 
 
 class Attention(NamedTuple):
