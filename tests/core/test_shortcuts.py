@@ -45,8 +45,8 @@ def test_the_function_runs_only_where_it_would_take_a_new_path():
     for rows in range(9, 100):
         shortcuts.call(function, ("a", rows, 8))
     assert function.call_count == 2
-    assert shortcuts.call(function, ("a", 2, 8)) == ("a", 4, Grid(1, (2, 8)))
-    shortcuts.call(function, ("a", 100, 8))
+    for rows in (2, 1, 3, 100, 2):
+        assert shortcuts.call(function, ("a", rows, 8)) == branching(("a", rows, 8))
     assert function.call_count == 3
 
 

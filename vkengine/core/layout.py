@@ -47,15 +47,17 @@ class Layout(NamedTuple):
 
     def extent(self) -> tuple[int, int]:
         """The lowest position that is addressed, and one past the highest."""
-        low = high = self.offset
-        for size, stride in zip(self.shape, self.strides, strict=True):
-            if size == 0:
+        low, high = self.offset, self.offset + 1
+        # Inner axes seldom vary, so starting with them leaves fewer steps to a shortcut.
+        for size, stride in zip(self.shape[::-1], self.strides[::-1], strict=True):
+            if size > 1:
+                if stride > 0:
+                    high += (size - 1) * stride
+                elif stride < 0:
+                    low += (size - 1) * stride
+            elif size == 0:
                 return self.offset, self.offset
-            if stride > 0:
-                high += (size - 1) * stride
-            else:
-                low += (size - 1) * stride
-        return low, high + 1
+        return low, high
 
     def order(self) -> Shape:
         """The axes as they lie in memory, outermost first. Those that never step stay put."""

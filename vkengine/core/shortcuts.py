@@ -11,7 +11,7 @@ from operator import itemgetter, pos
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from vkengine.core.errors import Error
-from vkengine.core.symbolic import Scope, Step, Symbolic, assemble, hint
+from vkengine.core.symbolic import Scope, Step, Symbolic, as_tuple, assemble, hint
 
 Result = TypeVar("Result")
 Arguments: TypeAlias = tuple[Hashable, ...]
@@ -55,7 +55,8 @@ class Shortcut:
         for target, function, operands in steps:
             places = list(map(place, operands))
             # Most steps have two operands, which are quicker to fetch one by one.
-            first, second = places if len(places) == 2 else (picker(places), None)
+            is_pair = len(places) == 2 and function is not as_tuple
+            first, second = places if is_pair else (picker(places), None)
             of_symbol[target] = place(None)
             expected = scope.guards.get(target, _UNGUARDED)
             self._steps.append((of_symbol[target], function, first, second, expected))
@@ -66,10 +67,13 @@ class Shortcut:
         if self._arguments(values) != arguments:
             return None
         for target, function, first, second, expected in self._steps:
-            if second is None:
-                values[target] = value = function(*first(values))
+            if second is not None:
+                value = function(values[first], values[second])
+            elif function is as_tuple:
+                value = first(values)
             else:
-                values[target] = value = function(values[first], values[second])
+                value = function(*first(values))
+            values[target] = value
             if expected is not _UNGUARDED and value != expected:
                 return None
         return value

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from vkengine.core.integers import ceil_div
 from vkengine.core.layout import Layout
 from vkengine.kernels.plan import Plan
-from vkengine.kernels.sliding import THREADS, Window, in_three_axes, slide
+from vkengine.kernels.sliding import THREADS, Span, Window, in_three_axes, slide
 from vkengine.runtime.tensor import Tensor
 
 _MOST_UNROLLED_TAPS = 27
@@ -40,12 +40,14 @@ def pool(plan: Plan, statistic: Statistic, window: Window, x: Tensor, y: Tensor)
     adaptive = statistic.mode == Mode.ADAPTIVE_MEAN
     sizes = x.shape[2:]
 
-    def reach(axis: int, part: range) -> range:
+    def reach(axis: int, part: Span) -> Span:
         if adaptive:
             size, count = sizes[axis], y.shape[2 + axis]
-            return range(part.start * size // count, ceil_div(part.stop * size, count))
+            return Span(part.start * size // count, ceil_div(part.stop * size, count))
         stride, before = window.strides[axis], window.pads_before[axis]
-        return range(part.start * stride - before, part[-1] * stride - before + window.spans[axis])
+        return Span(
+            part.start * stride - before, (part.stop - 1) * stride - before + window.spans[axis]
+        )
 
     taps = prod(window.kernel)
     # A kernel as large as the input may have come from its shape, which must not select pipelines.
@@ -77,15 +79,15 @@ def _team(plan: Plan, items: int, taps: int) -> int:
 def fold(plan: Plan, window: Window, patches: Tensor, bias: Tensor | None, y: Tensor) -> None:
     """Add up `patches`, of shape (batch, channels, *positions, taps), where each covers `y`."""
 
-    def reach(axis: int, part: range) -> range:
+    def reach(axis: int, part: Span) -> Span:
         stride, before = window.strides[axis], window.pads_before[axis]
         first = ceil_div(part.start + before - window.spans[axis] + 1, stride)
-        return range(first, (part[-1] + before) // stride + 1)
+        return Span(first, (part.stop - 1 + before) // stride + 1)
 
     for dispatch, channels in slide(plan, "fold", window, reach, patches, y):
         dispatch.params["x_tap_stride"] = patches.strides[-1]
         dispatch.params["bias_stride"] = 0 if bias is None else bias.strides[0]
         if bias is not None:
-            dispatch.tensors["bias"] = bias.slice(0, channels.start, len(channels))
+            dispatch.tensors["bias"] = bias.slice(0, channels.start, channels.length)
         dispatch.flops = dispatch.tensors["x"].size
         plan.emit(dispatch)

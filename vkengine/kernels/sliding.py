@@ -15,8 +15,20 @@ from vkengine.runtime.work import Dispatch
 MAX_SPATIAL_AXES = 3
 THREADS = 256
 
-# For a spatial axis and a range of the result along it, the range of the input that is read.
-Reach: TypeAlias = Callable[[int, range], range]
+
+class Span(NamedTuple):
+    """Like a `range`, whose ends could not be symbolic."""
+
+    start: int
+    stop: int
+
+    @property
+    def length(self) -> int:
+        return self.stop - self.start
+
+
+# For a spatial axis and a span of the result along it, the span of the input that is read.
+Reach: TypeAlias = Callable[[int, Span], Span]
 
 
 class Window(NamedTuple):
@@ -45,7 +57,7 @@ def in_three_axes(values: Sequence[int], filler: int) -> Shape:
 
 def slide(
     plan: Plan, shader: str, window: Window, reach: Reach, x: Tensor, y: Tensor, team: int = 1
-) -> Iterator[tuple[Dispatch, range]]:
+) -> Iterator[tuple[Dispatch, Span]]:
     """Dispatches for the caller to complete and emit, each with the channels that it covers.
 
     Axes of `x` beyond those of `y` are left to the shader.
@@ -62,8 +74,8 @@ def slide(
         shared[f"{name}_size"] = in_three_axes(tensor.shape[spatial], 1)
         shared[f"{name}_strides"] = in_three_axes(tensor.strides[spatial], 0)
         shared[f"{name}_batch_stride"], shared[f"{name}_channel_stride"] = tensor.strides[:2]
-    for box, source, target in _pieces(plan, reach, x, y, [range(n) for n in y.shape]):
-        items = len(box[0]) * ceil_div(len(box[1]), 4) * prod(target.shape[spatial])
+    for box, source, target in _pieces(plan, reach, x, y, [Span(0, n) for n in y.shape]):
+        items = box[0].length * ceil_div(box[1].length, 4) * prod(target.shape[spatial])
         planes = x.slice(0, box[0].start, 1).slice(1, box[1].start, 1)
         constants = {
             "CHANNELS_LAST": y.strides[1] == 1,
@@ -74,7 +86,7 @@ def slide(
             "piece_start": in_three_axes([part.start for part in box[spatial]], 0),
             "piece_size": in_three_axes(target.shape[spatial], 1),
             "x_shift": source.layout.offset - planes.layout.offset,
-            "channels": len(box[1]),
+            "channels": box[1].length,
             "items": items,
         }
         groups = ceil_div(items, THREADS // team)
@@ -89,21 +101,22 @@ def _channel_access(layout: Layout) -> int:
 
 
 def _pieces(
-    plan: Plan, reach: Reach, x: Tensor, y: Tensor, box: list[range]
-) -> Iterator[tuple[list[range], Tensor, Tensor]]:
+    plan: Plan, reach: Reach, x: Tensor, y: Tensor, box: list[Span]
+) -> Iterator[tuple[list[Span], Tensor, Tensor]]:
     """Boxes of `y`, halved until each and what it reads of `x` fit one binding."""
     source, target = x, y
     for axis, part in enumerate(box):
         wanted = part if axis < 2 else reach(axis - 2, part)
         start = max(min(wanted.start, x.shape[axis] - 1), 0)
         source = source.slice(axis, start, min(max(wanted.stop, start + 1), x.shape[axis]) - start)
-        target = target.slice(axis, part.start, len(part))
+        target = target.slice(axis, part.start, part.length)
     culprit = next((tensor for tensor in (source, target) if not fits(plan, tensor)), None)
-    divisible = [axis for axis, part in enumerate(box) if len(part) > 1]
+    divisible = [axis for axis, part in enumerate(box) if part.length > 1]
     if culprit is None or not divisible:
         yield box, source, target
         return
     axis = max(divisible, key=lambda a: abs(culprit.strides[a]) * culprit.shape[a])
-    middle = len(box[axis]) // 2
-    for half in (box[axis][:middle], box[axis][middle:]):
+    start, stop = box[axis]
+    middle = (start + stop) // 2
+    for half in (Span(start, middle), Span(middle, stop)):
         yield from _pieces(plan, reach, x, y, [*box[:axis], half, *box[axis + 1 :]])
