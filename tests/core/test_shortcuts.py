@@ -63,15 +63,16 @@ def test_no_symbol_stays_behind_in_a_cache():
         assert type(cached(size)[0]) is int
 
 
-def test_shortcuts_that_are_never_taken_stop_being_made():
+def test_shortcuts_that_are_never_taken_are_made_ever_more_seldom():
     symbolic_calls, shortcuts = [], Shortcuts()
 
     def pinning(arguments):
         symbolic_calls.append(type(arguments[0]) is Symbolic)
         return (int(arguments[0]),)
 
-    assert [shortcuts.call(pinning, (n,)) for n in range(40)] == [(n,) for n in range(40)]
-    assert 1 <= sum(symbolic_calls) <= 8
+    assert [shortcuts.call(pinning, (n,)) for n in range(200)] == [(n,) for n in range(200)]
+    assert sum(symbolic_calls) <= 12
+    assert any(symbolic_calls[100:])
 
 
 def test_an_error_names_the_numbers_of_its_own_call():

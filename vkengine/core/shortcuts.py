@@ -16,9 +16,10 @@ from vkengine.core.symbolic import Scope, Step, Symbolic, as_tuple, assemble, hi
 Result = TypeVar("Result")
 Arguments: TypeAlias = tuple[Hashable, ...]
 
-_SHORTCUTS_KEPT = 8
-# Making a shortcut costs several plain calls. After this many that were never taken, none is made.
-_MOST_UNUSED = 4
+_SHORTCUTS_KEPT = 16
+# Making a shortcut costs several plain calls. Beyond this many that were never taken, each further
+# one doubles the misses that it takes to make the next.
+_UNUSED_FORGIVEN = 3
 _UNGUARDED = object()
 
 
@@ -88,6 +89,7 @@ class Shortcuts(Generic[Result]):
         self._first: Arguments | None = None
         # Arguments with one label have always been equal. Those without have never changed.
         self._labels: list[int | None] = []
+        self._misses = 0  # since a shortcut was last made
         self._possible = True
 
     def call(self, function: Callable[[Arguments], Result], arguments: Arguments) -> Result:
@@ -98,9 +100,11 @@ class Shortcuts(Generic[Result]):
                     self._prefer(shortcut)
                 self._unused.discard(shortcut)
                 return result  # type: ignore[no-any-return]
+        self._misses += 1
         if self._first is None:
             self._labels, self._first = [None] * len(arguments), arguments
-        elif self._possible and len(self._unused) < _MOST_UNUSED:
+        elif self._possible and self._misses >= 2 ** (len(self._unused) - _UNUSED_FORGIVEN):
+            self._misses = 0
             try:
                 return self._learn(function, self._first, arguments)
             except Error:
