@@ -172,12 +172,28 @@ def candidates(info: DeviceInfo, on_matrix_units: bool) -> list[Tile]:
     return [t for t in tiles if (t.shader == COOPMAT) == on_matrix_units and t.fits(info.limits)]
 
 
+class _Price(NamedTuple):
+    """The part of an estimate that a new number of rows or columns does not change."""
+
+    tile: Tile
+    units: int
+    resident: int  # workgroups on one compute unit
+    launch: float
+    work: float  # of each workgroup
+    latency: float  # of each wave
+
+    def of(self, problem: Problem) -> float:
+        groups = ceil_div(self.tile.groups(problem), self.units)
+        return self.launch + groups * self.work + ceil_div(groups, self.resident) * self.latency
+
+
 @lru_cache(maxsize=4096)
 def choose(info: DeviceInfo, problem: Problem) -> Tile:
     """The tile that should be fastest, going by the device's limits alone."""
     usable = candidates(info, problem.on_matrix_units)
     if info.kind != "software":
-        return min(usable, key=lambda tile: estimate(tile, problem, info.limits))
+        prices = _prices(info, problem.on_matrix_units, problem.depth)
+        return min(prices, key=lambda price: price.of(problem)).tile
     for tile in usable:
         if tile is _SHARED_ROWS and problem.columns * problem.depth < _FEWEST_WEIGHTS:
             continue
@@ -189,9 +205,17 @@ def choose(info: DeviceInfo, problem: Problem) -> Tile:
 
 def estimate(tile: Tile, problem: Problem, limits: Limits) -> float:
     """The time of the busiest compute unit. Workgroups that fit in it together share latency."""
+    return _price(tile, problem.depth, limits).of(problem)
+
+
+@lru_cache(maxsize=1024)
+def _prices(info: DeviceInfo, on_matrix_units: bool, depth: int) -> list[_Price]:
+    return [_price(tile, depth, info.limits) for tile in candidates(info, on_matrix_units)]
+
+
+def _price(tile: Tile, depth: int, limits: Limits) -> _Price:
     costs, threads = _COSTS[tile.shader], tile.threads(limits)
-    groups = ceil_div(tile.groups(problem), limits.compute_units)
-    steps = ceil_div(problem.depth, tile.depth)
+    steps = ceil_div(depth, tile.depth)
     results = tile.rows * tile.columns
     operands = (tile.rows + tile.columns) * tile.depth
     in_registers = _REGISTERS_PER_UNIT // _registers(tile, threads)
@@ -199,9 +223,9 @@ def estimate(tile: Tile, problem: Problem, limits: Limits) -> float:
     in_shared = limits.shared_bytes // (tile.shared_chunks(limits) * _CHUNK_BYTES)
     resident = min(in_registers, _THREADS_PER_UNIT // threads, in_shared) or 1
     step = costs.product * results * tile.depth + costs.operand * operands
-    work = groups * (steps * step + costs.result * results * tile.slices)
+    work = steps * step + costs.result * results * tile.slices
     latency = steps * costs.step + costs.wave + tile.part_rows * costs.row
-    return costs.launch + work + ceil_div(groups, resident) * latency
+    return _Price(tile, limits.compute_units, resident, costs.launch, work, latency)
 
 
 def _registers(tile: Tile, threads: int) -> int:

@@ -59,6 +59,8 @@ class Winners:
         # Layers with other weights are other products. In a batch, any size may follow the input's.
         weights = (problem.columns, problem.depth) if problem.batch == 1 else None
         used = self._used.setdefault((variant, problem.on_matrix_units, weights), {})
+        if best in used:
+            return best
         size = problem.batch * problem.rows
         known = [
             tile
@@ -67,7 +69,7 @@ class Winners:
         ]
         nearest = min(known, key=estimate, default=best)
         if estimate(nearest) <= estimate(best) * (1 + _SPARE_SHARE) + _SPARE_NANOSECONDS:
-            best = best if best in used else nearest
+            best = nearest
         used.setdefault(best, problem)
         return best
 
