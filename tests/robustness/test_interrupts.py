@@ -63,7 +63,7 @@ def test_at_every_moment(monkeypatch, kind):
     action = {
         "eager": lambda: (vke.asarray(X, device=device) + 1 + 2).numpy(),
         "replay": lambda: session.run(None, {"ids": IDS}),
-        "record": lambda: session.run(None, {"ids": IDS.T}, on_device=True),
+        "record": lambda: [session.run(None, {"ids": IDS.T}, on_device=True) for _ in range(2)],
         "pool": lambda: device.pool.recycle(device.pool.allocate(MIB, separate=True)),
     }[kind]
     action()

@@ -15,6 +15,7 @@ from vkengine.core.symbolic import Scope, Step, Symbolic, as_tuple, assemble, hi
 
 Result = TypeVar("Result")
 Arguments: TypeAlias = tuple[Hashable, ...]
+Picker: TypeAlias = Callable[[Any], tuple[Any, ...]]
 
 _SHORTCUTS_KEPT = 16
 # Making a shortcut costs several plain calls. Beyond this many that were never taken, each further
@@ -23,7 +24,7 @@ _UNUSED_FORGIVEN = 3
 _UNGUARDED = object()
 
 
-def picker(positions: Sequence[int]) -> Callable[[Any], tuple[Any, ...]]:
+def picker(positions: Sequence[int]) -> Picker:
     """`operator.itemgetter`, except that it always gives a tuple."""
     if len(positions) > 1:
         return itemgetter(*positions)
@@ -109,7 +110,7 @@ class Shortcuts(Generic[Result]):
                 return self._learn(function, self._first, arguments)
             except Error:
                 pass  # The plain call reports it, with plain numbers.
-            except (TypeError, AttributeError):  # It needs real integers, as NumPy or a cache does.
+            except Exception:  # It needs real integers, as NumPy or a cache does.
                 self._possible = False
         return function(arguments)
 

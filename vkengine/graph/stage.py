@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from vkengine.core.dtypes import DType
 from vkengine.core.layout import Layout
-from vkengine.core.shortcuts import Arguments, Shortcuts, picker
+from vkengine.core.shortcuts import Arguments, Picker, Shortcuts, picker
 from vkengine.core.symbolic import Number, Symbolic, exact, identity, resolve, symbols_in
 from vkengine.graph.ir import Node, Primitive, Spec, ordered
 from vkengine.graph.planner import Planner
@@ -76,7 +76,7 @@ class Stage:
         self._families: dict[Hashable, _Family] = {}
         # Each is a family, and the indices of the symbols that stand in its description.
         self._members: dict[tuple[_Family, tuple[int, ...]], int] = {}
-        self._keys: list[tuple[int, Any]] = []  # for each step: its member, and its inputs' picker
+        self._keys: list[tuple[int, Picker]] = []  # for each step: its member, and its inputs
         self._latest: dict[Hashable, Recipe] = {}
         for node in inputs:
             self._add(Undefined(Spec(node.shape, node.dtype)), node, node.dtype, [])

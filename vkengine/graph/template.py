@@ -7,8 +7,9 @@ template is valid for any recipes with the same outlines whose allocations fit.
 from collections.abc import Sequence
 from itertools import chain
 from operator import eq, le
+from typing import Any
 
-from vkengine.core.shortcuts import picker
+from vkengine.core.shortcuts import Picker, picker
 from vkengine.graph import memory
 from vkengine.graph.memory import Arena, Temporary
 from vkengine.graph.recipes import Recipe
@@ -17,7 +18,7 @@ from vkengine.runtime.binding import Bound
 from vkengine.runtime.device import Device
 from vkengine.runtime.faults import Faults
 from vkengine.runtime.stream import Recording
-from vkengine.runtime.tensor import Memory, Tensor
+from vkengine.runtime.tensor import Tensor
 
 
 class Template:
@@ -42,32 +43,24 @@ class Template:
                 arena.generous(need, min(need, room)) if need > before else need
                 for need, before, room in sizes
             ]
-        self._memories: list[Memory] = [weight.memory for weight in stage.weights]
-        self._tables: list[tuple[int, slice]] = []  # a step, and where its tables go in that list
+        # Tables belong to one set of sizes, so their places are left empty.
+        self._memories: list[Any] = [weight.memory for weight in stage.weights]
+        self._tables: list[tuple[int, slice]] = []  # a step, and the places of its tables
         numbered, results = self._number_memory(stage, recipes)
-        self._inputs = list(enumerate(results))[: len(stage.inputs)]
-        self._outputs = list(enumerate(results))[len(results) - len(stage.outputs) :]
-
-        phases = [(step, p) for step, outline in enumerate(self.outlines) for p in outline.phases]
-        uses = [[(numbered[step][n], writes) for n, writes in p.uses] for step, p in phases]
-        waves = memory.schedule(uses)
-        self._order = []
+        self._inputs = results[: len(stage.inputs)]
+        self._outputs = results[len(results) - len(stage.outputs) :]
+        self._order: list[tuple[int, int, Picker, str]] = []  # step, dispatch, memory, label
         self._barriers: list[bool] = []
-        for wave in waves:
-            for step, phase in map(phases.__getitem__, wave):
-                memories, label = picker(numbered[step]), stage.steps[step].label
-                self._order += [(step, index, memories, label) for index in phase.dispatches]
-            self._barriers += [True] + [False] * (len(self._order) - len(self._barriers) - 1)
-        alive = [
-            [self._memories[number] for _, number in self._inputs],
-            *[[self._memories[n] for phase in wave for n, _ in uses[phase]] for wave in waves],
-            [self._memories[number] for _, number in self._outputs],
+        used = [
+            [number for _, number in self._inputs],
+            *self._schedule(stage, numbered),
+            [number for _, number in self._outputs],
         ]
         self.temporaries, self.needed = memory.pack(
-            alive, arena.chunk_bytes, device.pool.guard_bytes
+            [map(self._memories.__getitem__, numbers) for numbers in used],
+            arena.chunk_bytes,
+            device.pool.guard_bytes,
         )
-        for _, place in self._tables:  # They belong to one set of sizes, and must not outlive it.
-            self._memories[place] = [Temporary(0)] * (place.stop - place.start)
 
     def has_room_for(self, recipes: Sequence[Recipe]) -> bool:
         """For recipes that have this template's outlines."""
@@ -90,24 +83,34 @@ class Template:
 
     def _number_memory(
         self, stage: Stage, recipes: Sequence[Recipe]
-    ) -> tuple[list[list[int]], list[int]]:
+    ) -> tuple[list[list[int]], list[tuple[int, int]]]:
         """For each step: where in `_memories` its recipe's memory lies, and where its result."""
         memories, room, flags = self._memories, iter(self._room), iter(self.faults.flags)
         numbered, tensors = [], list(range(len(memories)))
-        for step, ((sources, _), recipe) in enumerate(zip(stage.steps, recipes, strict=True)):
+        for step, recipe in enumerate(recipes):
             start = len(memories)
             memories += [Temporary(next(room)) for _ in recipe.allocations]
             memories += [next(flags) for _ in recipe.checks]
-            if recipe.tables:
-                self._tables.append(
-                    (step, slice(len(memories), len(memories) + len(recipe.tables)))
-                )
-                memories += recipe.tables
-            numbered.append(
-                [*[tensors[source] for source in sources], *range(start, len(memories))]
-            )
+            if count := len(recipe.tables):
+                self._tables.append((step, slice(len(memories), len(memories) + count)))
+                memories += [None] * count
+            inputs = [tensors[source] for source in stage.steps[step].sources]
+            numbered.append([*inputs, *range(start, len(memories))])
             tensors.append(numbered[-1][recipe.outline.result])
-        return numbered, tensors[len(stage.weights) :]
+        return numbered, list(enumerate(tensors[len(stage.weights) :]))
+
+    def _schedule(self, stage: Stage, numbered: list[list[int]]) -> list[list[int]]:
+        """Settle the order and the barriers. Returns the memory that each wave uses."""
+        phases = [(step, p) for step, outline in enumerate(self.outlines) for p in outline.phases]
+        uses = [[(numbered[step][n], writes) for n, writes in p.uses] for step, p in phases]
+        waves = memory.schedule(uses)
+        for wave in waves:
+            start = len(self._order)
+            for step, phase in map(phases.__getitem__, wave):
+                own, label = picker(numbered[step]), stage.steps[step].label
+                self._order += [(step, index, own, label) for index in phase.dispatches]
+            self._barriers += [start > 0] + [False] * (len(self._order) - start - 1)
+        return [[number for phase in wave for number, _ in uses[phase]] for wave in waves]
 
 
 def _needs(recipes: Sequence[Recipe]) -> list[int]:

@@ -40,16 +40,18 @@ def _new_shapes(options: Options) -> list[Measured]:
     for length in WARM_LENGTHS:
         workload(length).call()
     pipelines = vke.default_device().stats().pipelines
-    repeats, extras, outputs = [], [], []
+    repeats, extras, second_extras, outputs = [], [], [], []
     for call in (workload(length).call for length in UNSEEN_LENGTHS):
-        first = timing.elapsed(call)
+        first, second = timing.elapsed(call), timing.elapsed(call)
         repeats.append(statistics.median(timing.elapsed(call) for _ in range(REPEATS)))
         extras.append(first - repeats[-1])
+        second_extras.append(second - repeats[-1])
         outputs.append(call())
     created = vke.default_device().stats().pipelines - pipelines
     expected = artifacts.reference_outputs(model, [model.feeds(1, n) for n in UNSEEN_LENGTHS])
     error = max(map(partial(check, tolerance=TOLERANCES["fp16"]), outputs, expected))
-    values = statistics.median(repeats), statistics.median(extras), max(extras), created
+    repeat, extra, second_extra = map(statistics.median, (repeats, extras, second_extras))
+    values = repeat, extra, max(extras), second_extra, created
     return [Measured(value, error) for value in values]
 
 
@@ -114,6 +116,7 @@ EXPERIMENTS = (
             "MiniLM, a length seen before": _in("ms", 1e-3),
             "Extra for a new length, median": _in("ms", 1e-3),
             "Extra for a new length, worst": _in("ms", 1e-3),
+            "Extra for its second run, median": _in("ms", 1e-3),
             f"Pipelines created by {len(UNSEEN_LENGTHS)} new lengths": "{:.0f}".format,
         },
     ),
