@@ -6,6 +6,7 @@
 // neighbours. With SLICES above 1, several invocations share them and split each step.
 #version 450
 #extension GL_GOOGLE_include_directive : require
+#extension GL_KHR_shader_subgroup_basic : require
 
 #define CHUNK 4
 #include "product.glsl"
@@ -49,6 +50,15 @@ void place() {
     [[unroll]] for (int i = 0; i < B_LOADS; i++) {
         staging[index + (TILE_ROWS + i * LINES_AT_ONCE) * LINE] = next_b[i];
     }
+    subgroupBarrier();  // for the reason given at `advance` in product_coopmat.comp
+}
+
+vec4 sum_of_slices(int i) {
+    vec4 total = vec4(0.0);
+    [[unroll]] for (int slice = 0; slice < SLICES; slice++) {
+        total += staging[i * THREADS + slice * ACROSS * DOWN + THREAD % (ACROSS * DOWN)];
+    }
+    return total;
 }
 
 void main() {
@@ -68,10 +78,10 @@ void main() {
 
     int steps = ceil_div(total_chunks(), CHUNKS);
     fetch(0);
+    place();
     [[dont_unroll]] for (int step = 0; step < steps; step++) {
-        place();
-        barrier();
         fetch(step + 1);
+        barrier();
         [[unroll]] for (int k = 0; k < CHUNKS / SLICES; k++) {
             int start = k * SLICES + slice;
             mat4 right[QUADS];
@@ -87,22 +97,34 @@ void main() {
             }
         }
         barrier();
+        place();
     }
 
     if (SLICES > 1) {
+        barrier();
         [[unroll]] for (int i = 0; i < PART_ROWS * QUADS; i++) {
             staging[i * THREADS + THREAD] = sums[i];
         }
         barrier();
     }
-    [[unroll]] for (int turn = 0; turn < PART_ROWS * QUADS / SLICES; turn++) {
-        int i = turn * SLICES + slice;
-        int row = tile.x + i / QUADS * DOWN + my_row;
-        int column = tile.y + (i % QUADS * ACROSS + my_quad) * 4;
-        vec4 total = SLICES == 1 ? sums[turn] : vec4(0.0);
-        [[unroll]] for (int other = 0; other < (SLICES == 1 ? 0 : SLICES); other++) {
-            total += staging[i * THREADS + other * ACROSS * DOWN + THREAD % (ACROSS * DOWN)];
+    // Compilers refuse to unroll many copies of a long epilogue, and a loop that indexed `sums`
+    // would move them out of registers for the whole product. So each turn first picks out a few.
+    const int MINE = PART_ROWS * QUADS / SLICES, AT_ONCE = MINE < 4 ? MINE : 4;
+    [[dont_unroll]] for (int turn = 0; turn < MINE / AT_ONCE; turn++) {
+        vec4 totals[AT_ONCE];
+        [[unroll]] for (int i = 0; i < MINE; i++) {
+            if (i < AT_ONCE || i / AT_ONCE == turn) totals[i % AT_ONCE] = sums[i];
         }
-        finish(row, column, total, fetch_extras(row, column));
+        ivec2 places[AT_ONCE];
+        mat4 extras[AT_ONCE];
+        [[unroll]] for (int j = 0; j < AT_ONCE; j++) {
+            int i = (turn * AT_ONCE + j) * SLICES + slice;
+            places[j] = tile + ivec2(i / QUADS * DOWN + my_row, (i % QUADS * ACROSS + my_quad) * 4);
+            extras[j] = fetch_extras(places[j].x, places[j].y);
+            if (SLICES > 1) totals[j] = sum_of_slices(i);
+        }
+        [[unroll]] for (int j = 0; j < AT_ONCE; j++) {
+            finish(places[j].x, places[j].y, totals[j], extras[j]);
+        }
     }
 }

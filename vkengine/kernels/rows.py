@@ -16,8 +16,7 @@ from vkengine.runtime.work import Dispatch
 
 _THREADS = 256
 # Enough loads in flight to hide latency, and few enough registers to keep the device full.
-_QUADS_HELD = 4
-_MOST_QUADS_HELD = 8
+_QUADS_HELD = (4, 6, 8)
 _PASSES = 3  # over a row
 _FLOPS_PER_ELEMENT = 5
 
@@ -68,8 +67,7 @@ def _along_rows(
     if source.strides[-1] != 1:
         source = contiguous(plan, source)
     quads = ceil_div(x.shape[axis], 4)
-    lanes = min(next_power_of_two(ceil_div(quads, _QUADS_HELD)), _THREADS)
-    held = _QUADS_HELD if quads <= lanes * _QUADS_HELD else _MOST_QUADS_HELD
+    lanes, held = _share(quads, plan.info.limits.subgroup_size)
     plan.require_loop(_PASSES * quads // lanes, f"{shader} over {x.shape[axis]:,} elements")
     constants |= {"LANES": lanes, "HELD": held, "LONG_ROWS": quads > lanes * held}
     cuts = [[a] * (1 + len(results)) for a in range(x.ndim - 1)]
@@ -86,3 +84,11 @@ def _along_rows(
             )
         )
     return result
+
+
+def _share(quads: int, subgroup_size: int) -> tuple[int, int]:
+    """The invocations for each row, and the quads that each of them holds."""
+    # One subgroup needs no barriers, which is worth the registers.
+    most_lanes = subgroup_size if quads <= subgroup_size * _QUADS_HELD[-1] else _THREADS
+    lanes = min(next_power_of_two(ceil_div(quads, _QUADS_HELD[0])), most_lanes)
+    return lanes, next((n for n in _QUADS_HELD if quads <= lanes * n), _QUADS_HELD[-1])

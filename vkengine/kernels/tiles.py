@@ -120,9 +120,12 @@ _GPU_TILES = (
     Tile(COOPMAT, rows=16, columns=32, depth=256, part_rows=16, part_columns=32, slices=4),
     Tile(COOPMAT, rows=16, columns=16, depth=512, part_rows=16, part_columns=16, slices=8),
     Tile(COOPMAT, rows=16, columns=16, depth=1024, part_rows=16, part_columns=16, slices=16),
-    Tile(TILED, rows=128, columns=128, depth=32, part_rows=8, part_columns=8),
+    Tile(TILED, rows=128, columns=64, depth=16, part_rows=8, part_columns=4),
+    Tile(TILED, rows=64, columns=64, depth=16, part_rows=8, part_columns=4),
     Tile(TILED, rows=128, columns=32, depth=16, part_rows=8, part_columns=4),
-    Tile(TILED, rows=64, columns=64, depth=32, part_rows=4, part_columns=4),
+    Tile(TILED, rows=64, columns=32, depth=32, part_rows=4, part_columns=4),
+    Tile(TILED, rows=64, columns=32, depth=64, part_rows=8, part_columns=4, slices=4),
+    Tile(TILED, rows=32, columns=32, depth=32, part_rows=4, part_columns=4, slices=2),
     Tile(TILED, rows=32, columns=32, depth=64, part_rows=4, part_columns=4, slices=4),
     Tile(TILED, rows=16, columns=32, depth=128, part_rows=4, part_columns=4, slices=4),
     Tile(DIRECT, rows=4, columns=8, depth=512, part_rows=4, part_columns=4, slices=64),
@@ -159,7 +162,7 @@ class _Costs(NamedTuple):
 
 _COSTS = {
     COOPMAT: _Costs(2370, product=0.00041, operand=0.01, result=0.075, step=214, wave=540, row=15),
-    TILED: _Costs(2550, product=0.006, operand=0.048, result=0.15, step=200, wave=310),
+    TILED: _Costs(2130, product=0.0057, operand=0.036, result=0.12, step=224, wave=716),
     DIRECT: _Costs(3000, product=0.009, operand=0.004, result=0.14, step=880, wave=0),
 }
 _REGISTERS_PER_UNIT = 65536
