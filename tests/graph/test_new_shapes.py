@@ -15,6 +15,7 @@ from vkengine.frontend.compiled import Compiled
 from vkengine.graph import memory, planner
 from vkengine.graph.matrix_units import MatrixUnits
 from vkengine.graph.replays import Replays
+from vkengine.runtime.stream import Stream
 
 # They cross alignment classes, outgrow their room, shrink again and become empty.
 LENGTHS = [8, 12, 16, 7, 9, 33, 34, 1, 2, 0, 5, 64, 3, 35]
@@ -66,7 +67,7 @@ def test_a_bad_index_is_reported_with_the_present_size():
             session.run(None, {"x": table, "i": np.array([12])})
 
 
-def test_a_new_size_neither_lowers_nor_packs_nor_makes_command_buffers():
+def test_a_new_size_neither_lowers_nor_packs_nor_stores_until_it_comes_again():
     compiled = Compiled(lambda x: vke.concat([x, x + x.shape[0]]) * 2, device=open_device())
 
     def check(rows):
@@ -79,11 +80,14 @@ def test_a_new_size_neither_lowers_nor_packs_nor_makes_command_buffers():
     with (
         mock.patch.object(planner.Planner, "lower", side_effect=AssertionError),
         mock.patch.object(memory, "pack", side_effect=AssertionError),
-        calls_to("vkAllocateCommandBuffers", "vkCreateDescriptorPool") as created,
+        mock.patch.object(Stream, "store", side_effect=AssertionError),
     ):
         for rows in (22, 30, 5):
             check(rows)
-    assert not created
+    check(22)
+    with calls_to("vkCmdDispatch") as recorded:
+        check(22)
+    assert not recorded
 
 
 def test_room_to_spare_is_given_up_when_memory_is_short():
