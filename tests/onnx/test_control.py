@@ -48,10 +48,12 @@ def test_a_branch_on_a_shape_needs_no_wait():
     assert [trace.host_calls for trace in traces] == [[], []]
 
 
-def test_a_counted_loop_replays_as_one_submission(device):
+def test_a_counted_loop_replays_as_one_submission(monkeypatch):
     model = parse(COUNTED, **WEIGHTS)
     assert_like_onnxruntime(model, counted(5), counted(1), counted(0))
-    session = vke.Session(model)
+    monkeypatch.delenv("VKENGINE_DEBUG", raising=False)  # That mode takes recordings apart.
+    device = vke.Device(vke.default_device().info.index)
+    session = vke.Session(model, device=device)
     session.run(None, counted(40))
     before = device.stats().submits
     session.run(None, counted(40))
