@@ -171,3 +171,16 @@ def test_fused_logic_becomes_numbers(rng, number):
     result, kernels = run(chain, x, y)
     assert len(kernels) == 1
     assert_same(result, chain(x, y))
+
+
+def test_growing_concatenations_copy_their_old_parts_together(rng):
+    def dense_block(xp, x):
+        parts = [x]
+        for _ in range(6):
+            parts.append(xp.tanh(xp.concat(parts, axis=1)[:, -5:] + 1))
+        return xp.concat(parts, axis=1)
+
+    x = random_array(rng, (3, 7))
+    result, kernels = run(lambda x: dense_block(vke, x), x)
+    assert kernels.count("squeeze") <= 1 + 2 * 6
+    assert relative_error(result, dense_block(np, x)) < 1e-6

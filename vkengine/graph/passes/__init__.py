@@ -5,7 +5,7 @@ from vkengine.graph.passes.constants import Constant, Constants, fold_constants
 from vkengine.graph.passes.fusion import fuse_chains, fuse_epilogues
 from vkengine.graph.passes.patterns import recognise
 from vkengine.graph.passes.precision import choose_storage
-from vkengine.graph.passes.simplify import simplify
+from vkengine.graph.passes.simplify import extend_concatenations, simplify
 from vkengine.graph.passes.weights import join_first_taps, merge_projections, pack_weights
 from vkengine.graph.planner import planner_of
 from vkengine.runtime.device import Device
@@ -19,6 +19,7 @@ _PASSES = (
     fuse_chains,
     fuse_epilogues,
     choose_storage,
+    extend_concatenations,
 )
 
 

@@ -7,7 +7,7 @@ from vkengine.core.layout import Shape
 from vkengine.core.symbolic import hints, identity
 from vkengine.graph.ir import Graph, Node
 from vkengine.graph.primitives.elementwise import Elementwise
-from vkengine.graph.primitives.movement import Copy
+from vkengine.graph.primitives.movement import Concat, Copy
 from vkengine.graph.primitives.sources import Input
 from vkengine.graph.primitives.views import Broadcast, Permute, Reshape
 
@@ -19,6 +19,17 @@ def same_shape(first: Shape, second: Shape) -> bool:
 
 def simplify(graph: Graph) -> None:
     graph.rewrite(partial(_simplest, seen={}, kept=set()))
+
+
+def extend_concatenations(graph: Graph) -> None:
+    """Copy an earlier concatenation in one piece, where another adds a part to the same ones."""
+    earlier: dict[Hashable, Node] = {}
+    for node in graph.nodes():
+        if isinstance(node.primitive, Concat):
+            key = (node.primitive.axis, node.dtype, *node.inputs)
+            earlier[key] = node
+            if shorter := earlier.get(key[:-1]):
+                node.inputs = [shorter, node.inputs[-1]]
 
 
 # Not a closure: one that calls itself would keep the graph's weights until the next collection.
