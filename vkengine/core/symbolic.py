@@ -54,10 +54,11 @@ class Scope:
     def solve(self, values: dict[int, Number]) -> bool:
         """Add to `values` (by symbol index) all that follows from them. False if a guard fails."""
         for target, function, arguments in self._steps:
+            operands = []
             try:
-                values[target] = function(
-                    *[values[a.index] if type(a) is Symbolic else a for a in arguments]
-                )
+                for x in arguments:  # Before Python 3.12, a comprehension costs a call.
+                    operands.append(values[x.index] if type(x) is Symbolic else x)
+                values[target] = function(*operands)
             except KeyError:
                 continue  # It depends on a symbol that a later stage of the program supplies.
             except (ArithmeticError, ValueError):

@@ -4,6 +4,7 @@ import contextlib
 import threading
 from collections import OrderedDict
 from collections.abc import Container, Sequence
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from vkengine.core.errors import OutOfMemoryError
@@ -18,13 +19,14 @@ from vkengine.graph.trace import Feed
 from vkengine.runtime.device import Device
 from vkengine.runtime.faults import Check, Faults
 from vkengine.runtime.stream import Recording, Work
-from vkengine.runtime.tensor import Tensor
+from vkengine.runtime.tensor import Memory, Tensor
 from vkengine.runtime.work import Copy
 
 _RECORDINGS_KEPT = 128
 _TEMPLATES_KEPT = 8  # of each stage
 
 _Key: TypeAlias = tuple[Stage | Number, ...]  # a stage, then the values of the free symbols
+_dense = lru_cache(maxsize=256)(Layout.dense)
 
 
 class Replay(NamedTuple):
@@ -40,17 +42,16 @@ class Replay(NamedTuple):
         work: list[Work] = []
         for feed, slot in zip(feeds, self.inputs, strict=True):
             if isinstance(feed, Tensor):
-                work.append(_copy(eager.in_c_order(device, feed), slot))
+                work.append(_copy(eager.in_c_order(device, feed), slot.memory))
             else:
                 work.append(Copy(device.transfers.stage(feed), slot.memory, feed.nbytes))
         work.append(self.recording)
         pool = device.transfers.downloads if to_host else device.pool
-        buffers = [pool.allocate(output.nbytes) for output in self.outputs]
-        results = [
-            Tensor(buffer, output.dtype, Layout.dense(output.shape))
-            for buffer, output in zip(buffers, self.outputs, strict=True)
-        ]
-        work += map(_copy, self.outputs, results)
+        buffers, results = [], []
+        for output in self.outputs:
+            buffers.append(buffer := pool.allocate(output.nbytes))
+            results.append(Tensor(buffer, output.dtype, _dense(output.shape)))
+            work.append(_copy(output, buffer))
         submission = self.faults.enqueue(device, work, self.checks, submit=True)
         if not to_host:
             return list(results)
@@ -59,9 +60,9 @@ class Replay(NamedTuple):
         return [unstage(b, r.shape, r.dtype) for b, r in zip(buffers, results, strict=True)]
 
 
-def _copy(source: Tensor, target: Tensor) -> Copy:
+def _copy(source: Tensor, target: Memory) -> Copy:
     start = source.layout.offset * source.dtype.itemsize
-    return Copy(source.memory, target.memory, source.nbytes, start)
+    return Copy(source.memory, target, source.nbytes, start)
 
 
 class Replays:

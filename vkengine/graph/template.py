@@ -20,6 +20,10 @@ from vkengine.runtime.faults import Faults
 from vkengine.runtime.stream import Recording
 from vkengine.runtime.tensor import Tensor
 
+# A new template costs more than this much memory is worth, so below it room grows faster.
+_SMALL_BYTES = 256 << 10
+_SMALL_GROWTH = 4
+
 
 class Template:
     """With an `outgrown` template of the same outlines, what has grown gets room to spare."""
@@ -40,8 +44,7 @@ class Template:
         if outgrown is not None and self._fits is le:
             sizes = zip(self._needs, outgrown._needs, outgrown._room, strict=True)
             self._room = [
-                arena.generous(need, min(need, room)) if need > before else need
-                for need, before, room in sizes
+                _grown(arena, need, room) if need > before else need for need, before, room in sizes
             ]
         # Tables belong to one set of sizes, so their places are left empty.
         self._memories: list[Any] = [weight.memory for weight in stage.weights]
@@ -111,6 +114,10 @@ class Template:
                 self._order += [(step, index, own, label) for index in phase.dispatches]
             self._barriers += [start > 0] + [False] * (len(self._order) - start - 1)
         return [[number for phase in wave for number, _ in uses[phase]] for wave in waves]
+
+
+def _grown(arena: Arena, need: int, room: int) -> int:
+    return max(arena.generous(need, min(need, room)), min(need * _SMALL_GROWTH, _SMALL_BYTES))
 
 
 def _needs(recipes: Sequence[Recipe]) -> list[int]:
