@@ -2,8 +2,8 @@
 //
 // A strip is FRAGMENT_COLUMNS columns. It is stored as its fragments, in the order of the sum,
 // with zeros up to a multiple of four fragments. A fragment lies column by column, unless every
-// invocation holds one chunk of it: then it lies in the order of the invocations, and each loads its
-// share with one instruction. Which elements those are does not matter, as long as shaders agree.
+// invocation holds one chunk of it. Then it lies in the order of the invocations, and each loads
+// its share with one instruction. Which elements those are does not matter, as all shaders agree.
 #include "launch.glsl"
 #include "fragments.glsl"
 
