@@ -75,6 +75,7 @@ void load_queries(int first_query) {
 
 // `corner` is this invocation's first query and key. Without a mask, scores count in doublings.
 void score(ivec2 corner, bool past_the_keys) {
+    int mask_step = column_strides[MASK];
     [[unroll]] for (int j = 0; j < SCORES; j++) {
         SUMS products = SUMS(0.0);
         [[unroll]] for (int d = 0; d < DEPTH / FRAGMENT_DEPTH; d++) {
@@ -87,7 +88,7 @@ void score(ivec2 corner, bool past_the_keys) {
             int query = min(corner.x + element_row(e), rows - 1);
             int key = min(corner.y + j * FRAGMENT_COLUMNS + element_column(e), keys - 1);
             scores[j][e] = mask_type == ABSENT ? products[e] * (scale * LOG2_E)
-                : products[e] * scale + mask_load(position(MASK, query, key));
+                : products[e] * scale + mask_load(row_start(MASK, query) + key * mask_step);
         }
     }
     if (past_the_keys) [[unroll]] for (int j = 0; j < SCORES; j++) {

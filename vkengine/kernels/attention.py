@@ -92,6 +92,8 @@ def _fused(
         if masks:
             bound["mask"], layouts[_MASK_SLOT] = masks[0], masks[0].layout
         described = frame(layouts, shared_slots=(_K_SLOT, _V_SLOT))
+        # Only the result is accessed in quads, so a mask's alignment need not select a pipeline.
+        described.constants["ACCESSES"] = frame({0: y.layout}).constants["ACCESSES"]
         keys = k.shape[-2]
         plan.require_loop(keys // sizes["BLOCK"], f"attention over {keys:,} keys")
         strides = {"keys": keys, "k_stride": k.strides[-2], "v_stride": v.strides[-2]}
