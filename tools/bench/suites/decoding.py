@@ -1,5 +1,6 @@
 """Greedy text generation at batch 1, with the keys and values of earlier tokens on the device."""
 
+import gc
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
@@ -131,6 +132,7 @@ def _measure(options: Options, start: Start, engine: str) -> dict[str, Measured]
     generator = start(options, _model(options))
     generate = partial(generator.generate, PROMPT, NEW_TOKENS)
     generator.generate(WARM_UP_PROMPT, WARM_UP_TOKENS)
+    gc.collect()  # Otherwise one pass over all that was imported may fall into the timing.
     began = perf_counter()
     first = generate()
     first_seconds = perf_counter() - began
