@@ -16,17 +16,16 @@ from functools import partial
 from tools import damaged_models, random_graphs
 
 CHECKS = {"graphs": random_graphs.check, "models": damaged_models.check}
-_HANG_SECONDS = 120
 _FRAMES_SHOWN = 4
 
 
-def _passes(kind: str, deadline: float, seed: int) -> bool | None:
+def _passes(kind: str, deadline: float, hang_seconds: float, seed: int) -> bool | None:
     """None if there was no time left to try."""
     if time.time() > deadline:
         return None
     logging.getLogger("vkengine").setLevel(logging.ERROR)
     faulthandler.enable()
-    faulthandler.dump_traceback_later(_HANG_SECONDS, exit=True)
+    faulthandler.dump_traceback_later(hang_seconds, exit=True)
     try:
         CHECKS[kind](seed)
     except Exception:
@@ -44,9 +43,10 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0, help="that of the first case")
     parser.add_argument("--processes", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=1e9, help="start no case after this")
+    parser.add_argument("--limit", type=float, default=120, help="seconds that count as a hang")
     options = parser.parse_args()
     seeds = range(options.seed, options.seed + options.count)
-    attempt = partial(_passes, options.kind, time.time() + options.seconds)
+    attempt = partial(_passes, options.kind, time.time() + options.seconds, options.limit)
     outcomes: list[bool | None] = []
     with ProcessPoolExecutor(options.processes, multiprocessing.get_context("spawn")) as workers:
         try:
@@ -54,8 +54,8 @@ def main() -> None:
         except BrokenProcessPool:
             print(f"A process crashed or hung, at seed {seeds[len(outcomes)]} or soon after.")
             outcomes.append(False)
-    failed = [seed for seed, passed in zip(seeds, outcomes, strict=False) if passed is False]
-    print(f"{outcomes.count(True)} passed, {len(failed)} failed", *failed)
+        failed = [seed for seed, passed in zip(seeds, outcomes, strict=False) if passed is False]
+        print(f"{outcomes.count(True)} passed, {len(failed)} failed", *failed, flush=True)
     raise SystemExit(bool(failed))
 
 

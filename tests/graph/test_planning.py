@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import numpy as np
@@ -75,7 +76,7 @@ def tuned_device(tmp_path, monkeypatch):
 @pytest.mark.parametrize("sabotaged", [False, True])
 def test_tuning_remembers_the_fastest_correct_tile(rng, monkeypatch, tuned_device, sabotaged):
     x = vke.asarray(random_array(rng, (8, 64)), device=tuned_device)
-    durations = iter(range(100, 0, -10))  # Each tile seems faster than the one before.
+    durations = (100 * 0.9**number for number in itertools.count())  # Each tile seems faster than the one before.
 
     def fake_time(device, dispatch):
         seconds = next(durations)

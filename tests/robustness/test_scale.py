@@ -2,6 +2,7 @@
 
 import cProfile
 import dataclasses
+import gc
 import tracemalloc
 
 import numpy as np
@@ -50,6 +51,7 @@ def test_ten_times_the_nodes_take_ten_times_the_calls(kind, nodes):
 @pytest.mark.usefixtures("monkeypatch")  # so that neither size profits from earlier lowerings
 def test_ten_times_the_views_take_ten_times_the_memory(kind):
     def peak_bytes(nodes):
+        gc.collect()  # This empties the lists of spare tuples, which would go uncounted.
         tracemalloc.start()
         try:
             first_result(STEPS[kind], nodes)
