@@ -231,6 +231,8 @@ def _deviation(name: str, exact: Values, noisy: Sequence[Values]) -> float:
 
 
 def _softmax(x: Any, axis: int) -> Any:
+    if x.size > 10 * _MOST_ELEMENTS:
+        raise ValueError("too large")
     exponentials = np.exp(x - x.max((axis,), keepdims=True))
     return exponentials / exponentials.sum(axis, keepdims=True)
 

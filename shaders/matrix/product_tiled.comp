@@ -63,7 +63,9 @@ vec4 sum_of_slices(int i) {
 
 void main() {
     ivec2 tile = enter_tile(ivec2(TILE_ROWS, TILE_COLUMNS));
-    int my_quad = THREAD % ACROSS, my_row = THREAD / ACROSS % DOWN;
+    // Four neighbours form a square, so that shared memory can serve each pair with one read.
+    int my_quad = THREAD % 2 + THREAD / 4 % (ACROSS / 2) * 2;
+    int my_row = THREAD / 2 % 2 + THREAD / (2 * ACROSS) % (DOWN / 2) * 2;
     int slice = THREAD / (ACROSS * DOWN);
     [[unroll]] for (int i = 0; i < A_LOADS; i++) {
         my_rows[i] = locate_row(tile.x + THREAD / CHUNKS + i * LINES_AT_ONCE);

@@ -32,7 +32,7 @@ def test_recipes_tell_apart_what_only_looks_the_same():
 @pytest.mark.parametrize("on_matrix_units", [False, True])
 def test_tiles_shrink_until_the_device_is_busy(on_matrix_units):
     large, small = (tiles.Problem(1, n, n, 4096, on_matrix_units) for n in (4096, 256))
-    assert tiles.choose(DISCRETE, large).rows >= 128
+    assert tiles.choose(DISCRETE, large).groups(large) <= 64 * 64
     assert tiles.choose(DISCRETE, small).groups(small) >= 64
 
 
@@ -76,7 +76,9 @@ def tuned_device(tmp_path, monkeypatch):
 @pytest.mark.parametrize("sabotaged", [False, True])
 def test_tuning_remembers_the_fastest_correct_tile(rng, monkeypatch, tuned_device, sabotaged):
     x = vke.asarray(random_array(rng, (8, 64)), device=tuned_device)
-    durations = (100 * 0.9**number for number in itertools.count())  # Each tile seems faster than the one before.
+    durations = (
+        100 * 0.9**number for number in itertools.count()
+    )  # Each tile seems faster than the one before.
 
     def fake_time(device, dispatch):
         seconds = next(durations)

@@ -45,6 +45,13 @@ def test_conv_matches_numpy(rng, x_shape, weight_shape, options, dtype):
     check_conv(rng, x_shape, weight_shape, options, dtype)
 
 
+@pytest.mark.parametrize("options", [{"stride": 2}, {"dilation": 2}])
+def test_depthwise_runs_of_pixels(rng, monkeypatch, options):
+    monkeypatch.setattr("vkengine.kernels.conv._RESULTS_PER_UNIT", 0)
+    options = options | {"groups": 10, "padding": 2}
+    check_conv(rng, (2, 10, 9, 13), (10, 1, 3, 3), options, np.float32)
+
+
 def check_constant_filters(rng, x_shape, weight_shape, options, precision, device=None):
     dtype = {"fp32": np.float32, "fp16": np.float16}[precision]
     x, weights = random_array(rng, x_shape, dtype), random_array(rng, weight_shape, dtype)

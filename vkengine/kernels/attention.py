@@ -52,7 +52,7 @@ def attend(
     epilogue = Formula(_MASKED if masks else _SCALED, (scale,))
     matmul(plan, q, transposed, scores, epilogue, masks, half)
     dtype = dtypes.FLOAT16 if half else dtypes.FLOAT32
-    weights = softmax(plan, scores, scores.ndim - 1, dtype, when_masked=when_masked)
+    weights = softmax(plan, scores, scores.ndim - 1, dtype, when_masked=when_masked, pad_to=8)
     matmul(plan, weights, v, y, half=half)
 
 

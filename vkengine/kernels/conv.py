@@ -19,6 +19,7 @@ from vkengine.runtime.work import Dispatch
 
 _DEPTHWISE_THREADS = 128
 _LONGEST_RUN = 4
+_RESULTS_PER_UNIT = 5000  # With fewer, more and shorter invocations beat those that share pixels.
 _LONGEST_UNROLLED_WINDOW = 9  # Beyond this, a window's pixels no longer fit in registers.
 _MOST_UNROLLED_TAPS = 9
 
@@ -169,7 +170,8 @@ def _emit(
     stride, dilation, width = window.strides[-1], window.dilations[-1], y.shape[-2]
     plan.require_loop(2 * prod(kernel), f"a convolution kernel of shape {kernel}")
     short = window.spans[-1] <= _LONGEST_UNROLLED_WINDOW
-    run = _LONGEST_RUN if stride <= 2 else 1
+    busy = y.size >= _RESULTS_PER_UNIT * plan.info.limits.compute_units
+    run = _LONGEST_RUN if stride <= 2 and busy else 1
     constants |= {
         "RUN": run,
         "STRIDE": stride,

@@ -30,10 +30,11 @@ def softmax(
     when_masked: float = math.nan,
     epilogue: Formula | None = None,
     extras: Sequence[Tensor] = (),
+    pad_to: int = 1,
 ) -> Tensor:
     """`when_masked` is the result for a row that is all minus infinity."""
     constants, params = {"LOGARITHM": logarithm}, {"when_masked": when_masked}
-    return _along_rows(plan, "softmax", x, axis, dtype, epilogue, extras, constants, params)
+    return _along_rows(plan, "softmax", x, axis, dtype, epilogue, extras, constants, params, pad_to)
 
 
 def normalize(
@@ -60,9 +61,10 @@ def _along_rows(
     extras: Sequence[Tensor],
     constants: dict[str, Any],
     params: dict[str, Any],
+    pad_to: int = 1,
 ) -> Tensor:
     order = [*[a for a in x.layout.order() if a != axis], axis]
-    result = plan.empty(x.shape, dtype, order)
+    result = plan.empty(x.shape, dtype, order, pad_to)
     source, *results = [t.broadcast(x.shape).permute(order) for t in (x, result, *extras)]
     if source.strides[-1] != 1:
         source = contiguous(plan, source)

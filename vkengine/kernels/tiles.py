@@ -120,7 +120,6 @@ _GPU_TILES = (
     Tile(COOPMAT, rows=16, columns=32, depth=256, part_rows=16, part_columns=32, slices=4),
     Tile(COOPMAT, rows=16, columns=16, depth=512, part_rows=16, part_columns=16, slices=8),
     Tile(COOPMAT, rows=16, columns=16, depth=1024, part_rows=16, part_columns=16, slices=16),
-    Tile(TILED, rows=128, columns=64, depth=16, part_rows=8, part_columns=4),
     Tile(TILED, rows=64, columns=64, depth=16, part_rows=8, part_columns=4),
     Tile(TILED, rows=128, columns=32, depth=16, part_rows=8, part_columns=4),
     Tile(TILED, rows=64, columns=32, depth=32, part_rows=4, part_columns=4),
