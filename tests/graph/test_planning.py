@@ -8,7 +8,7 @@ import vkengine as vke
 from support import assert_same, random_array, relative_error
 from vkengine.graph import tuning
 from vkengine.graph.matrix_units import MatrixUnits
-from vkengine.kernels import elements, tiles, winners
+from vkengine.kernels import elements, tile_choice, tiles, winners
 from vkengine.runtime.info import DeviceInfo, Limits
 
 DISCRETE = DeviceInfo(
@@ -32,17 +32,21 @@ def test_recipes_tell_apart_what_only_looks_the_same():
 @pytest.mark.parametrize("on_matrix_units", [False, True])
 def test_tiles_shrink_until_the_device_is_busy(on_matrix_units):
     large, small = (tiles.Problem(1, n, n, 4096, on_matrix_units) for n in (4096, 256))
-    assert tiles.choose(DISCRETE, large).groups(large) <= 64 * 64
-    assert tiles.choose(DISCRETE, small).groups(small) >= 64
+    assert tile_choice.choose(DISCRETE, large).groups(large) <= 64 * 64
+    assert tile_choice.choose(DISCRETE, small).groups(small) >= 64
 
 
 def test_a_similar_size_keeps_its_tile_and_a_very_different_one_does_not(tuned_device):
     chosen = winners.Winners(DISCRETE)
     problems = {rows: tiles.Problem(1, rows, 1536, 384, True) for rows in (*range(16, 129), 8192)}
-    assert len({tiles.choose(DISCRETE, problems[rows]) for rows in range(16, 129)}) > 1
+    assert len({tile_choice.choose(DISCRETE, problems[rows]) for rows in range(16, 129)}) > 1
     first = chosen.tile(problems[64], "variant")
     assert {chosen.tile(problems[rows], "variant") for rows in range(16, 129)} == {first}
-    assert chosen.tile(problems[8192], "variant") == tiles.choose(DISCRETE, problems[8192]) != first
+    assert (
+        chosen.tile(problems[8192], "variant")
+        == tile_choice.choose(DISCRETE, problems[8192])
+        != first
+    )
 
 
 def test_arrangements_of_matrix_elements_are_described_or_refused():
@@ -89,7 +93,7 @@ def test_tuning_remembers_the_fastest_correct_tile(rng, monkeypatch, tuned_devic
     monkeypatch.setattr(tuning, "_time", fake_time)
     monkeypatch.setattr(tuning, "_HOPELESS", 1e9)
     (result,) = tuning.tune(lambda: x @ x.T, tuned_device)
-    assert (result.tile == tiles.choose(tuned_device.info, result.problem)) == sabotaged
+    assert (result.tile == tile_choice.choose(tuned_device.info, result.problem)) == sabotaged
     winners.of.cache_clear()  # as in a new process
     with vke.profile(tuned_device) as profile:
         x @ x.T

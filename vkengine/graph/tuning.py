@@ -12,7 +12,7 @@ from vkengine.core.errors import Error
 from vkengine.core.integers import ceil_div
 from vkengine.graph import eager
 from vkengine.graph.planner import planner_of
-from vkengine.kernels import tiles, winners
+from vkengine.kernels import tile_choice, tiles, winners
 from vkengine.kernels.tiles import Problem, Tile
 from vkengine.runtime.device import Device
 from vkengine.runtime.tensor import Tensor
@@ -62,12 +62,12 @@ def tune(
 
 def _fastest(device: Device, problem: Problem, with_tile: Callable[[Tile], Dispatch]) -> Tuned:
     info = device.info
-    default = tiles.choose(info, problem)
-    limit = _HOPELESS * tiles.estimate(default, problem, info.limits)
+    default = tile_choice.choose(info, problem)
+    limit = _HOPELESS * tile_choice.estimate(default, problem, info.limits)
     rivals = [
         tile
         for tile in tiles.candidates(info, problem.on_matrix_units)
-        if tile != default and tiles.estimate(tile, problem, info.limits) <= limit
+        if tile != default and tile_choice.estimate(tile, problem, info.limits) <= limit
     ]
     tensors = {name: _random_like(device, t) for name, t in with_tile(default).tensors.items()}
 

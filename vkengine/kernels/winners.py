@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from functools import cache, lru_cache
 
 from vkengine import toolchain
-from vkengine.kernels import tiles
+from vkengine.kernels import tile_choice
 from vkengine.kernels.tiles import Problem, Tile, candidates
 from vkengine.runtime.info import DeviceInfo
 from vkengine.runtime.work import Dispatch
@@ -49,12 +49,12 @@ class Winners:
         partial.replace(self._path)
 
     def _choose(self, problem: Problem, variant: Hashable) -> Tile:
-        best = tiles.choose(self._info, problem)
+        best = tile_choice.choose(self._info, problem)
         if self._info.kind == "software":
             return best
 
         def estimate(tile: Tile) -> float:
-            return tiles.estimate(tile, problem, self._info.limits)
+            return tile_choice.estimate(tile, problem, self._info.limits)
 
         # Layers with other weights are other products. In a batch, any size may follow the input's.
         weights = (problem.columns, problem.depth) if problem.batch == 1 else None
