@@ -13,7 +13,7 @@ from vkengine.kernels.frame import result_frame
 from vkengine.kernels.matmul import B_SLOT, emit_product, matmul, operand, uses_matrix_units
 from vkengine.kernels.plan import Plan
 from vkengine.kernels.sliding import Window
-from vkengine.kernels.windows import fits
+from vkengine.kernels.windows import fits, stretches, windows
 from vkengine.runtime.tensor import Tensor
 from vkengine.runtime.work import Dispatch
 
@@ -63,7 +63,8 @@ def convolve(
         matmul(plan, x, weights.view(matrix), results[0], epilogue, results[1:], half, packed)
         return
 
-    on_matrix_units = packed or (not depthwise and uses_matrix_units(plan, x, weights, half))
+    allowed = not depthwise and uses_matrix_units(plan, x, weights, half)
+    on_matrix_units = packed or (allowed and strips.can_hold(plan, weights.shape[1:]))
     parts = 1 if depthwise else groups
     x = operand(plan, _by_group(x, parts), on_matrix_units)
     if not on_matrix_units:
@@ -72,8 +73,9 @@ def convolve(
         weights = _filters_by_group(weights, parts)
         weights = strips.whole(plan, weights if packed else strips.pack(plan, weights, 1), 1)
     results = [_by_group(_with_flat_pixels(plan, result), parts) for result in results]
-    for image, moved, (out, *more) in _pieces(plan, x, window, results):
-        _emit(plan, image, weights, moved, out, epilogue, more, depthwise, on_matrix_units)
+    for filters, channels, *written in _by_filters(plan, weights, x, results):
+        for image, moved, (out, *more) in _pieces(plan, channels, window, written):
+            _emit(plan, image, filters, moved, out, epilogue, more, depthwise, on_matrix_units)
 
 
 def _by_group(tensor: Tensor, groups: int) -> Tensor:
@@ -109,6 +111,22 @@ def _tap_by_tap(plan: Plan, weights: Tensor) -> Tensor:
 
 def _with_flat_pixels(plan: Plan, tensor: Tensor) -> Tensor:
     return tensor if _merges(tensor, 0, tensor.ndim - 2) else _repacked(plan, tensor)
+
+
+def _by_filters(
+    plan: Plan, weights: Tensor, x: Tensor, results: list[Tensor]
+) -> Iterator[Sequence[Tensor]]:
+    """The work cut into groups while any tensor is too large, and then while the weights are."""
+    tensors = [weights, x, *results]
+    for filters, image, *written in windows(plan, tensors, [[0] * len(tensors)]):
+        ranges = stretches(plan, filters, 1)
+        if len(ranges) == 1:
+            yield filters, image, *written
+            continue
+        for start, count in ranges:
+            real = min(count, written[0].shape[-1] - start)  # Strips are padded.
+            columns = [result.slice(result.ndim - 1, start, real) for result in written]
+            yield filters.slice(1, start, count), image, *columns
 
 
 def _pieces(

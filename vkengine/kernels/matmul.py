@@ -74,7 +74,7 @@ def _pays_to_pack(plan: Plan, b: Tensor, y: Tensor) -> bool:
     *batch, depth, columns = b.shape
     matrices = prod(size for size, stride in zip(batch, b.strides, strict=False) if stride)
     rows = prod(y.shape[:-1]) // max(matrices, 1)
-    return min(rows, columns) >= _THINNEST_PACKED and strips.can_hold(plan, depth)
+    return min(rows, columns) >= _THINNEST_PACKED and strips.can_hold(plan, (depth,))
 
 
 def emit_product(

@@ -28,11 +28,11 @@ def strip_width(plan: Plan) -> int:
     return shape[1] if shape and plan.matrix_units.trusted else 0
 
 
-def can_hold(plan: Plan, depth: int) -> bool:
+def can_hold(plan: Plan, summed: Shape) -> bool:
     """Whether there are matrix units, and a binding has the room that `reaching` asks for."""
     if not strip_width(plan):
         return False
-    strip_bytes = strip_width(plan) * _padded_depth(plan, depth) * dtypes.FLOAT16.itemsize
+    strip_bytes = strip_width(plan) * _padded_depth(plan, summed) * dtypes.FLOAT16.itemsize
     return 2 * strip_bytes <= window_bytes(plan)
 
 
@@ -62,7 +62,7 @@ def pack(plan: Plan, b: Tensor, column_axis: int) -> Tensor:
 def reaching(plan: Plan, strips: Tensor) -> Tensor:
     """For `windows`: strips (*batch, columns, depth), with each column as long as a whole strip."""
     *leading, depth = strips.shape
-    length = strip_width(plan) * _padded_depth(plan, depth)
+    length = strip_width(plan) * _padded_depth(plan, (depth,))
     return strips.view(strips.layout._replace(shape=(*leading, length)))
 
 
@@ -74,9 +74,8 @@ def whole(plan: Plan, strips: Tensor, column_axis: int) -> Tensor:
 
 
 def _padded_shape(plan: Plan, b: Tensor, column_axis: int) -> Shape:
-    columns, *kernel, channels = b.shape[column_axis:]
-    depth = _padded_depth(plan, prod(kernel) * round_up(channels, _CHUNK))
-    return (*b.shape[:column_axis], round_up(columns, strip_width(plan)), depth)
+    columns = round_up(b.shape[column_axis], strip_width(plan))
+    return (*b.shape[:column_axis], columns, _padded_depth(plan, b.shape[column_axis + 1 :]))
 
 
 def _fragment_depth(plan: Plan) -> int:
@@ -84,7 +83,9 @@ def _fragment_depth(plan: Plan) -> int:
     return plan.info.limits.matrix_shape[2]
 
 
-def _padded_depth(plan: Plan, terms: int) -> int:
+def _padded_depth(plan: Plan, summed: Shape) -> int:
+    """The length of a column whose summed axes are (*kernel, channels)."""
+    terms = prod(summed[:-1]) * round_up(summed[-1], _CHUNK)
     return round_up(terms, _FRAGMENTS_TOGETHER * _fragment_depth(plan))
 
 

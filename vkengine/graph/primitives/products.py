@@ -5,7 +5,6 @@ and its others follow the operands. With `half`, operands may be rounded to floa
 the weights come from `PackStrips`.
 """
 
-from math import prod
 from typing import NamedTuple
 
 from vkengine.core.dtypes import FLOAT16, DType
@@ -50,7 +49,7 @@ class MatMul(NamedTuple):
 
     def strip_axis(self, plan: Plan, shape: Shape) -> int | None:
         """Where the columns are in `weight_order`, if such weights can be kept as strips."""
-        return len(shape) - 2 if 0 not in shape and strips.can_hold(plan, shape[-2]) else None
+        return len(shape) - 2 if 0 not in shape and strips.can_hold(plan, shape[-2:-1]) else None
 
 
 class Conv(NamedTuple):
@@ -94,7 +93,7 @@ class Conv(NamedTuple):
         return weight_order(shape, self.groups)
 
     def strip_axis(self, plan: Plan, shape: Shape) -> int | None:
-        if 0 in shape or not strips.can_hold(plan, prod(shape[1:])):
+        if 0 in shape or not strips.can_hold(plan, (*shape[2:], shape[1])):
             return None
         whole_strips = shape[0] // self.groups % strips.strip_width(plan) == 0
         return 0 if self.groups == 1 or whole_strips else None
