@@ -13,9 +13,10 @@ BORDERS = {
 }
 
 
-def stored_as(array, order):
+def stored_as(array, order, device=None):
     """The array on the device, with its axes lying in memory in `order`."""
-    return vke.permute_dims(vke.asarray(array.transpose(order)), np.argsort(order).tolist())
+    stored = vke.asarray(array.transpose(order), device=device)
+    return vke.permute_dims(stored, np.argsort(order).tolist())
 
 
 def assert_close(actual, expected, atol=2e-5):

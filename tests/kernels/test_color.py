@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import vkengine as vke
-from image_support import assert_close
+from image_support import assert_close, stored_as
 from support import assert_same, random_array
 
 
@@ -42,6 +42,20 @@ def test_normalize(rng, swap_rb, dtype):
     expected = ((images[..., ::-1] if swap_rb else images) / 255 - mean) / std
     result = vke.image.normalize(images, mean, std, swap_rb=swap_rb, dtype=dtype)
     assert_close(result, expected.transpose(0, 3, 1, 2).astype(dtype))
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1)])
+def test_planes_larger_than_one_binding(rng, small_bindings, order):
+    image, mean = random_array(rng, (301, 257, 3)), np.float32([0.4, 0.5, 0.6])
+    result = vke.image.normalize(stored_as(image, order, small_bindings), mean, swap_rb=True)
+    assert_close(result, (image[..., ::-1] - mean).transpose(2, 0, 1)[None])
+
+
+@pytest.mark.parametrize("shape", [(723, 602), (15, 40002), (3, 100002)])
+def test_nv12_larger_than_one_binding(rng, small_bindings, shape):
+    frame = random_array(rng, shape, np.uint8)
+    result = vke.image.convert_color(vke.asarray(frame, device=small_bindings), "nv12", "rgb")
+    assert_close(result, cv2.cvtColor(frame, cv2.COLOR_YUV2RGB_NV12))
 
 
 def test_normalize_leaves_floats_unscaled_and_adds_axes(rng):

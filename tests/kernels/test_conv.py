@@ -91,6 +91,11 @@ def test_groups_and_weights_larger_than_one_binding(rng, small_bindings, dtype):
     check_conv(rng, (1, 176, 4, 3), (93, 176, 3, 3), {}, dtype, small_bindings)
 
 
+@pytest.mark.parametrize("dtype", TOLERANCES)
+def test_a_window_spread_over_more_than_one_binding(rng, small_bindings, dtype):
+    check_conv(rng, (1, 8, 3, 97, 101), (2, 8, 3, 2, 1), {}, dtype, small_bindings)
+
+
 def test_same_padding_of_an_even_kernel_is_longer_at_the_end(rng):
     x, weights, bias = (random_array(rng, shape) for shape in [(2, 9), (3, 2, 4), 3])
     expected = reference(np.pad(x, [(0, 0), (1, 2)])[None], weights)[0] + bias[:, None]

@@ -115,6 +115,12 @@ def test_work_is_cut_to_fit_a_binding(rng, monkeypatch, shape, ksize):
     assert_same(vke.image.gaussian_blur(image, ksize), cv2.GaussianBlur(image, ksize, 0))
 
 
+def test_a_window_spread_over_more_than_one_binding(rng, small_bindings):
+    image = random_array(rng, (11, 30001, 3), np.uint8)
+    result = vke.image.gaussian_blur(vke.asarray(image, device=small_bindings), 5)
+    assert_same(result, cv2.GaussianBlur(image, (5, 5), 0))
+
+
 @pytest.mark.large
 def test_image_larger_than_a_binding(rng):
     image = rng.random((5801, 5804), np.float32)

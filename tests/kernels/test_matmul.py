@@ -93,6 +93,16 @@ def test_weights_larger_than_one_binding(rng, small_bindings):
     check_constant_weights(rng, (3, 3500), (3500, 75), small_bindings)
 
 
+@pytest.mark.parametrize("dtype", TOLERANCES)
+def test_a_sum_longer_than_one_binding(rng, small_bindings, dtype):
+    a, b, bias = (rng.integers(-2, 3, s).astype(dtype) for s in [(2, 3, 140_001), (140_001, 5), 5])
+    layer = vke.compile(lambda x, weights, bias: vke.maximum(x @ weights + bias, 0))
+    operands = [vke.asarray(x, device=small_bindings) for x in (a, b, bias)]
+    exact = a.astype(float) @ b
+    assert_same(operands[0] @ operands[1], exact.astype(dtype))
+    assert_same(layer(*operands), np.maximum(exact + bias, 0).astype(dtype))
+
+
 @pytest.mark.parametrize(("rows", "depth"), [(0, 4), (3, 0)])
 def test_empty_operands(rows, depth):
     a, b = np.ones((rows, depth), np.float32), np.ones((depth, 5), np.float32)

@@ -48,6 +48,12 @@ def test_patches_larger_than_one_binding(rng, monkeypatch):
     assert relative_error(actual, scattered(x, weight, 2, 1, 0, 1, 1)) < 1e-6
 
 
+def test_rows_of_patches_larger_than_one_binding(rng, small_bindings):
+    x, weight = random_array(rng, (1, 3, 3, 2001)), random_array(rng, (3, 4, 3, 3))
+    actual = vke.nn.conv_transpose2d(vke.asarray(x, device=small_bindings), weight, stride=2)
+    assert relative_error(actual, scattered(x, weight, 2, 0, 0, 1, 1)) < 1e-6
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

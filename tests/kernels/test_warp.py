@@ -49,6 +49,21 @@ def test_work_is_cut_to_fit_a_binding(rng, monkeypatch, order):
     assert_close(vke.image.warp_affine(stored_as(images, order), TURN, (59, 67)), expected)
 
 
+def test_an_image_larger_than_one_binding(rng, small_bindings):
+    image, colour = random_array(rng, (401, 397, 3), np.uint8), (10, 200, 77)
+    on_device = vke.asarray(image, device=small_bindings)
+    expected = cv2.warpAffine(image, TURN, (523, 511), borderValue=colour)
+    assert_close(vke.image.warp_affine(on_device, TURN, (511, 523), value=colour), expected)
+
+
+def test_a_planar_grid_larger_than_one_binding(rng, small_bindings):
+    image, pixels = random_array(rng, (9, 17)), rng.integers(0, (17, 9), (1, 263, 257, 2))
+    grid = stored_as(np.float32(pixels / (8, 4) - 1), (0, 3, 1, 2), small_bindings)
+    x = vke.asarray(image[None, None], device=small_bindings)
+    result = vke.nn.grid_sample(x, grid, align_corners=True)
+    assert_close(result, image[pixels[..., 1], pixels[..., 0]][None])
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

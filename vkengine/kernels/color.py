@@ -1,39 +1,59 @@
 """Affine maps between the channels of a pixel."""
 
 from math import prod
+from typing import TypeAlias
 
 import numpy as np
 
 from vkengine.core.integers import ceil_div
+from vkengine.core.layout import Shape
+from vkengine.kernels.copy import contiguous, within_reach
 from vkengine.kernels.lines import CHANNEL, COLUMN, IMAGE, ROW, THREADS
 from vkengine.kernels.plan import Plan
-from vkengine.kernels.windows import windows
+from vkengine.kernels.windows import corner, stretches, windows
 from vkengine.runtime.tensor import Tensor
 from vkengine.runtime.work import Dispatch
 
 MAX_CHANNELS = 4
 
+Matrix: TypeAlias = tuple[tuple[float, ...], ...]
 
-def mix_channels(
-    plan: Plan, x: Tensor, chroma: Tensor | None, y: Tensor, matrix: tuple[tuple[float, ...], ...]
-) -> None:
-    """`matrix` has a row for each of `y`'s channels: the weights of `x`'s, then a constant."""
-    padded = np.zeros((MAX_CHANNELS, len(matrix[0])))
-    padded[: len(matrix)] = matrix
-    params = {"weights": padded[:, :-1].T.ravel().tolist(), "constants": padded[:, -1].tolist()}
-    whole = {"y": y, "x": x} if chroma is None else {"y": y, "x": x, "chroma": chroma}
-    cuts = [[axis] * len(whole) for axis in ((IMAGE, ROW, COLUMN) if chroma is None else (IMAGE,))]
-    for window in windows(plan, list(whole.values()), cuts):
-        tensors = dict(zip(whole, window, strict=True))
+
+def mix_channels(plan: Plan, x: Tensor, chroma: Tensor | None, y: Tensor, matrix: Matrix) -> None:
+    """`matrix` has a row for each of `y`'s channels: the weights of `x`'s, then a constant.
+
+    `y` must be dense.
+    """
+    if len(stretches(plan, x, CHANNEL)) > 1:
+        x = contiguous(plan, x)
+    cuts = [(IMAGE, IMAGE), (ROW, ROW), (COLUMN, COLUMN), (CHANNEL, None)]
+    for part, source in windows(plan, [y, x], cuts):
+        start, shape = corner(part, y), part.shape
+        tensors = {"y": part, "x": source}
+        if chroma is not None:
+            tensors["chroma"] = within_reach(plan, _beneath(chroma, start, shape))
         strides = {f"{name}_strides": tensor.strides for name, tensor in tensors.items()}
-        shape = tensors["y"].shape
+        weights = _weights(matrix[start[CHANNEL] :][: shape[CHANNEL]])
         plan.emit(
             Dispatch(
                 "color",
                 ceil_div(prod(shape[:CHANNEL]), THREADS),
                 tensors,
                 {"X_CHANNELS": x.shape[CHANNEL], "Y_CHANNELS": shape[CHANNEL]},
-                {"shape": shape, "chroma_strides": (), **strides, **params},
+                {"shape": shape, "chroma_strides": (), **strides, **weights},
                 2 * x.shape[CHANNEL] * prod(shape),
             )
         )
+
+
+def _beneath(chroma: Tensor, start: Shape, shape: Shape) -> Tensor:
+    """The half-size chroma of a part of the picture."""
+    for axis, scale in ((IMAGE, 1), (ROW, 2), (COLUMN, 2)):
+        chroma = chroma.slice(axis, start[axis] // scale, ceil_div(shape[axis], scale))
+    return chroma
+
+
+def _weights(matrix: Matrix) -> dict[str, list[float]]:
+    padded = np.zeros((MAX_CHANNELS, len(matrix[0])))
+    padded[: len(matrix)] = matrix
+    return {"weights": padded[:, :-1].T.ravel().tolist(), "constants": padded[:, -1].tolist()}

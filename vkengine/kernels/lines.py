@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from vkengine.core.integers import ceil_div
 from vkengine.core.layout import Shape
+from vkengine.kernels.copy import can_reach, within_reach
 from vkengine.kernels.plan import Plan
 from vkengine.kernels.walk import Access, access
 from vkengine.kernels.windows import fits
@@ -65,23 +66,23 @@ def pieces(plan: Plan, y: Tensor, x: Tensor, reach: Reach) -> Iterator[Piece]:
         piece = pending.pop()
         axis = _axis_to_cut(plan, piece)
         if axis is None:
-            yield piece
+            yield piece._replace(x=within_reach(plan, piece.x))
             continue
         whole = piece.y_ranges[axis]
         for half in (whole[len(whole) // 2 :], whole[: len(whole) // 2]):
             y_ranges, x_ranges = list(piece.y_ranges), list(piece.x_ranges)
             y_ranges[axis] = half
-            x_ranges[axis] = half if axis == IMAGE else _clamped(reach(axis, half), x.shape[axis])
+            read = reach(axis, half) if axis in (ROW, COLUMN) else half
+            x_ranges[axis] = _clamped(read, x.shape[axis])
             pending.append(Piece(_part(y, y_ranges), _part(x, x_ranges), y_ranges, x_ranges))
 
 
 def _axis_to_cut(plan: Plan, piece: Piece) -> int | None:
     """None if all fits, or if nothing would help; the runtime then says what is too large."""
-    for tensor in (piece.y, piece.x):
-        if not fits(plan, tensor):
-            spans = [abs(tensor.strides[a]) * (tensor.shape[a] - 1) for a in (IMAGE, ROW, COLUMN)]
-            axis = spans.index(max(spans))
-            return axis if piece.y.shape[axis] > 1 else None
+    divisible = [axis for axis, size in enumerate(piece.y.shape) if size > 1]
+    if divisible and not (fits(plan, piece.y) and can_reach(plan, piece.x)):
+        culprit = piece.x if fits(plan, piece.y) else piece.y
+        return max(divisible, key=lambda a: abs(culprit.strides[a]) * culprit.shape[a])
     return None
 
 

@@ -5,13 +5,16 @@ from math import prod
 from typing import Any
 
 from vkengine.core import dtypes
-from vkengine.core.layout import Layout
+from vkengine.core.layout import Layout, Shape
 from vkengine.core.symbolic import decide
 from vkengine.kernels import strips, tiles, winners
-from vkengine.kernels.formula import Formula
+from vkengine.kernels.copy import reshape
+from vkengine.kernels.elementwise import evaluate
+from vkengine.kernels.formula import Formula, identity_formula
 from vkengine.kernels.frame import FIRST_OPERAND_SLOT, Frame, chunked, result_frame
 from vkengine.kernels.plan import Plan
-from vkengine.kernels.windows import windows
+from vkengine.kernels.reduce import reduce
+from vkengine.kernels.windows import window_bytes, windows
 from vkengine.runtime.tensor import Tensor
 from vkengine.runtime.work import Dispatch
 
@@ -47,6 +50,10 @@ def matmul(
 
     With `half`, float32 operands may be rounded to float16. With `packed`, `b` is in strips.
     """
+    if a.shape[-1] > _longest_sum(plan):
+        total = _summed_in_parts(plan, a, b, y.shape, half)
+        evaluate(plan, epilogue or identity_formula(total.dtype), [total, *extras], y)
+        return
     on_matrix_units = packed or (uses_matrix_units(plan, a, b, half) and _pays_to_pack(plan, b, y))
     *batch, rows, _ = y.shape
     depth = a.shape[-1]
@@ -68,6 +75,24 @@ def matmul(
         frame, bound = result_frame(y, epilogue, extras, [a.layout, weights], [B_SLOT])
         params = {"b_column_stride": b.strides[-2], "b_tap_stride": 0, **_NOT_SPATIAL}
         emit_product(plan, frame, bound | {"a": a, "b": b}, on_matrix_units, 1, {}, params)
+
+
+def _longest_sum(plan: Plan) -> int:
+    """Rows of this length fill half a binding. Those that are kept as strips are much shorter."""
+    return window_bytes(plan) // 2 // dtypes.FLOAT32.itemsize // 8 * 8
+
+
+def _summed_in_parts(plan: Plan, a: Tensor, b: Tensor, shape: Shape, half: bool) -> Tensor:
+    depth, most = a.shape[-1], _longest_sum(plan)
+    starts = range(0, depth, most)
+    parts = plan.empty((len(starts), *shape), dtypes.FLOAT32)
+    for number, start in enumerate(starts):
+        count = min(most, depth - start)
+        left, right = a.slice(a.ndim - 1, start, count), b.slice(b.ndim - 2, start, count)
+        matmul(plan, left, right, reshape(plan, parts.slice(0, number, 1), shape), half=half)
+    total = plan.empty((1, *shape), dtypes.FLOAT32)
+    reduce(plan, "sum", parts, [0], total)
+    return reshape(plan, total, shape)
 
 
 def _pays_to_pack(plan: Plan, b: Tensor, y: Tensor) -> bool:

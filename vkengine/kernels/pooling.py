@@ -85,7 +85,7 @@ def fold(plan: Plan, window: Window, patches: Tensor, bias: Tensor | None, y: Te
         return Span(first, (part.stop - 1 + before) // stride + 1)
 
     for dispatch, channels in slide(plan, "fold", window, reach, patches, y):
-        dispatch.params["x_tap_stride"] = patches.strides[-1]
+        dispatch.params["x_tap_stride"] = dispatch.tensors["x"].strides[-1]
         dispatch.params["bias_stride"] = 0 if bias is None else bias.strides[0]
         if bias is not None:
             dispatch.tensors["bias"] = bias.slice(0, channels.start, channels.length)

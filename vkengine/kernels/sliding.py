@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from math import prod
+from operator import mul
 from typing import Any, NamedTuple, TypeAlias
 
 from vkengine.core.integers import ceil_div
 from vkengine.core.layout import Layout, Shape
+from vkengine.kernels.copy import can_reach, within_reach
 from vkengine.kernels.plan import Plan
 from vkengine.kernels.walk import access
 from vkengine.kernels.windows import fits
@@ -69,14 +71,14 @@ def slide(
         "dilations": in_three_axes(window.dilations, 1),
         "pads_before": in_three_axes(window.pads_before, 0),
         "pads_after": in_three_axes(window.pads_after, 0),
+        "x_size": in_three_axes(x.shape[spatial], 1),
+        "y_size": in_three_axes(y.shape[spatial], 1),
     }
-    for name, tensor in (("x", x), ("y", y)):
-        shared[f"{name}_size"] = in_three_axes(tensor.shape[spatial], 1)
-        shared[f"{name}_strides"] = in_three_axes(tensor.strides[spatial], 0)
-        shared[f"{name}_batch_stride"], shared[f"{name}_channel_stride"] = tensor.strides[:2]
-    for box, source, target in _pieces(plan, reach, x, y, [Span(0, n) for n in y.shape]):
+    for box, read, source, target in _pieces(plan, reach, x, y, [Span(0, n) for n in y.shape]):
+        for name, tensor in (("x", source), ("y", target)):
+            shared[f"{name}_strides"] = in_three_axes(tensor.strides[spatial], 0)
+            shared[f"{name}_batch_stride"], shared[f"{name}_channel_stride"] = tensor.strides[:2]
         items = box[0].length * ceil_div(box[1].length, 4) * prod(target.shape[spatial])
-        planes = x.slice(0, box[0].start, 1).slice(1, box[1].start, 1)
         constants = {
             "CHANNELS_LAST": y.strides[1] == 1,
             "X_ACCESS": _channel_access(source.layout),
@@ -85,7 +87,7 @@ def slide(
         params = {
             "piece_start": in_three_axes([part.start for part in box[spatial]], 0),
             "piece_size": in_three_axes(target.shape[spatial], 1),
-            "x_shift": source.layout.offset - planes.layout.offset,
+            "x_shift": sum(map(mul, read[spatial], source.strides[spatial])),
             "channels": box[1].length,
             "items": items,
         }
@@ -102,19 +104,23 @@ def _channel_access(layout: Layout) -> int:
 
 def _pieces(
     plan: Plan, reach: Reach, x: Tensor, y: Tensor, box: list[Span]
-) -> Iterator[tuple[list[Span], Tensor, Tensor]]:
-    """Boxes of `y`, halved until each and what it reads of `x` fit one binding."""
-    source, target = x, y
+) -> Iterator[tuple[list[Span], list[int], Tensor, Tensor]]:
+    """Boxes of `y`, halved until each and what it reads of `x` fit one binding.
+
+    Each comes with the index at which it starts to read `x`, and its parts of `x` and `y`.
+    """
+    read, source, target = [], x, y
     for axis, part in enumerate(box):
         wanted = part if axis < 2 else reach(axis - 2, part)
         start = max(min(wanted.start, x.shape[axis] - 1), 0)
+        read.append(start)
         source = source.slice(axis, start, min(max(wanted.stop, start + 1), x.shape[axis]) - start)
         target = target.slice(axis, part.start, part.length)
-    culprit = next((tensor for tensor in (source, target) if not fits(plan, tensor)), None)
     divisible = [axis for axis, part in enumerate(box) if part.length > 1]
-    if culprit is None or not divisible:
-        yield box, source, target
+    if not divisible or (fits(plan, target) and can_reach(plan, source)):
+        yield box, read, within_reach(plan, source), target
         return
+    culprit = source if fits(plan, target) else target
     axis = max(divisible, key=lambda a: abs(culprit.strides[a]) * culprit.shape[a])
     start, stop = box[axis]
     middle = (start + stop) // 2

@@ -3,10 +3,11 @@
 from typing import Any, NamedTuple
 
 from vkengine.core.integers import ceil_div
+from vkengine.kernels.copy import contiguous
 from vkengine.kernels.lines import THREADS, Border
 from vkengine.kernels.plan import Plan
 from vkengine.kernels.walk import Access, access
-from vkengine.kernels.windows import windows
+from vkengine.kernels.windows import corner, fits, stretches, windows
 from vkengine.runtime.tensor import Tensor
 from vkengine.runtime.work import Dispatch
 
@@ -19,6 +20,11 @@ class Sampler(NamedTuple):
     fill: tuple[float, ...] = ()  # for a constant border; repeats every four channels
 
 
+def as_source(plan: Plan, x: Tensor) -> Tensor:
+    """Any point may read any pixel, so an image beyond one binding is taken apart into planes."""
+    return x if fits(plan, x.slice(0, 0, 1)) else contiguous(plan, x)
+
+
 def sample_grid(
     plan: Plan, x: Tensor, grid: Tensor, y: Tensor, sampler: Sampler, align_corners: bool | None
 ) -> None:
@@ -27,6 +33,8 @@ def sample_grid(
     A position lists the innermost axis first. It runs from -1 to 1 as `align_corners` says, or if
     that is None it counts pixels.
     """
+    if len(stretches(plan, grid, 2)) > 1:
+        grid = contiguous(plan, grid)
     sizes = x.shape[:1:-1]
     if align_corners is None:
         mapping = {"shift": 0, "spans": [2] * len(sizes), "bias": 0}
@@ -45,9 +53,13 @@ def sample_mapped(
 ) -> None:
     """Like `sample_grid`, for points in rows of `width`, mapped by each image's matrix."""
     params = {"shift": 0, "spans": (), "bias": 0, "width": width, "matrix_rows": matrices.shape[1]}
-    for part, source, matrix in windows(plan, [y, x, matrices], [(0, 0, 0), (2, None, None)]):
-        first = {"first_point": part.layout.offset // y.strides[2] % y.shape[2]}
-        _emit(plan, source, part, {"matrix": matrix}, sampler, invert, params | first)
+    cuts = [(0, 0, 0), (1, 1, None), (2, None, None)]
+    for part, source, matrix in windows(plan, [y, x, matrices], cuts):
+        _, channel, point = corner(part, y)
+        moved = sampler._replace(fill=sampler.fill[channel % 4 :] + sampler.fill[: channel % 4])
+        _emit(
+            plan, source, part, {"matrix": matrix}, moved, invert, params | {"first_point": point}
+        )
 
 
 def _emit(

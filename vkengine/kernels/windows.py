@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from vkengine.core.integers import round_up
+from vkengine.core.layout import Shape
 from vkengine.kernels.plan import Plan
 from vkengine.runtime.tensor import Tensor
 
@@ -38,7 +39,8 @@ def windows(
 
     Each of `cuts` is one way to halve the work: the axis it cuts in each tensor, or None where a
     tensor is needed whole. By default the tensors have one shape, and any axis may be cut. What no
-    cut can shrink is yielded as it is, and the runtime then says that it is too large.
+    cut can shrink is yielded as it is, and the runtime then says that it is too large. Along each
+    axis, a piece starts at an even index unless its length is 1.
     """
     oversized = next((i for i, tensor in enumerate(tensors) if not fits(plan, tensor)), None)
     if oversized is None:
@@ -56,10 +58,16 @@ def windows(
     if span == 0:
         yield tensors
         return
-    middle = round_up(size // 2, _CUT_MULTIPLE) if size > _CUT_MULTIPLE else size // 2
+    middle = round_up(size // 2, next(m for m in (_CUT_MULTIPLE, 2, 1) if size > m))
     for start, count in ((0, middle), (middle, size - middle)):
         halves = [
             tensor if axis is None else tensor.slice(axis, start, count)
             for tensor, axis in zip(tensors, cut, strict=True)
         ]
         yield from windows(plan, halves, cuts)
+
+
+def corner(piece: Tensor, whole: Tensor) -> Shape:
+    """The index at which a piece starts in `whole`, which must be dense."""
+    distance = piece.layout.offset - whole.layout.offset
+    return tuple(distance // s % size for s, size in zip(whole.strides, whole.shape, strict=True))

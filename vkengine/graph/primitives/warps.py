@@ -9,7 +9,7 @@ from vkengine.graph.ir import Operand, Spec
 from vkengine.kernels.copy import reshape
 from vkengine.kernels.lines import around
 from vkengine.kernels.plan import Plan
-from vkengine.kernels.warp import Sampler, sample_grid, sample_mapped
+from vkengine.kernels.warp import Sampler, as_source, sample_grid, sample_mapped
 from vkengine.runtime.tensor import Tensor
 
 
@@ -21,6 +21,7 @@ class GridSample(NamedTuple):
         return Spec((*x.shape[:2], *grid.shape[1:-1]), x.dtype)
 
     def lower(self, plan: Plan, out: Spec, x: Tensor, grid: Tensor) -> Tensor:
+        x = as_source(plan, x)
         result = _points(plan, out, x)
         grid = reshape(plan, grid, (out.shape[0], result.shape[2], grid.shape[-1]))
         sample_grid(plan, x, grid, result, self.sampler, self.align_corners)
@@ -46,6 +47,7 @@ class Warp(NamedTuple):
         if matrices is None:
             matrices = plan.table(np.array(self.matrices, np.float32))
         matrices = matrices.broadcast((x.shape[0], *matrices.shape[1:]))
+        x = as_source(plan, x)
         result = _points(plan, out, x)
         sample_mapped(plan, x, matrices, result, self.width, self.sampler, self.invert)
         return reshape(plan, result, out.shape)
