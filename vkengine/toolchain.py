@@ -20,6 +20,7 @@ import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NoReturn
 
 logger = logging.getLogger("vkengine")
 
@@ -62,9 +63,6 @@ class CondaPackages:
         """
         if self.is_installed:
             return self.prefix
-        import asyncio
-        from concurrent.futures import ThreadPoolExecutor
-
         from filelock import FileLock
 
         try:
@@ -73,11 +71,9 @@ class CondaPackages:
                 if not self.is_installed:
                     logger.info("Installing %s into %s", ", ".join(self.specs), self.prefix)
                     shutil.rmtree(self.prefix, ignore_errors=True)
-                    # The caller's thread may be running an event loop already, as in Jupyter.
-                    with ThreadPoolExecutor(1) as thread:
-                        thread.submit(asyncio.run, self._download()).result()
+                    self._download_in_child()
                     self._marker.touch()
-        except Exception as error:  # rattler's exceptions share no narrower base class
+        except (OSError, ToolchainError) as error:
             raise ToolchainError(
                 f"could not install {', '.join(self.specs)} from conda-forge into "
                 f"{self.prefix}: {error}"
@@ -87,6 +83,13 @@ class CondaPackages:
     @property
     def _marker(self) -> Path:
         return self.prefix / ".complete"
+
+    def _download_in_child(self) -> None:
+        """rattler's threads outlive its calls, and can abort an interpreter that is exiting."""
+        command = [sys.executable, "-P", __file__, self.name, *self.specs]
+        child = subprocess.run(command, stdout=subprocess.PIPE, text=True, errors="replace")
+        if child.returncode != 0:
+            raise ToolchainError(child.stdout.strip() or f"exit status {child.returncode}")
 
     async def _download(self) -> None:
         import rattler
@@ -207,3 +210,19 @@ def _explain_failure(source: Path, log: str) -> str:
     located = re.findall(r"^ERROR: (.+:\d+: .*?)\s*$", log, re.MULTILINE)
     errors = [line for line in located if not line.endswith("compilation terminated")]
     return "\n".join(errors) or f"{source}: {log.strip()}"
+
+
+def _download_and_exit(name: str, *specs: str) -> NoReturn:
+    """The child of `CondaPackages.install`. It skips the interpreter's shutdown."""
+    import asyncio
+
+    try:
+        asyncio.run(CondaPackages(name, specs)._download())
+    except Exception as error:  # rattler's exceptions share no narrower base class
+        print(error, flush=True)
+        os._exit(1)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    _download_and_exit(*sys.argv[1:])

@@ -58,8 +58,13 @@ def test_installing_works_inside_an_event_loop():
     assert says_its_version(asyncio.run(notebook_cell()) / "bin/glslangValidator")
 
 
+def test_no_thread_of_the_installer_is_left_to_abort_the_exit():
+    toolchain.GLSLANG.install()
+    assert "rattler" not in sys.modules
+
+
 def test_a_failed_install_names_the_packages_and_is_not_taken_for_done():
     impossible = toolchain.CondaPackages("impossible", ("glslang <0",))
-    with pytest.raises(toolchain.ToolchainError, match="could not install glslang <0"):
+    with pytest.raises(toolchain.ToolchainError, match=r"(?s)install glslang <0.*No candidates"):
         impossible.install()
     assert not impossible.is_installed
