@@ -32,6 +32,7 @@ def test_recipes_tell_apart_what_only_looks_the_same():
 @pytest.mark.parametrize("on_matrix_units", [False, True])
 def test_tiles_shrink_until_the_device_is_busy(on_matrix_units):
     large, small = (tiles.Problem(1, n, n, 4096, on_matrix_units) for n in (4096, 256))
+    assert tile_choice.choose(DISCRETE, large).rows >= (128 if on_matrix_units else 64)
     assert tile_choice.choose(DISCRETE, large).groups(large) <= 64 * 64
     assert tile_choice.choose(DISCRETE, small).groups(small) >= 64
 

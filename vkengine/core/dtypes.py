@@ -27,6 +27,7 @@ FLOAT64: DType = np.dtype(np.float64)
 INTEGERS = (INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64)
 FLOATS = (FLOAT16, FLOAT32, FLOAT64)
 ALL = (BOOL, *INTEGERS, *FLOATS)
+RANGES = {dtype: (np.iinfo(dtype).min, np.iinfo(dtype).max) for dtype in INTEGERS}
 
 # A type's code in shaders: its kind in the high four bits, its size in bytes in the low four.
 CODES = {dtype: ("buif".index(dtype.kind) + 1) << 4 | dtype.itemsize for dtype in ALL}

@@ -18,8 +18,6 @@ from vkengine.graph.primitives.elementwise import Elementwise
 from vkengine.graph.primitives.sources import Literal
 from vkengine.kernels.formula import Formula, Term
 
-_RANGES = {dtype: (np.iinfo(dtype).min, np.iinfo(dtype).max) for dtype in dtypes.INTEGERS}
-
 
 def operands(*objects: ArrayLike) -> list[Any]:
     """Numbers as Python or symbolic numbers, and all else as Arrays on one device."""
@@ -50,7 +48,7 @@ def fits(number: Any, dtype: DType) -> bool:
     """False for an integer that an integer dtype cannot hold."""
     if dtype.kind not in "iu":
         return True
-    lowest, highest = _RANGES[dtype]
+    lowest, highest = dtypes.RANGES[dtype]
     return bool(lowest <= hint(number) <= highest)
 
 

@@ -8,7 +8,7 @@ from vkengine.core.symbolic import hint, resolve
 from vkengine.graph.ir import Node, Operand, Primitive, Spec, ordered
 from vkengine.graph.planner import planner_of
 from vkengine.graph.primitives.movement import InCOrder
-from vkengine.kernels.copy import copy
+from vkengine.kernels.copy import copy, dense_copy
 from vkengine.kernels.plan import Plan
 from vkengine.runtime.binding import Bound
 from vkengine.runtime.device import Device
@@ -27,10 +27,7 @@ class _Write(NamedTuple):
         return Spec(target.shape, target.dtype)
 
     def lower(self, plan: Plan, out: Spec, source: Tensor, target: Tensor) -> Tensor:
-        if self.overlapping:
-            source, original = plan.empty(source.shape, source.dtype), source
-            copy(plan, original, source)
-        copy(plan, source, target)
+        copy(plan, dense_copy(plan, source) if self.overlapping else source, target)
         return target
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from vkengine.core.integers import ceil_div
 from vkengine.core.layout import Layout, Shape
 from vkengine.kernels import strips
-from vkengine.kernels.copy import copy, within_reach
+from vkengine.kernels.copy import dense_copy, within_reach
 from vkengine.kernels.formula import Formula
 from vkengine.kernels.frame import result_frame
 from vkengine.kernels.matmul import B_SLOT, emit_product, matmul, operand, uses_matrix_units
@@ -17,7 +17,7 @@ from vkengine.kernels.windows import fits, stretches, windows
 from vkengine.runtime.tensor import Tensor
 from vkengine.runtime.work import Dispatch
 
-_WIDEST_CHUNK = 8
+WIDEST_CHUNK = 8
 _DEPTHWISE_THREADS = 128
 _LONGEST_RUN = 4
 _RESULTS_PER_UNIT = 5000  # With fewer, more and shorter invocations beat those that share pixels.
@@ -101,9 +101,7 @@ def _merges(tensor: Tensor, first: int, last: int) -> Layout | None:
 
 
 def _repacked(plan: Plan, tensor: Tensor) -> Tensor:
-    result = plan.empty(tensor.shape, tensor.dtype, pad_to=_WIDEST_CHUNK)
-    copy(plan, tensor, result)
-    return result
+    return dense_copy(plan, tensor, pad_to=WIDEST_CHUNK)
 
 
 def _tap_by_tap(plan: Plan, weights: Tensor) -> Tensor:
@@ -134,7 +132,7 @@ def _pieces(
     plan: Plan, x: Tensor, window: Window, results: list[Tensor]
 ) -> Iterator[tuple[Tensor, Window, list[Tensor]]]:
     """The work cut into images, and then into bands, until each tensor fits one binding."""
-    x = within_reach(plan, x, _WIDEST_CHUNK)
+    x = within_reach(plan, x, WIDEST_CHUNK)
     axis = next((a for a in range(1, x.ndim - 1) if results[0].shape[a] > 1), None)
     if axis is None or all(fits(plan, tensor) for tensor in (x, *results)):
         yield x, window, results

@@ -10,7 +10,7 @@ from vkengine.kernels.elementwise import evaluate
 from vkengine.kernels.formula import identity_formula
 from vkengine.kernels.plan import Plan
 from vkengine.kernels.walk import MAX_RANK, access, collapsed, walk
-from vkengine.kernels.windows import fits, windows
+from vkengine.kernels.windows import fits, fits_densely, windows
 from vkengine.runtime.tensor import Tensor
 from vkengine.runtime.work import Dispatch
 
@@ -36,28 +36,26 @@ def copy(plan: Plan, source: Tensor, target: Tensor) -> None:
         walk(plan, "squeeze", {"y": target, "x": source}, {}, {})
 
 
+def dense_copy(plan: Plan, tensor: Tensor, dtype: DType | None = None, pad_to: int = 1) -> Tensor:
+    """A new tensor in C order, padded as `Layout.dense` describes."""
+    result = plan.empty(tensor.shape, tensor.dtype if dtype is None else dtype, pad_to=pad_to)
+    copy(plan, tensor, result)
+    return result
+
+
 def contiguous(plan: Plan, tensor: Tensor, dtype: DType | None = None) -> Tensor:
     """The tensor in C order and as `dtype`, copied only if it is not."""
     dtype = tensor.dtype if dtype is None else dtype
     if tensor.layout.is_contiguous and tensor.dtype == dtype:
         return tensor
-    result = plan.empty(tensor.shape, dtype)
-    copy(plan, tensor, result)
-    return result
-
-
-def can_reach(plan: Plan, tensor: Tensor, pad_to: int = 1) -> bool:
-    """Whether the tensor fits one binding, either as it is or as a dense copy."""
-    return fits(plan, tensor) or fits(plan, tensor.view(Layout.dense(tensor.shape, None, pad_to)))
+    return dense_copy(plan, tensor, dtype)
 
 
 def within_reach(plan: Plan, tensor: Tensor, pad_to: int = 1) -> Tensor:
     """The tensor, copied if only that makes it fit one binding."""
-    if fits(plan, tensor) or not can_reach(plan, tensor, pad_to):
+    if fits(plan, tensor) or not fits_densely(plan, tensor, pad_to):
         return tensor
-    result = plan.empty(tensor.shape, tensor.dtype, pad_to=pad_to)
-    copy(plan, tensor, result)
-    return result
+    return dense_copy(plan, tensor, pad_to=pad_to)
 
 
 def reshape(plan: Plan, tensor: Tensor, shape: Shape) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from vkengine.core.errors import InputError, UnsupportedError
 from vkengine.core.integers import ceil_div
-from vkengine.kernels.copy import copy
+from vkengine.kernels.copy import copy, dense_copy
 from vkengine.kernels.plan import Plan
 from vkengine.runtime.info import FEATURES, DeviceInfo
 from vkengine.runtime.pool import ALIGNMENT
@@ -48,8 +48,7 @@ def launch(plan: Plan, call: Launch, tensors: Mapping[str, Tensor]) -> None:
     for name, tensor in tensors.items():
         start = tensor.layout.offset * tensor.dtype.itemsize
         if start % ALIGNMENT or not tensor.layout.is_contiguous:
-            bound[name] = plan.empty(tensor.shape, tensor.dtype)
-            copy(plan, tensor, bound[name])
+            bound[name] = dense_copy(plan, tensor)
     plan.emit(Dispatch(call.shader, groups, bound, dict(call.constants), dict(call.params)))
     for name, tensor in tensors.items():
         if bound[name] is not tensor and call.shader.interface.buffers[name].writable:

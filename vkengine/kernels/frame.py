@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from vkengine.core.dtypes import DType
 from vkengine.core.errors import UnsupportedError
 from vkengine.core.layout import Layout, collapse
-from vkengine.kernels.copy import copy
+from vkengine.kernels.copy import dense_copy
 from vkengine.kernels.formula import Formula
 from vkengine.kernels.plan import Plan
 from vkengine.kernels.walk import access
@@ -106,6 +106,4 @@ def chunked(plan: Plan, tensor: Tensor, chunk: int, dtype: DType | None = None) 
     for axis, stride in enumerate(tensor.strides[:-1]):
         if stride == 0:
             distinct = distinct.slice(axis, 0, 1)
-    result = plan.empty(distinct.shape, dtype, pad_to=chunk)
-    copy(plan, distinct, result)
-    return result.broadcast(tensor.shape)
+    return dense_copy(plan, distinct, dtype, chunk).broadcast(tensor.shape)

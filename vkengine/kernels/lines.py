@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 from vkengine.core.integers import ceil_div
 from vkengine.core.layout import Shape
-from vkengine.kernels.copy import can_reach, within_reach
+from vkengine.kernels.copy import within_reach
 from vkengine.kernels.plan import Plan
 from vkengine.kernels.walk import Access, access
-from vkengine.kernels.windows import fits
+from vkengine.kernels.windows import axis_to_cut
 from vkengine.runtime.tensor import Tensor
 
 IMAGE, ROW, COLUMN, CHANNEL = range(4)
@@ -64,7 +64,7 @@ def pieces(plan: Plan, y: Tensor, x: Tensor, reach: Reach) -> Iterator[Piece]:
     pending = [Piece(y, x, [*map(range, y.shape)], [*map(range, x.shape)])]
     while pending:
         piece = pending.pop()
-        axis = _axis_to_cut(plan, piece)
+        axis = axis_to_cut(plan, piece.y, piece.x)
         if axis is None:
             yield piece._replace(x=within_reach(plan, piece.x))
             continue
@@ -75,15 +75,6 @@ def pieces(plan: Plan, y: Tensor, x: Tensor, reach: Reach) -> Iterator[Piece]:
             read = reach(axis, half) if axis in (ROW, COLUMN) else half
             x_ranges[axis] = _clamped(read, x.shape[axis])
             pending.append(Piece(_part(y, y_ranges), _part(x, x_ranges), y_ranges, x_ranges))
-
-
-def _axis_to_cut(plan: Plan, piece: Piece) -> int | None:
-    """None if all fits, or if nothing would help; the runtime then says what is too large."""
-    divisible = [axis for axis, size in enumerate(piece.y.shape) if size > 1]
-    if divisible and not (fits(plan, piece.y) and can_reach(plan, piece.x)):
-        culprit = piece.x if fits(plan, piece.y) else piece.y
-        return max(divisible, key=lambda a: abs(culprit.strides[a]) * culprit.shape[a])
-    return None
 
 
 def _clamped(indices: range, size: int) -> range:

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 from vkengine.core.integers import ceil_div
 from vkengine.core.layout import Layout, Shape
-from vkengine.kernels.copy import can_reach, within_reach
+from vkengine.kernels.copy import within_reach
 from vkengine.kernels.plan import Plan
 from vkengine.kernels.walk import access
-from vkengine.kernels.windows import fits
+from vkengine.kernels.windows import axis_to_cut
 from vkengine.runtime.tensor import Tensor
 from vkengine.runtime.work import Dispatch
 
@@ -116,13 +116,10 @@ def _pieces(
         read.append(start)
         source = source.slice(axis, start, min(max(wanted.stop, start + 1), x.shape[axis]) - start)
         target = target.slice(axis, part.start, part.length)
-    divisible = [axis for axis, part in enumerate(box) if part.length > 1]
-    if not divisible or (fits(plan, target) and can_reach(plan, source)):
+    if (cut := axis_to_cut(plan, target, source)) is None:
         yield box, read, within_reach(plan, source), target
         return
-    culprit = source if fits(plan, target) else target
-    axis = max(divisible, key=lambda a: abs(culprit.strides[a]) * culprit.shape[a])
-    start, stop = box[axis]
+    start, stop = box[cut]
     middle = (start + stop) // 2
     for half in (Span(start, middle), Span(middle, stop)):
-        yield from _pieces(plan, reach, x, y, [*box[:axis], half, *box[axis + 1 :]])
+        yield from _pieces(plan, reach, x, y, [*box[:cut], half, *box[cut + 1 :]])

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from vkengine.core.integers import round_up
-from vkengine.core.layout import Shape
+from vkengine.core.layout import Layout, Shape
 from vkengine.kernels.plan import Plan
 from vkengine.runtime.tensor import Tensor
 
@@ -20,6 +20,25 @@ def window_bytes(plan: Plan) -> int:
 def fits(plan: Plan, tensor: Tensor) -> bool:
     low, high = tensor.layout.extent()
     return (high - low) * tensor.dtype.itemsize <= window_bytes(plan)
+
+
+def fits_densely(plan: Plan, tensor: Tensor, pad_to: int = 1) -> bool:
+    """Whether a dense copy would fit."""
+    return fits(plan, tensor.view(Layout.dense(tensor.shape, None, pad_to)))
+
+
+def axis_to_cut(plan: Plan, y: Tensor, x: Tensor) -> int | None:
+    """Where to halve a result `y` that reads `x`, of which a dense copy may be bound instead.
+
+    None if both fit, or if nothing would help; the runtime then says what is too large.
+    """
+    culprit = y
+    if fits(plan, y):
+        if fits(plan, x) or fits_densely(plan, x):
+            return None
+        culprit = x
+    divisible = [axis for axis, size in enumerate(y.shape) if size > 1]
+    return max(divisible, key=lambda a: abs(culprit.strides[a]) * culprit.shape[a], default=None)
 
 
 def stretches(plan: Plan, tensor: Tensor, axis: int) -> list[tuple[int, int]]:

@@ -2,21 +2,18 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vkengine.core.dtypes import DType
+from vkengine.core.dtypes import RANGES, DType
 from vkengine.core.errors import InputError
 from vkengine.frontend.array import Array, ArrayLike
 from vkengine.frontend.creation import asarray
 from vkengine.frontend.dispatch import view
 from vkengine.graph.primitives.views import Reshape
-from vkengine.kernels.color import MAX_CHANNELS
-
-Rows: TypeAlias = tuple[tuple[float, ...], ...]
+from vkengine.kernels.color import MAX_CHANNELS, Matrix
 
 _OWN_AXES = {2: slice(1, 3), 3: slice(1, 4)}  # of NHWC, by the rank of a single image
 
@@ -57,14 +54,8 @@ def as_pixel(value: float, dtype: DType) -> float:
     """The nearest value that an image of `dtype` can hold."""
     if dtype.kind == "f":
         return value
-    lowest, highest = integer_range(dtype)
+    lowest, highest = RANGES[dtype]
     return float(min(max(round(value), lowest), highest))
-
-
-@cache
-def integer_range(dtype: DType) -> tuple[int, int]:
-    limits = np.iinfo(dtype)
-    return limits.min, limits.max
 
 
 def as_colour(operation: str, value: Any, batch: Array) -> tuple[float, ...]:
@@ -75,6 +66,6 @@ def as_colour(operation: str, value: Any, batch: Array) -> tuple[float, ...]:
     return tuple([as_pixel(v, batch.dtype) for v in numbers(operation, "value", value, count)])
 
 
-def as_rows(matrix: NDArray[Any]) -> Rows:
+def as_rows(matrix: NDArray[Any]) -> Matrix:
     """A matrix in a form that a primitive can hold."""
     return tuple(map(tuple, matrix.tolist()))

@@ -12,12 +12,12 @@ from vkengine.core.errors import InputError
 from vkengine.frontend.array import Array, ArrayLike
 from vkengine.frontend.creation import asarray
 from vkengine.frontend.dispatch import apply, view
-from vkengine.frontend.image.arguments import Rows, as_batch, as_rows, integer_range, numbers
+from vkengine.frontend.image.arguments import as_batch, as_rows, numbers
 from vkengine.frontend.manipulation import concat, copy, narrow, reshape
 from vkengine.frontend.resampling import check_choice, check_pixel_type
 from vkengine.graph.primitives.images import MixChannels
 from vkengine.graph.primitives.views import Permute, Reshape
-from vkengine.kernels.color import MAX_CHANNELS
+from vkengine.kernels.color import MAX_CHANNELS, Matrix
 
 _CHANNELS = {"rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4, "gray": 1, "nv12": 1}
 
@@ -75,7 +75,7 @@ def normalize(
     if not fewest <= channels <= MAX_CHANNELS:
         raise InputError(f"normalize needs {fewest} to {MAX_CHANNELS} channels, not {channels}.")
     if scale is None:
-        scale = 1 if batch.dtype.kind == "f" else 1 / integer_range(batch.dtype)[1]
+        scale = 1 if batch.dtype.kind == "f" else 1 / dtypes.RANGES[batch.dtype][1]
     means = numbers("normalize", "mean", mean, channels)
     deviations = numbers("normalize", "std", std, channels)
     if not all(deviations):
@@ -114,7 +114,7 @@ def _converted(batch: Array, source: str, target: str) -> Array:
 
 
 @cache
-def _matrix(source: str, target: str, dtype: dtypes.DType) -> Rows:
+def _matrix(source: str, target: str, dtype: dtypes.DType) -> Matrix:
     return as_rows(_from_rgba(target) @ _to_rgba(source, dtype))
 
 
@@ -127,7 +127,7 @@ def _to_rgba(space: str, dtype: dtypes.DType) -> NDArray[Any]:
     else:
         colours = np.eye(len(space) + 1)[[space.index(name) for name in "rgba" if name in space]]
     one = np.eye(colours.shape[1])[-1]
-    opaque = one * (1 if dtype.kind == "f" else integer_range(dtype)[1])
+    opaque = one * (1 if dtype.kind == "f" else dtypes.RANGES[dtype][1])
     return np.vstack([colours, opaque, one] if len(colours) == 3 else [colours, one])
 
 

@@ -12,16 +12,10 @@ from vkengine.core import dtypes
 from vkengine.core.errors import InputError
 from vkengine.frontend.array import Array, ArrayLike
 from vkengine.frontend.dispatch import apply
-from vkengine.frontend.image.arguments import (
-    Rows,
-    as_batch,
-    as_pixel,
-    as_rows,
-    kernel_size,
-    numbers,
-)
+from vkengine.frontend.image.arguments import as_batch, as_pixel, as_rows, kernel_size, numbers
 from vkengine.frontend.resampling import check_choice, check_pixel_type
 from vkengine.graph.primitives.images import Filter, Filtered, SeparableFilter
+from vkengine.kernels.color import Matrix
 from vkengine.kernels.filters import Combine, Surround, Weights
 from vkengine.kernels.lines import Border
 
@@ -170,7 +164,7 @@ def _morphology(
     return restore(batch)
 
 
-def _rectangle(height: int, width: int) -> list[Rows]:
+def _rectangle(height: int, width: int) -> list[Matrix]:
     """The masks that, one after the other, cover a rectangle."""
     is_separable = min(height, width) > 1 and height * width > _MOST_TAPS_IN_ONE_PASS
     shapes = [(height, 1), (1, width)] if is_separable else [(height, width)]

@@ -11,11 +11,12 @@ from vkengine.core.errors import InputError
 from vkengine.frontend.array import Array, ArrayLike
 from vkengine.frontend.creation import asarray
 from vkengine.frontend.dispatch import apply, view
-from vkengine.frontend.image.arguments import Rows, as_batch, as_colour, as_rows
+from vkengine.frontend.image.arguments import as_batch, as_colour, as_rows
 from vkengine.frontend.manipulation import reshape
 from vkengine.frontend.resampling import SAMPLING_TAPS, check_choice, check_samplable, target_size
 from vkengine.graph.primitives.views import Permute
 from vkengine.graph.primitives.warps import Warp
+from vkengine.kernels.color import Matrix
 from vkengine.kernels.lines import Border
 from vkengine.kernels.warp import Sampler
 
@@ -91,7 +92,7 @@ def _warp(
 
 
 @lru_cache(maxsize=64)
-def _backwards(operation: str, elements: bytes, rows: int, inverse: bool) -> tuple[Rows, ...]:
+def _backwards(operation: str, elements: bytes, rows: int, inverse: bool) -> tuple[Matrix, ...]:
     """The matrices from the result to the image. On the host they are inverted in float64."""
     matrices = np.frombuffer(elements, np.float64).reshape(-1, rows, 3)
     square = np.tile(np.eye(3), (len(matrices), 1, 1))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from vkengine.core.errors import InputError
 from vkengine.graph.ir import Operand, Spec
 from vkengine.graph.primitives.views import Slice
-from vkengine.kernels.copy import contiguous, copy
+from vkengine.kernels.copy import contiguous, copy, dense_copy
 from vkengine.kernels.elementwise import result_order
 from vkengine.kernels.plan import Plan
 from vkengine.runtime.tensor import Tensor
@@ -18,9 +18,7 @@ class Copy(NamedTuple):
         return Spec(x.shape, x.dtype)
 
     def lower(self, plan: Plan, out: Spec, x: Tensor) -> Tensor:
-        result = plan.empty(*out)
-        copy(plan, x, result)
-        return result
+        return dense_copy(plan, x, out.dtype)
 
 
 class InCOrder(NamedTuple):

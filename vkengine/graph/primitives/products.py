@@ -15,15 +15,13 @@ from vkengine.core.shapes import broadcast_shapes
 from vkengine.graph.ir import Operand, Spec
 from vkengine.kernels import first_layer, strips
 from vkengine.kernels.attention import attend
-from vkengine.kernels.conv import convolve, weight_order
+from vkengine.kernels.conv import WIDEST_CHUNK, convolve, weight_order
 from vkengine.kernels.copy import copy
 from vkengine.kernels.formula import Formula
 from vkengine.kernels.matmul import matmul
 from vkengine.kernels.plan import Plan
 from vkengine.kernels.sliding import Window
 from vkengine.runtime.tensor import Tensor
-
-_WIDEST_CHUNK = 8
 
 
 class MatMul(NamedTuple):
@@ -83,7 +81,7 @@ class Conv(NamedTuple):
 
     def lower(self, plan: Plan, out: Spec, x: Tensor, weights: Tensor, *extras: Tensor) -> Tensor:
         # Padded channels let the next convolution read this result as it is.
-        pad_to = _WIDEST_CHUNK if out.shape[1] > _WIDEST_CHUNK else 1
+        pad_to = WIDEST_CHUNK if out.shape[1] > WIDEST_CHUNK else 1
         result = plan.empty(*out, (0, *range(2, x.ndim), 1), pad_to)
         window, groups, epilogue, half, packed = self
         convolve(plan, x, weights, result, window, groups, epilogue, extras, half, packed)
@@ -161,7 +159,7 @@ class Pack(NamedTuple):
         return Spec(weights.shape, self.dtype)
 
     def lower(self, plan: Plan, out: Spec, weights: Tensor) -> Tensor:
-        result = plan.empty(*out, self.order, _WIDEST_CHUNK if out.dtype.itemsize == 2 else 4)
+        result = plan.empty(*out, self.order, WIDEST_CHUNK if out.dtype.itemsize == 2 else 4)
         copy(plan, weights, result)
         return result
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from vkengine.core import dtypes
 from vkengine.core.shapes import broadcast_shapes
 from vkengine.graph.ir import Operand, Spec
-from vkengine.kernels.copy import contiguous, copy, reshape
+from vkengine.kernels.copy import contiguous, dense_copy, reshape
 from vkengine.kernels.plan import Plan
 from vkengine.kernels.quantized import block_matvec, integer_matmul, unpack_blocks
 from vkengine.runtime.tensor import Tensor
@@ -94,6 +94,4 @@ def _aligned(plan: Plan, tensor: Tensor) -> Tensor:
     """In C order, and fit for 16-byte loads."""
     if tensor.layout.offset * tensor.dtype.itemsize % 16 == 0:
         return contiguous(plan, tensor)
-    result = plan.empty(tensor.shape, tensor.dtype)
-    copy(plan, tensor, result)
-    return result
+    return dense_copy(plan, tensor)
