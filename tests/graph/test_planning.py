@@ -43,11 +43,8 @@ def test_a_similar_size_keeps_its_tile_and_a_very_different_one_does_not(tuned_d
     assert len({tile_choice.choose(DISCRETE, problems[rows]) for rows in range(16, 129)}) > 1
     first = chosen.tile(problems[64], "variant")
     assert {chosen.tile(problems[rows], "variant") for rows in range(16, 129)} == {first}
-    assert (
-        chosen.tile(problems[8192], "variant")
-        == tile_choice.choose(DISCRETE, problems[8192])
-        != first
-    )
+    tall = problems[8192]
+    assert chosen.tile(tall, "variant") == tile_choice.choose(DISCRETE, tall) != first
 
 
 def test_arrangements_of_matrix_elements_are_described_or_refused():
@@ -81,9 +78,8 @@ def tuned_device(tmp_path, monkeypatch):
 @pytest.mark.parametrize("sabotaged", [False, True])
 def test_tuning_remembers_the_fastest_correct_tile(rng, monkeypatch, tuned_device, sabotaged):
     x = vke.asarray(random_array(rng, (8, 64)), device=tuned_device)
-    durations = (
-        100 * 0.9**number for number in itertools.count()
-    )  # Each tile seems faster than the one before.
+    # Each tile seems faster than the one before.
+    durations = (100 * 0.9**number for number in itertools.count())
 
     def fake_time(device, dispatch):
         seconds = next(durations)

@@ -4,7 +4,7 @@ from vkengine.core import dtypes
 from vkengine.core.integers import ceil_div, round_up
 from vkengine.core.layout import Layout
 from vkengine.kernels.formula import Formula, Term
-from vkengine.kernels.frame import FIRST_OPERAND_SLOT, frame
+from vkengine.kernels.frame import FIRST_OPERAND_SLOT, WIDEST_CHUNK, frame
 from vkengine.kernels.matmul import matmul, operand, uses_matrix_units
 from vkengine.kernels.plan import Plan
 from vkengine.kernels.rows import softmax
@@ -52,7 +52,8 @@ def attend(
     epilogue = Formula(_MASKED if masks else _SCALED, (scale,))
     matmul(plan, q, transposed, scores, epilogue, masks, half)
     dtype = dtypes.FLOAT16 if half else dtypes.FLOAT32
-    weights = softmax(plan, scores, scores.ndim - 1, dtype, when_masked=when_masked, pad_to=8)
+    keys_axis = scores.ndim - 1
+    weights = softmax(plan, scores, keys_axis, dtype, when_masked=when_masked, pad_to=WIDEST_CHUNK)
     matmul(plan, weights, v, y, half=half)
 
 

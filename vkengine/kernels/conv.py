@@ -9,7 +9,7 @@ from vkengine.core.layout import Layout, Shape
 from vkengine.kernels import strips
 from vkengine.kernels.copy import dense_copy, within_reach
 from vkengine.kernels.formula import Formula
-from vkengine.kernels.frame import result_frame
+from vkengine.kernels.frame import WIDEST_CHUNK, result_frame
 from vkengine.kernels.matmul import B_SLOT, emit_product, matmul, operand, uses_matrix_units
 from vkengine.kernels.plan import Plan
 from vkengine.kernels.sliding import Window
@@ -17,7 +17,6 @@ from vkengine.kernels.windows import fits, stretches, windows
 from vkengine.runtime.tensor import Tensor
 from vkengine.runtime.work import Dispatch
 
-WIDEST_CHUNK = 8
 _DEPTHWISE_THREADS = 128
 _LONGEST_RUN = 4
 _RESULTS_PER_UNIT = 5000  # With fewer, more and shorter invocations beat those that share pixels.

@@ -15,6 +15,7 @@ from vkengine.runtime.tensor import Tensor
 
 MAX_EXTRAS = 4
 FIRST_OPERAND_SLOT = 1 + MAX_EXTRAS
+WIDEST_CHUNK = 8  # The float16 elements of one load. Rows padded to this suit every product shader.
 _SLOTS = 8
 _MAX_BATCH_RANK = 5
 

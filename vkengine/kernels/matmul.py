@@ -11,7 +11,7 @@ from vkengine.kernels import strips, tiles, winners
 from vkengine.kernels.copy import reshape
 from vkengine.kernels.elementwise import evaluate
 from vkengine.kernels.formula import Formula, identity_formula
-from vkengine.kernels.frame import FIRST_OPERAND_SLOT, Frame, chunked, result_frame
+from vkengine.kernels.frame import FIRST_OPERAND_SLOT, WIDEST_CHUNK, Frame, chunked, result_frame
 from vkengine.kernels.plan import Plan
 from vkengine.kernels.reduce import reduce
 from vkengine.kernels.windows import window_bytes, windows
@@ -33,7 +33,9 @@ def uses_matrix_units(plan: Plan, a: Tensor, b: Tensor, half: bool) -> bool:
 
 def operand(plan: Plan, tensor: Tensor, on_matrix_units: bool) -> Tensor:
     """A tensor that the product shaders can read along its last axis."""
-    return chunked(plan, tensor, 8, dtypes.FLOAT16) if on_matrix_units else chunked(plan, tensor, 4)
+    if on_matrix_units:
+        return chunked(plan, tensor, WIDEST_CHUNK, dtypes.FLOAT16)
+    return chunked(plan, tensor, 4)
 
 
 def matmul(
@@ -79,7 +81,7 @@ def matmul(
 
 def _longest_sum(plan: Plan) -> int:
     """Rows of this length fill half a binding. Those that are kept as strips are much shorter."""
-    return window_bytes(plan) // 2 // dtypes.FLOAT32.itemsize // 8 * 8
+    return window_bytes(plan) // 2 // dtypes.FLOAT32.itemsize // WIDEST_CHUNK * WIDEST_CHUNK
 
 
 def _summed_in_parts(plan: Plan, a: Tensor, b: Tensor, shape: Shape, half: bool) -> Tensor:

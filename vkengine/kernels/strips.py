@@ -10,14 +10,13 @@ from vkengine.core import dtypes
 from vkengine.core.integers import ceil_div, round_up
 from vkengine.core.layout import Layout, Shape
 from vkengine.kernels.copy import reshape
-from vkengine.kernels.frame import chunked, frame, is_chunked
+from vkengine.kernels.frame import WIDEST_CHUNK, chunked, frame, is_chunked
 from vkengine.kernels.plan import Plan
 from vkengine.kernels.tiles import strip_constants
 from vkengine.kernels.windows import fits, window_bytes, windows
 from vkengine.runtime.tensor import Tensor
 from vkengine.runtime.work import Dispatch
 
-_CHUNK = 8
 _SUBGROUPS = 4
 _FRAGMENTS_TOGETHER = 4
 
@@ -43,14 +42,16 @@ def pack(plan: Plan, b: Tensor, column_axis: int) -> Tensor:
         if stride == 0:
             b = b.slice(axis, 0, 1)
     memory = plan.empty(_padded_shape(plan, b, column_axis), dtypes.FLOAT16)
-    within = Layout.dense((*kernel, channels), pad_to=_CHUNK).strides
+    within = Layout.dense((*kernel, channels), pad_to=WIDEST_CHUNK).strides
     y = memory.view(Layout(b.shape, (*memory.strides[:-1], *within)))
 
     x = reshape(plan, b, (*b.shape[: column_axis + 1], prod(kernel), channels))
     columns_last = x.permute([*range(column_axis), column_axis + 1, column_axis + 2, column_axis])
-    transposed = x.dtype == dtypes.FLOAT16 and is_chunked(columns_last, _CHUNK) and fits(plan, x)
+    transposed = (
+        x.dtype == dtypes.FLOAT16 and is_chunked(columns_last, WIDEST_CHUNK) and fits(plan, x)
+    )
     if not transposed:
-        x = chunked(plan, x, _CHUNK, dtypes.FLOAT16)
+        x = chunked(plan, x, WIDEST_CHUNK, dtypes.FLOAT16)
     target = reaching(plan, memory.slice(column_axis, 0, shape[column_axis]))
     cuts = [[axis, axis] for axis in range(column_axis + 1)]
     for source, piece in windows(plan, [x, target], cuts):
@@ -85,7 +86,7 @@ def _fragment_depth(plan: Plan) -> int:
 
 def _padded_depth(plan: Plan, summed: Shape) -> int:
     """The length of a column whose summed axes are (*kernel, channels)."""
-    terms = prod(summed[:-1]) * round_up(summed[-1], _CHUNK)
+    terms = prod(summed[:-1]) * round_up(summed[-1], WIDEST_CHUNK)
     return round_up(terms, _FRAGMENTS_TOGETHER * _fragment_depth(plan))
 
 

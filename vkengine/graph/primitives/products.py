@@ -15,9 +15,10 @@ from vkengine.core.shapes import broadcast_shapes
 from vkengine.graph.ir import Operand, Spec
 from vkengine.kernels import first_layer, strips
 from vkengine.kernels.attention import attend
-from vkengine.kernels.conv import WIDEST_CHUNK, convolve, weight_order
+from vkengine.kernels.conv import convolve, weight_order
 from vkengine.kernels.copy import copy
 from vkengine.kernels.formula import Formula
+from vkengine.kernels.frame import WIDEST_CHUNK
 from vkengine.kernels.matmul import matmul
 from vkengine.kernels.plan import Plan
 from vkengine.kernels.sliding import Window
