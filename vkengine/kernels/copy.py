@@ -1,5 +1,6 @@
 """Copies between layouts."""
 
+from collections.abc import Sequence
 from math import prod
 
 from vkengine.core import dtypes
@@ -36,9 +37,15 @@ def copy(plan: Plan, source: Tensor, target: Tensor) -> None:
         walk(plan, "squeeze", {"y": target, "x": source}, {}, {})
 
 
-def dense_copy(plan: Plan, tensor: Tensor, dtype: DType | None = None, pad_to: int = 1) -> Tensor:
-    """A new tensor in C order, padded as `Layout.dense` describes."""
-    result = plan.empty(tensor.shape, tensor.dtype if dtype is None else dtype, pad_to=pad_to)
+def dense_copy(
+    plan: Plan,
+    tensor: Tensor,
+    dtype: DType | None = None,
+    order: Sequence[int] | None = None,
+    pad_to: int = 1,
+) -> Tensor:
+    """A copy in new memory, laid out as `Layout.dense` describes."""
+    result = plan.empty(tensor.shape, tensor.dtype if dtype is None else dtype, order, pad_to)
     copy(plan, tensor, result)
     return result
 

@@ -2,22 +2,21 @@
 
 from vkengine.core.integers import ceil_div, round_up
 from vkengine.core.layout import Layout
-from vkengine.kernels.frame import chunked, frame
+from vkengine.kernels.frame import WIDEST_CHUNK, chunked, frame
 from vkengine.kernels.plan import Plan
 from vkengine.kernels.windows import fits, stretches, windows
 from vkengine.runtime.tensor import Tensor
 from vkengine.runtime.work import Dispatch
 
-CHUNK = 8
 _THREADS = 256
 
 
 def join_taps(plan: Plan, x: Tensor, y: Tensor, stride: int, dilation: int, padding: int) -> None:
-    """See the shader. Both have their channels last, and those of `y` are padded to `CHUNK`."""
+    """See the shader. Both have their channels last, padded in `y` to `WIDEST_CHUNK`."""
     if not fits(plan, x):
         x = chunked(plan, x, 1)
     axis, span = x.ndim - 2, (y.shape[-1] // x.shape[-1] - 1) * dilation + 1
-    padded = y.slice(axis + 1, 0, round_up(y.shape[-1], CHUNK))
+    padded = y.slice(axis + 1, 0, round_up(y.shape[-1], WIDEST_CHUNK))
     sampled = x.slice(axis, 0, y.shape[axis], stride)
     for start, count in min(stretches(plan, tensor, axis) for tensor in (sampled, padded)):
         left = start * stride - padding

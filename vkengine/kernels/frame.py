@@ -107,4 +107,4 @@ def chunked(plan: Plan, tensor: Tensor, chunk: int, dtype: DType | None = None) 
     for axis, stride in enumerate(tensor.strides[:-1]):
         if stride == 0:
             distinct = distinct.slice(axis, 0, 1)
-    return dense_copy(plan, distinct, dtype, chunk).broadcast(tensor.shape)
+    return dense_copy(plan, distinct, dtype, pad_to=chunk).broadcast(tensor.shape)

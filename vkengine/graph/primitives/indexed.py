@@ -9,7 +9,7 @@ from vkengine.core.dtypes import DType
 from vkengine.core.layout import Shape
 from vkengine.core.shapes import broadcast_shapes
 from vkengine.graph.ir import Operand, Spec
-from vkengine.kernels.copy import copy
+from vkengine.kernels.copy import dense_copy
 from vkengine.kernels.elementwise import result_order
 from vkengine.kernels.indexed import gather, resolve, scatter
 from vkengine.kernels.plan import Plan
@@ -64,8 +64,7 @@ class Scatter(NamedTuple):
         self, plan: Plan, out: Spec, table: Tensor, indices: Tensor, values: Tensor
     ) -> Tensor:
         if not self.in_place:
-            table, original = plan.empty(*out, result_order(out.shape, [table])), table
-            copy(plan, original, table)
+            table = dense_copy(plan, table, out.dtype, result_order(out.shape, [table]))
         scatter(plan, values, indices, self.axis, table)
         return table
 

@@ -68,7 +68,6 @@ class Overwrite(NamedTuple):
         return Spec(whole.shape, whole.dtype)
 
     def lower(self, plan: Plan, out: Spec, whole: Tensor, part: Tensor) -> Tensor:
-        result = plan.empty(*out, result_order(out.shape, [whole]))
-        copy(plan, whole, result)
+        result = dense_copy(plan, whole, out.dtype, result_order(out.shape, [whole]))
         copy(plan, part, result.slice(*self.region))
         return result

@@ -16,7 +16,7 @@ from vkengine.graph.ir import Operand, Spec
 from vkengine.kernels import first_layer, strips
 from vkengine.kernels.attention import attend
 from vkengine.kernels.conv import convolve, weight_order
-from vkengine.kernels.copy import copy
+from vkengine.kernels.copy import dense_copy
 from vkengine.kernels.formula import Formula
 from vkengine.kernels.frame import WIDEST_CHUNK
 from vkengine.kernels.matmul import matmul
@@ -113,7 +113,7 @@ class JoinTaps(NamedTuple):
     def lower(self, plan: Plan, out: Spec, x: Tensor) -> Tensor:
         order = (0, *range(2, x.ndim), 1)
         *outer, channels = (out.shape[axis] for axis in order)
-        padded = plan.empty((*outer, round_up(channels, first_layer.CHUNK)), out.dtype)
+        padded = plan.empty((*outer, round_up(channels, WIDEST_CHUNK)), out.dtype)
         y = padded.slice(len(outer), 0, channels)
         first_layer.join_taps(
             plan, x.permute(order), y, self.stride, self.dilation, self.pad_before
@@ -160,9 +160,8 @@ class Pack(NamedTuple):
         return Spec(weights.shape, self.dtype)
 
     def lower(self, plan: Plan, out: Spec, weights: Tensor) -> Tensor:
-        result = plan.empty(*out, self.order, WIDEST_CHUNK if out.dtype.itemsize == 2 else 4)
-        copy(plan, weights, result)
-        return result
+        pad_to = WIDEST_CHUNK if out.dtype.itemsize == 2 else 4
+        return dense_copy(plan, weights, out.dtype, self.order, pad_to)
 
 
 class PackStrips(NamedTuple):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from vkengine.core import dtypes
 from vkengine.core.dtypes import DType
 from vkengine.graph.ir import Operand, Spec
-from vkengine.kernels.copy import contiguous, copy
+from vkengine.kernels.copy import contiguous, dense_copy
 from vkengine.kernels.plan import Plan
 from vkengine.kernels.reduce import reduce
 from vkengine.kernels.scan import scan, total_runs
@@ -58,7 +58,7 @@ class RunTotals(NamedTuple):
         return Spec(values.shape, values.dtype)
 
     def lower(self, plan: Plan, out: Spec, values: Tensor, keys: Tensor) -> Tensor:
-        totals = plan.empty(out.shape, dtypes.FLOAT32 if out.dtype == dtypes.FLOAT16 else out.dtype)
-        copy(plan, values, totals)
+        dtype = dtypes.FLOAT32 if out.dtype == dtypes.FLOAT16 else out.dtype
+        totals = dense_copy(plan, values, dtype)
         total_runs(plan, self.op, totals, keys, self.axis)
         return contiguous(plan, totals, out.dtype)

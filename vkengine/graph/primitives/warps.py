@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vkengine.graph.ir import Operand, Spec
+from vkengine.kernels.color import Matrix
 from vkengine.kernels.copy import reshape
 from vkengine.kernels.lines import around
 from vkengine.kernels.plan import Plan
@@ -38,7 +39,7 @@ class Warp(NamedTuple):
     width: int
     sampler: Sampler
     invert: bool
-    matrices: tuple[tuple[tuple[float, ...], ...], ...] = ()
+    matrices: tuple[Matrix, ...] = ()
 
     def infer(self, x: Operand, matrices: Operand | None = None) -> Spec:
         return Spec((*x.shape[:2], self.height, self.width), x.dtype)
