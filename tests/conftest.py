@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import vkengine as vke
-from vkengine.graph import planner
-from vkengine.runtime.instance import validation_log
+from vkengine.executor import lowering
+from vkengine.runtime.device.instance import validation_log
 
 PORTABLE_FOLDERS = {"kernels", "runtime"}
 
@@ -40,8 +40,8 @@ def device():
 @pytest.fixture
 def monkeypatch(monkeypatch):
     """Remembered lowerings would bypass a patched kernel, and then outlive the patch."""
-    monkeypatch.setattr(planner, "_RECIPES_KEPT", 0)
-    for known in planner._planners.values():
+    monkeypatch.setattr(lowering, "_RECIPES_KEPT", 0)
+    for known in lowering._planners.values():
         known.forget()
     return monkeypatch
 

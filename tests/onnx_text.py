@@ -8,7 +8,7 @@ import onnx
 import onnxruntime
 
 import vkengine as vke
-from vkengine.graph.trace import Trace
+from vkengine.compiler.trace import Trace
 
 
 def parse(text, opset=21, **weights):

@@ -5,7 +5,7 @@ import os
 from unittest import mock
 
 import vkengine as vke
-from vkengine.runtime.api import vk
+from vkengine.runtime.device.api import vk
 
 KIB, MIB = 1 << 10, 1 << 20
 

@@ -100,7 +100,7 @@ def read_manifest(shaders: Path) -> list[Variant]:
                 "rename one of them."
             )
         variants += [
-            Variant(source, tuple(features), (shaders / "include",)) for features in feature_lists
+            Variant(source, tuple(features), (shaders / "common",)) for features in feature_lists
         ]
     return variants
 

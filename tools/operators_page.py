@@ -4,7 +4,8 @@ from pathlib import Path
 
 import onnx
 
-from vkengine.onnx import functions, registry
+from vkengine.onnx.converters import registry
+from vkengine.onnx.loading import functions
 
 PAGE = Path(__file__).parents[1] / "docs" / "operators.md"
 

@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from vkengine import frontend, image, nn, random
+from vkengine import image, nn, ops, random
+from vkengine.array.profiling import profile
 from vkengine.core.errors import (
     DeviceError,
     DeviceLostError,
@@ -12,10 +13,9 @@ from vkengine.core.errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
-from vkengine.frontend import *  # noqa: F403
-from vkengine.frontend.profiling import profile
-from vkengine.runtime.device import Device, default_device, devices
-from vkengine.runtime.info import DeviceInfo
+from vkengine.ops import *  # noqa: F403
+from vkengine.runtime.device.info import DeviceInfo
+from vkengine.runtime.engine import Device, default_device, devices
 
 if TYPE_CHECKING:
     from vkengine.onnx.session import Session as Session
@@ -47,4 +47,4 @@ __all__ = [
     "random",
 ]
 if not TYPE_CHECKING:  # Type checkers follow the import above, but cannot evaluate this.
-    __all__ += [*frontend.__all__, "Session"]
+    __all__ += [*ops.__all__, "Session"]

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from vkengine.frontend import nn as _nn
-from vkengine.frontend.nn import *  # noqa: F403
+from vkengine.ops import nn as _nn
+from vkengine.ops.nn import *  # noqa: F403
 
 if not TYPE_CHECKING:
     __all__ = _nn.__all__

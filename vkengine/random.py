@@ -1,4 +1,4 @@
 """Seeded random numbers, made on the GPU."""
 
-from vkengine.frontend.random import *  # noqa: F403
-from vkengine.frontend.random import __all__ as __all__
+from vkengine.ops.random import *  # noqa: F403
+from vkengine.ops.random import __all__ as __all__

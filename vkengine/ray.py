@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from vkengine import toolchain
 from vkengine.core.errors import InputError
-from vkengine.onnx.files import Source
+from vkengine.onnx.loading.files import Source
 from vkengine.onnx.session import Session
-from vkengine.runtime.device import Device, devices
-from vkengine.runtime.info import KINDS
+from vkengine.runtime.device.info import KINDS
+from vkengine.runtime.engine import Device, devices
 
 __all__ = ["Predictor"]
 

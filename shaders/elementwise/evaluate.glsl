@@ -1,12 +1,12 @@
 // y = formula(x0, ..., x5): one elementwise operation or a fused chain, in any types and strides.
-// Each invocation computes four neighbours; see walk.glsl and formula.glsl.
+// Each invocation computes four neighbours; see strided_iteration.glsl and formula.glsl.
 //
 // A driver takes longer over a larger shader, even over branches that it then drops. So the
 // operations come in three shaders, each a superset of the last: elementwise.comp, extended.comp
 // (which defines EXTENDED) and double.comp (which is also built with FLOAT64).
 #define WALKED 7
 #define EXTRA_PARAMS uvec2 scalars[12];
-#include "walk.glsl"
+#include "strided_iteration.glsl"
 #include "basic_ops.glsl"
 #include "float_ops.glsl"
 #include "integer_ops.glsl"

@@ -1,13 +1,13 @@
 // y = condition ? a : b, with broadcasting. Bits are moved untouched, so every dtype works.
 //
-// Each invocation takes four neighbours (see walk.glsl). Same-shape operands collapse to one axis
+// Each invocation takes four neighbours (see strided_iteration.glsl). Same-shape operands collapse to one axis
 // of vector loads, and a scalar operand comes from the parameters instead of a buffer.
 #version 450
 #extension GL_GOOGLE_include_directive : require
 
 #define WALKED 4
 #define EXTRA_PARAMS uvec2 a_scalar; uvec2 b_scalar;
-#include "walk.glsl"
+#include "strided_iteration.glsl"
 
 OUTPUT(y, 0)
 INPUT(condition, 1)

@@ -1,7 +1,7 @@
 // A filter of any size and shape: the weighted sum, the minimum or the maximum of a list of taps.
 //
 // Each tap is four words: its row and column within the kernel, its float32 weight, and padding. An
-// invocation computes four neighbours of a line (see lines.glsl).
+// invocation computes four neighbours of a line (see scanlines.glsl).
 #version 450
 #extension GL_GOOGLE_include_directive : require
 

@@ -1,7 +1,7 @@
 // A small separable filter in one pass: Gaussian blur, and with other weights box and Sobel filters.
 //
 // A workgroup stages a tile of x and its surroundings in shared memory, which settles borders,
-// strides and alignment. Each invocation then takes four neighbours of a line (see lines.glsl) in
+// strides and alignment. Each invocation then takes four neighbours of a line (see scanlines.glsl) in
 // BAND rows: it filters each staged row horizontally, and adds that to the rows it belongs to.
 //
 // PACKED is for uint8 and weights in sixteenths, such as 1-4-6-4-1. Every sum then fits in 16 bits,

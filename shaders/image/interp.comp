@@ -5,13 +5,13 @@
 // for each position, and each further row the float32 weights of one tap. An axis with one tap has
 // no weights, and an axis without a table is left as it is. Indices beyond an edge read the edge.
 //
-// An invocation computes four neighbours of a line (see lines.glsl) in `band` consecutive rows. It
+// An invocation computes four neighbours of a line (see scanlines.glsl) in `band` consecutive rows. It
 // keeps the source rows that it has blended horizontally, since the next row needs most of them.
 #version 450
 #extension GL_GOOGLE_include_directive : require
 
 #define EXTRA_PARAMS int band, row_taps, column_taps;
-#include "lines.glsl"
+#include "scanlines.glsl"
 
 const int MANY = 0;  // in place of a number of taps: the parameter has it
 const int MOST_UNROLLED = 4, NEAREST_BAND = 4;

@@ -2,7 +2,7 @@
 //
 // The kernel's first tap for y's pixel (0, 0) lies `top` rows above and `left` columns before x's.
 #define EXTRA_PARAMS FILTER_PARAMS int top, left; float border_value, delta;
-#include "lines.glsl"
+#include "scanlines.glsl"
 #include "border.glsl"
 
 vec4 gather_with_border(int row, ivec4 columns, ivec4 channels) {

@@ -1,5 +1,5 @@
-// Checks indices that come from data, in a shader that walks over them (see walk.glsl).
-// vkengine/runtime/faults.py tells how the optional fault flag reaches Python.
+// Checks indices that come from data, in a shader that walks over them (see strided_iteration.glsl).
+// vkengine/runtime/commands/faults.py tells how the optional fault flag reaches Python.
 
 INPUT(indices, 1)
 OUTPUT(fault, 3)

@@ -4,7 +4,7 @@
 
 #define WALKED 1
 #define EXTRA_PARAMS uvec2 first;
-#include "walk.glsl"
+#include "strided_iteration.glsl"
 #include "long.glsl"
 
 OUTPUT(y, 0)

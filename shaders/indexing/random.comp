@@ -7,7 +7,7 @@
 
 #define WALKED 3
 #define EXTRA_PARAMS uvec2 first; uvec2 skipped_draws; uvec2 lowest; uvec2 span;
-#include "walk.glsl"
+#include "strided_iteration.glsl"
 #include "long.glsl"
 
 layout(constant_id = 2) const bool NORMAL = false;

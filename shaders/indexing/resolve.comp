@@ -1,4 +1,4 @@
-// y = indices, counted from the start of an axis. Each invocation takes four; see walk.glsl.
+// y = indices, counted from the start of an axis. Each invocation takes four; see strided_iteration.glsl.
 //
 // One that is out of range becomes -1 as an int32. As an int64 it becomes -2^32 - 1, which stays
 // out of range when it is combined with others into a flat index.
@@ -7,7 +7,7 @@
 
 #define WALKED 2
 #define EXTRA_PARAMS int axis_length;
-#include "walk.glsl"
+#include "strided_iteration.glsl"
 #include "indices.glsl"
 
 OUTPUT(y, 0)

@@ -1,10 +1,10 @@
-// What gathers and scatters share. They walk (see walk.glsl) over `values`, over their `indices`,
+// What gathers and scatters share. They walk (see strided_iteration.glsl) over `values`, over their `indices`,
 // and over the start of a `table`, from which an index leads along one more axis.
 //
 // A table that is larger than one binding is bound in stretches along that axis, one per dispatch.
 #define WALKED 3
 #define EXTRA_PARAMS int table_length; int table_stride; int first_bound; int bound_count;
-#include "walk.glsl"
+#include "strided_iteration.glsl"
 #include "indices.glsl"
 
 // Whether stepping along the indexed axis keeps the table's vectors aligned.

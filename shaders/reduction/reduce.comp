@@ -1,4 +1,4 @@
-// Reduces each part of each line of x to one element of y; see teams.glsl.
+// Reduces each part of each line of x to one element of y; see groups.glsl.
 //
 // An invocation loads four neighbours at a time: from its line if that runs ALONG memory, and
 // otherwise one from each of four lines. The team then merges its totals in shared memory.
@@ -9,7 +9,7 @@
 #extension GL_GOOGLE_include_directive : require
 
 #define EXTRA_PARAMS uint first_position; uvec2 divisor;
-#include "teams.glsl"
+#include "groups.glsl"
 #include "combine.glsl"
 
 layout(constant_id = 2) const bool DIVIDES = false;

@@ -1,5 +1,5 @@
 // One pass of combining, in place, each run of x whose keys are equal into the run's first element.
-// An invocation takes one element of a line (see teams.glsl), and the keys have y's strides.
+// An invocation takes one element of a line (see groups.glsl), and the keys have y's strides.
 //
 // A pass works within blocks of FAN_IN * spacing elements. Before it, the first element of a run
 // and each multiple of `spacing` hold the run's total up to the next multiple. After it, the same
@@ -8,7 +8,7 @@
 #extension GL_GOOGLE_include_directive : require
 
 #define EXTRA_PARAMS int spacing;
-#include "teams.glsl"
+#include "groups.glsl"
 #include "combine.glsl"
 
 layout(constant_id = 2) const int FAN_IN = 32;

@@ -1,4 +1,4 @@
-// Running totals along each line of x; see teams.glsl. An invocation takes eight neighbours of a
+// Running totals along each line of x; see groups.glsl. An invocation takes eight neighbours of a
 // line, and learns the total before them from its team, through shared memory.
 //
 // Lines of several parts take two sweeps. The first writes only the TOTALS of the parts. The second
@@ -7,7 +7,7 @@
 #extension GL_GOOGLE_include_directive : require
 
 #define EXTRA_PARAMS ivec4 carry_strides; int first_part;
-#include "teams.glsl"
+#include "groups.glsl"
 #include "combine.glsl"
 
 layout(constant_id = 2) const bool TOTALS = false;

@@ -3,7 +3,7 @@ import pytest
 
 import vkengine as vke
 from support import random_array, relative_error, softmax
-from vkengine.kernels import elements
+from vkengine.kernels.common import fragment_layout
 from vkengine.nn import scaled_dot_product_attention as attention
 
 TOLERANCES = {np.float32: 2e-6, np.float16: 2e-3}
@@ -51,8 +51,10 @@ def test_a_query_that_sees_no_key_gives_zeros(rng, dtype):
 
 @pytest.mark.parametrize("change", [lambda found: found._replace(sums_lie_as_left=False), None])
 def test_other_arrangements_of_matrix_elements(rng, monkeypatch, change):
-    describe = elements.describe
-    monkeypatch.setattr(elements, "describe", lambda *facts: change and change(describe(*facts)))
+    describe = fragment_layout.describe
+    monkeypatch.setattr(
+        fragment_layout, "describe", lambda *facts: change and change(describe(*facts))
+    )
     q, k, v = random_array(rng, (3, 2, 37, 16), np.float16)
     on_new_device = vke.asarray(q, device=vke.Device(vke.default_device().info.index))
     result = attention(on_new_device, k, v)

@@ -47,7 +47,7 @@ def test_conv_matches_numpy(rng, x_shape, weight_shape, options, dtype):
 
 @pytest.mark.parametrize("options", [{"stride": 2}, {"dilation": 2}])
 def test_depthwise_runs_of_pixels(rng, monkeypatch, options):
-    monkeypatch.setattr("vkengine.kernels.conv._RESULTS_PER_UNIT", 0)
+    monkeypatch.setattr("vkengine.kernels.matmul.conv._RESULTS_PER_UNIT", 0)
     options = options | {"groups": 10, "padding": 2}
     check_conv(rng, (2, 10, 9, 13), (10, 1, 3, 3), options, np.float32)
 

@@ -7,8 +7,8 @@ import pytest
 import vkengine as vke
 from image_support import assert_close, stored_as
 from support import assert_same, random_array
-from vkengine.kernels import windows
-from vkengine.kernels.plan import Plan
+from vkengine.kernels.common import binding_splits
+from vkengine.kernels.common.builder import KernelBuilder
 
 MODES = ["nearest", "bilinear", "bicubic"]
 OPENCV_MODES = {
@@ -143,7 +143,9 @@ def test_new_sizes_need_no_new_trace(rng):
 @pytest.mark.parametrize(("mode", "cost"), [("nearest", 1), ("bilinear", 4), ("bicubic", 16)])
 def test_cost_per_output_element(monkeypatch, mode, cost):
     emitted = []
-    monkeypatch.setattr(Plan, "emit", lambda plan, work: emitted.append((work.name, work.flops)))
+    monkeypatch.setattr(
+        KernelBuilder, "emit", lambda builder, work: emitted.append((work.name, work.flops))
+    )
     result = vke.nn.interpolate(np.ones((1, 2, 7, 9), np.float32), (11, 13), mode=mode)
     assert emitted == [("interp", cost * result.size)]
 
@@ -217,7 +219,9 @@ def test_antialiased_resize_of_a_batch(rng, mode):
     ("shape", "size"), [((2, 3, 31, 17), (47, 29)), ((1, 3, 2, 700), (1, 900))]
 )
 def test_work_is_cut_to_fit_a_binding(rng, monkeypatch, shape, size, order):
-    monkeypatch.setattr(windows, "window_bytes", lambda plan: 10_000 if size[0] == 1 else 2000)
+    monkeypatch.setattr(
+        binding_splits, "window_bytes", lambda builder: 10_000 if size[0] == 1 else 2000
+    )
     x = random_array(rng, shape)
     result = vke.nn.interpolate(stored_as(x, order), size, mode="bilinear")
     assert_close(result, pytorch_rule(x, size, "bilinear"), atol=2e-4)

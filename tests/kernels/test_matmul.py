@@ -3,8 +3,8 @@ import pytest
 
 import vkengine as vke
 from support import assert_same, device_without, random_array, relative_error
-from vkengine.kernels import strips, tiles
-from vkengine.kernels.winners import Winners
+from vkengine.kernels.matmul import packed_weights, tiles
+from vkengine.kernels.matmul.tuning import Winners
 
 TOLERANCES = {np.float32: 1e-6, np.float16: 1e-3}
 
@@ -57,7 +57,7 @@ def test_packed_weights(rng, a_shape, b_shape):
 
 def test_strips_where_invocations_hold_other_shares(rng, monkeypatch):
     constants = tiles.strip_constants
-    for module in (tiles, strips):
+    for module in (tiles, packed_weights):
         monkeypatch.setattr(
             module, "strip_constants", lambda limits: constants(limits) | {"CHUNK_FOR_EACH": False}
         )

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import vkengine as vke
 from support import assert_same, random_array
-from vkengine.frontend.nn import pooling as nn
+from vkengine.ops.nn import pooling as nn
 
 
 def channels_last(array):

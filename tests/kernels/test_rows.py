@@ -55,6 +55,6 @@ def test_rows_beyond_one_binding(rng, small_bindings):
 
 
 def test_a_row_that_the_driver_would_cut_short_is_refused(monkeypatch):
-    monkeypatch.setattr("vkengine.runtime.quirks.most_loop_turns", lambda info: 10)
+    monkeypatch.setattr("vkengine.runtime.device.quirks.most_loop_turns", lambda info: 10)
     with pytest.raises(vke.UnsupportedError, match="softmax over 9,001 elements is too long"):
         nn.softmax(np.ones(9001, np.float32))

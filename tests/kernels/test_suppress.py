@@ -3,7 +3,7 @@ import pytest
 
 import vkengine as vke
 from support import assert_same
-from vkengine.kernels import boxes as kernels
+from vkengine.kernels.image import boxes as kernels
 
 
 def detections(rng, count, extent=300):

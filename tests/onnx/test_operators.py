@@ -7,7 +7,7 @@ import pytest
 import vkengine as vke
 from onnx_text import assert_like_onnxruntime, parse, run
 from support import assert_same, random_array
-from vkengine.onnx import registry
+from vkengine.onnx.converters import registry
 
 NAN = np.nan
 

@@ -53,10 +53,10 @@ def test_a_new_length_is_not_traced_again_and_a_known_one_is_one_submission(rng,
     model, feeds = node_model("LSTM", layer_inputs(rng, "LSTM", 8, 1)[:4], outputs=3, hidden_size=8)
     session, reference = vke.Session(model), reference_session(model)
     session.run(None, feeds)
-    monkeypatch.delattr("vkengine.onnx.interpreter.run")
+    monkeypatch.delattr("vkengine.onnx.tracing.interpreter.run")
     feeds = {"x0": random_array(rng, (41, BATCH, FEATURES))}
     assert_close(session.run(None, feeds), reference.run(None, feeds))
-    monkeypatch.delattr("vkengine.graph.primitives.signal.recur")
+    monkeypatch.delattr("vkengine.compiler.primitives.signal.recur")
     before = session.device.stats().submits
     session.run(None, feeds)
     assert session.device.stats().submits == before + 1

@@ -38,7 +38,7 @@ def test_half_spectra(rng, points):
 
 
 def test_a_prime_length_that_takes_several_dispatches(rng, monkeypatch):
-    monkeypatch.setattr("vkengine.kernels.fourier._MOST_TERMS", 100)
+    monkeypatch.setattr("vkengine.kernels.signal.fourier._MOST_TERMS", 100)
     x = random_array(rng, (1, 257, 1))
     assert_close(run("DFT", [x]), [in_parts(np.fft.fft(x[..., 0]))])
 

@@ -5,8 +5,8 @@ import vkengine as vke
 from runtime_support import open_device
 from support import assert_same
 from tools import soak
+from vkengine.compiler.primitives.elementwise import Elementwise
 from vkengine.core.layout import Layout
-from vkengine.graph.primitives.elementwise import Elementwise
 
 X = np.arange(64, dtype=np.float32)
 both_ways = pytest.mark.parametrize("prepare", [lambda f: f, vke.compile], ids=["eager", "fast"])

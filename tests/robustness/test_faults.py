@@ -9,8 +9,8 @@ import vkengine as vke
 from runtime_support import KIB, MIB, calls_to, intercepted, open_device
 from support import assert_same
 from tools import soak
-from vkengine.runtime import device as devices
-from vkengine.runtime.api import vk
+from vkengine.runtime import engine as devices
+from vkengine.runtime.device.api import vk
 
 OUT_OF_MEMORY, DEVICE_LOST = -2, -4  # as VkResult
 MEMORY = ["vkCreateBuffer", "vkAllocateMemory", "vkBindBufferMemory", "vkMapMemory"]

@@ -5,9 +5,9 @@ import pytest
 
 import vkengine as vke
 from tools import damaged_models, random_graphs
-from vkengine.graph import passes
-from vkengine.graph.primitives.elementwise import Elementwise
-from vkengine.kernels.formula import Formula
+from vkengine.compiler import passes
+from vkengine.compiler.primitives.elementwise import Elementwise
+from vkengine.kernels.common.formula import Formula
 
 
 @pytest.mark.parametrize("seed", range(11))

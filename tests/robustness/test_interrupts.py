@@ -15,12 +15,12 @@ import vkengine as vke
 from runtime_support import MIB, intercepted, open_device
 from support import assert_same
 from tools import soak
-from vkengine.graph import replays
-from vkengine.runtime.api import vk
+from vkengine.executor import replays
+from vkengine.runtime.device.api import vk
 
 X = np.arange(8, dtype=np.float32)
 IDS = np.arange(6).reshape(2, 3)
-STATEFUL = ("vkengine.runtime", "vkengine.core.ranges", replays.__name__, "vkengine.graph.memory")
+STATEFUL = ("vkengine.runtime", "vkengine.core.ranges", replays.__name__, "vkengine.executor.arena")
 
 
 def interrupt(action, moment):

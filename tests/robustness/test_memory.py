@@ -9,7 +9,7 @@ import vkengine as vke
 from runtime_support import KIB, MIB, calls_to, intercepted, open_device
 from support import assert_same
 from tools import soak
-from vkengine.graph import replays
+from vkengine.executor import replays
 
 KINDS = ["Buffer", "CommandPool", "DescriptorPool", "Device", "ShaderModule", "PipelineLayout"]
 PAIRS = {f"vkCreate{kind}": f"vkDestroy{kind}" for kind in KINDS} | {

@@ -62,7 +62,7 @@ def test_forking_before_the_first_use_is_fine():
 @needs_fork
 def test_a_forked_child_can_read_earlier_results():
     script = """
-        from vkengine.frontend.compiled import Compiled
+        from vkengine.array.compiled import Compiled
         result = Compiled(lambda x: x + 1).run([np.ones(1 << 18, np.float32)], {}, to_host=True)
         if os.fork() == 0:
             os._exit(int((result != 2).any()))

@@ -9,8 +9,8 @@ import vkengine as vke
 from runtime_support import MIB, intercepted
 from support import assert_same
 from tools import soak
-from vkengine.graph import replays
-from vkengine.runtime import submissions
+from vkengine.executor import replays
+from vkengine.runtime.commands import submissions
 
 
 @pytest.fixture(autouse=True)

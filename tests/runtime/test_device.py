@@ -4,8 +4,8 @@ import pytest
 
 import vkengine as vke
 from runtime_support import open_device
-from vkengine.runtime import device as choosing
-from vkengine.runtime.info import FEATURES, KINDS
+from vkengine.runtime import engine as choosing
+from vkengine.runtime.device.info import FEATURES, KINDS
 
 MACHINE = [
     ("llvmpipe (LLVM 15, 256 bits)", "software"),

@@ -4,9 +4,9 @@ import struct
 import pytest
 
 import vkengine as vke
-from vkengine.frontend import kernel_source
-from vkengine.runtime import shaders
-from vkengine.runtime.reflection import reflect
+from vkengine.array import kernel_source
+from vkengine.runtime.pipelines import shaders
+from vkengine.runtime.pipelines.reflection import reflect
 
 SOURCE = """#version 450
 layout(local_size_x = 8, local_size_y = 2) in;

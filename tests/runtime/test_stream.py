@@ -10,9 +10,9 @@ import pytest
 import vkengine as vke
 from runtime_support import KIB, calls_to, intercepted, open_device
 from support import assert_same
-from vkengine.runtime import quirks
-from vkengine.runtime.hazards import Hazards
-from vkengine.runtime.work import cost
+from vkengine.runtime.commands.hazards import Hazards
+from vkengine.runtime.device import quirks
+from vkengine.runtime.pipelines.work import cost
 
 X = np.arange(4096, dtype=np.float32)
 WAITS = "vkWaitSemaphores", "vkDeviceWaitIdle", "vkQueueWaitIdle"

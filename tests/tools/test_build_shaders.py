@@ -11,8 +11,8 @@ TOOL = Path(__file__).parents[2] / "tools/build_shaders.py"
 
 FILES = {
     "manifest.toml": '"math/scale" = [["narrow", "fp16"], []]\n"image/fill" = [[]]\n',
-    "include/outer.glsl": '#include "inner.glsl"\n',
-    "include/inner.glsl": "const float FACTOR = 2.0;\n",
+    "common/outer.glsl": '#include "inner.glsl"\n',
+    "common/inner.glsl": "const float FACTOR = 2.0;\n",
     "math/scale.comp": """#version 450
 #extension GL_GOOGLE_include_directive : require
 #include "outer.glsl"
@@ -82,9 +82,9 @@ def test_features_become_macros_and_names_are_kept(built):
     ("edited", "expected"),
     [
         ("math/scale.comp", SCALE),
-        ("include/inner.glsl", SCALE),
+        ("common/inner.glsl", SCALE),
         ("image/beside.glsl", FILL),
-        ("include/unused.glsl", set()),
+        ("common/unused.glsl", set()),
         ("manifest.toml", set()),
     ],
 )
@@ -109,7 +109,7 @@ def test_outputs_follow_the_manifest(built):
     assert set(built.outputs()) == {"scale.narrow.spv", "scale.spv"}
 
 
-@pytest.mark.parametrize(("broken", "line"), [("math/scale.comp", 10), ("include/inner.glsl", 2)])
+@pytest.mark.parametrize(("broken", "line"), [("math/scale.comp", 10), ("common/inner.glsl", 2)])
 def test_an_error_names_file_and_line_and_spares_other_shaders(project, broken, line):
     project.write(broken, FILES[broken] + "const float BAD = misspelt;\n")
     result = project.build()

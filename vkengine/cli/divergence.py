@@ -12,8 +12,8 @@ import numpy as np
 if TYPE_CHECKING:
     import onnx
 
-    from vkengine.onnx.files import Source
-    from vkengine.onnx.graphs import Node
+    from vkengine.onnx.loading.files import Source
+    from vkengine.onnx.tracing.graphs import OnnxNode
 
 # For a wrong shape, or a NaN or an infinity out of place. It is finite for the sake of JSON.
 _UNLIKE = 1e30
@@ -52,11 +52,11 @@ def relative_error(actual: Any, expected: Any) -> float:
     return float(np.linalg.norm(actual - expected) / (np.linalg.norm(expected) or 1))
 
 
-def opened_up(source: "Source") -> tuple["onnx.ModelProto", list["Node"]]:
+def opened_up(source: "Source") -> tuple["onnx.ModelProto", list["OnnxNode"]]:
     """The model with every computed value as an output, and the nodes for those, in order."""
-    from vkengine.onnx.external import self_contained
-    from vkengine.onnx.files import open_model
-    from vkengine.onnx.importer import import_model
+    from vkengine.onnx.loading.external import self_contained
+    from vkengine.onnx.loading.files import open_model
+    from vkengine.onnx.loading.importer import import_model
 
     model = self_contained(source)
     graph = import_model(*open_model(source))
@@ -68,11 +68,11 @@ def opened_up(source: "Source") -> tuple["onnx.ModelProto", list["Node"]]:
 
 
 def first_diverging_node(
-    nodes: Sequence["Node"],
+    nodes: Sequence["OnnxNode"],
     outputs: Sequence[str],
     comparison: Comparison,
     report: Callable[[int, int], None],
-) -> "Node | None":
+) -> "OnnxNode | None":
     """A node before which all that leads to `outputs` agrees, and after which it does not."""
     cuts = _cuts(nodes, outputs)
     good, bad = -1, len(cuts) - 1
@@ -84,7 +84,9 @@ def first_diverging_node(
     return cuts[bad][0] if cuts else None
 
 
-def _cuts(nodes: Sequence["Node"], outputs: Sequence[str]) -> list[tuple["Node", list[str]]]:
+def _cuts(
+    nodes: Sequence["OnnxNode"], outputs: Sequence[str]
+) -> list[tuple["OnnxNode", list[str]]]:
     """Each node that leads to `outputs`, with the computed values still needed after it."""
     computed = {name for node in nodes for name in node.outputs}
     needed, cuts = computed.intersection(outputs), []

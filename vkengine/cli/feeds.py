@@ -11,7 +11,7 @@ import vkengine as vke
 from vkengine.cli.files import ARRAY_SUFFIXES, read_arrays
 from vkengine.cli.output import print_note
 from vkengine.cli.preprocessing import Preprocessing
-from vkengine.cli.shapes import Slot, axis_sizes, parse_shapes, shape_text, slot_of
+from vkengine.cli.shapes import ShapeSlot, axis_sizes, parse_shapes, shape_text, slot_of
 
 Feeds: TypeAlias = dict[str, NDArray[Any]]
 
@@ -87,7 +87,7 @@ def _by_input(
     raise vke.InputError(f"{path} holds {list(content)}, but none of {wanted}.")
 
 
-def _converted(array: NDArray[Any], slot: Slot) -> NDArray[Any]:
+def _converted(array: NDArray[Any], slot: ShapeSlot) -> NDArray[Any]:
     """In the input's dtype, if that at most rounds floats: NumPy saves float64 by default."""
     if array.dtype == slot.dtype or array.dtype.kind not in "biuf":
         return array
@@ -101,7 +101,7 @@ def _converted(array: NDArray[Any], slot: Slot) -> NDArray[Any]:
     return converted
 
 
-def _made_up(slot: Slot, rng: np.random.Generator) -> NDArray[Any]:
+def _made_up(slot: ShapeSlot, rng: np.random.Generator) -> NDArray[Any]:
     if slot.sizes is None:
         raise vke.InputError(f"input {slot.name!r} has no shape; give --shape {slot.name}=SIZES.")
     usual = [1, *[_USUAL_SIZE] * len(slot.sizes)]

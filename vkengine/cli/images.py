@@ -19,14 +19,14 @@ TargetOption = Annotated[
 ]
 
 
-class Border(StrEnum):
+class BorderChoice(StrEnum):
     REFLECT101 = "reflect101"
     REFLECT = "reflect"
     REPLICATE = "replicate"
     CONSTANT = "constant"
 
 
-class Mode(StrEnum):
+class ModeChoice(StrEnum):
     NEAREST = "nearest"
     BILINEAR = "bilinear"
     BICUBIC = "bicubic"
@@ -43,7 +43,9 @@ def blur(
         ),
     ] = None,
     sigma: Annotated[float, typer.Option(min=0, help="In pixels; 0 follows from ksize.")] = 0,
-    border: Annotated[Border, typer.Option(help="What lies beyond the edges.")] = Border.REFLECT101,
+    border: Annotated[
+        BorderChoice, typer.Option(help="What lies beyond the edges.")
+    ] = BorderChoice.REFLECT101,
     device: DeviceOption = None,
 ) -> None:
     """Apply a Gaussian blur to a picture, or to each one in a folder."""
@@ -60,7 +62,9 @@ def resize(
     width: Annotated[int | None, typer.Option(min=1, help="Alone, it keeps the shape.")] = None,
     height: Annotated[int | None, typer.Option(min=1, help="Alone, it keeps the shape.")] = None,
     scale: Annotated[float | None, typer.Option(help="A factor for both sides.")] = None,
-    mode: Annotated[Mode, typer.Option(help="How pixels are interpolated.")] = Mode.BILINEAR,
+    mode: Annotated[
+        ModeChoice, typer.Option(help="How pixels are interpolated.")
+    ] = ModeChoice.BILINEAR,
     antialias: Annotated[
         bool, typer.Option(help="Widen the bilinear and bicubic filters when shrinking.")
     ] = True,
@@ -75,7 +79,7 @@ def resize(
         if len(sides := parse_sizes(size)) != 2 or 0 in sides:
             raise vke.InputError(f"--size takes a width and a height, such as 640x480, not {size}.")
         width, height = sides
-    smooth = antialias and mode in (Mode.BILINEAR, Mode.BICUBIC)
+    smooth = antialias and mode in (ModeChoice.BILINEAR, ModeChoice.BICUBIC)
 
     def resized(image: vke.Array) -> vke.Array:
         rows, columns = image.shape[:2]

@@ -35,8 +35,8 @@ def inspect(
 
 
 def _describe(path: Path) -> dict[str, Any]:
-    from vkengine.onnx.external import data_files
-    from vkengine.onnx.files import open_model
+    from vkengine.onnx.loading.external import data_files
+    from vkengine.onnx.loading.files import open_model
 
     model, _ = open_model(path)
     graphs = list(_graphs(model.graph))

@@ -9,7 +9,7 @@ import vkengine as vke
 from vkengine.cli.output import working
 
 if TYPE_CHECKING:
-    from vkengine.onnx.files import Source
+    from vkengine.onnx.loading.files import Source
 
 
 class Precision(StrEnum):
@@ -50,7 +50,7 @@ def open_device(choice: str | None) -> vke.Device:
 
 def fetched(model: str) -> "Source":
     """The model's path. A download draws its own progress, so it comes before any other."""
-    from vkengine.onnx import hub
+    from vkengine.onnx.loading import hub
 
     return hub.resolve(model)
 

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 import vkengine as vke
 from vkengine.cli.output import print_note
 from vkengine.cli.pictures import read_picture
-from vkengine.cli.shapes import Sizes, Slot, shape_text
+from vkengine.cli.shapes import GivenSizes, ShapeSlot, shape_text
 
 _CHANNELS = {1: "grey", 3: "RGB", 4: "RGBA"}
 
 
-class Layout(StrEnum):
+class ChannelOrder(StrEnum):
     AUTO = "auto"
     NCHW = "nchw"
     NHWC = "nhwc"
@@ -26,13 +26,13 @@ class Layout(StrEnum):
 class Preprocessing:
     """An input is `(pixel * scale - mean) / std`, where a pixel runs from 0 to 255."""
 
-    layout: Layout = Layout.AUTO
+    layout: ChannelOrder = ChannelOrder.AUTO
     scale: float | None = None
     mean: tuple[float, ...] = (0,)
     std: tuple[float, ...] = (1,)
     bgr: bool = False
 
-    def feed(self, path: Path, slot: Slot, device: vke.Device) -> NDArray[Any]:
+    def feed(self, path: Path, slot: ShapeSlot, device: vke.Device) -> NDArray[Any]:
         """The picture at the size that the input has. Says what it did, defaults included."""
         layout, (height, width, channels) = self._arrangement(slot)
         pixels = read_picture(path).as_channels(channels)
@@ -47,22 +47,27 @@ class Preprocessing:
         if self.bgr and channels > 1:
             pixels, colours = pixels[..., [2, 1, 0, 3][:channels]], colours.replace("RGB", "BGR")
         values, formula = self._normalized(pixels, slot.dtype)
-        values = values.transpose(2, 0, 1) if layout is Layout.NCHW else values
+        values = values.transpose(2, 0, 1) if layout is ChannelOrder.NCHW else values
         rank = 4 if slot.sizes is None else len(slot.sizes)
         values = {2: values[..., 0], 3: values, 4: values[None]}[rank]
         steps += [colours, formula, f"{layout.name} as {shape_text(values.shape)} {values.dtype}"]
         print_note(f"{slot.name}: {path.name}, {', '.join(steps)}")
         return values
 
-    def _arrangement(self, slot: Slot) -> tuple[Layout, tuple[int | None, int | None, int]]:
+    def _arrangement(
+        self, slot: ShapeSlot
+    ) -> tuple[ChannelOrder, tuple[int | None, int | None, int]]:
         """The layout, and the height, width and channels that the input has in it."""
-        sizes: Sizes = (None,) * 4 if slot.sizes is None else slot.sizes
+        sizes: GivenSizes = (None,) * 4 if slot.sizes is None else slot.sizes
         if len(sizes) == 2:
-            return Layout.NHWC, (sizes[0], sizes[1], 1)
+            return ChannelOrder.NHWC, (sizes[0], sizes[1], 1)
         if len(sizes) in (3, 4):
             first, middle, last = sizes[-3:]
-            readings = {Layout.NCHW: (middle, last, first), Layout.NHWC: (first, middle, last)}
-            allowed = list(readings) if self.layout is Layout.AUTO else [self.layout]
+            readings = {
+                ChannelOrder.NCHW: (middle, last, first),
+                ChannelOrder.NHWC: (first, middle, last),
+            }
+            allowed = list(readings) if self.layout is ChannelOrder.AUTO else [self.layout]
             for layout in sorted(allowed, key=lambda layout: readings[layout][2] is None):
                 height, width, channels = readings[layout]
                 if channels is None or channels in _CHANNELS:

@@ -14,7 +14,7 @@ from vkengine.cli import options
 from vkengine.cli.feeds import read_feeds
 from vkengine.cli.files import check_array_target, write_arrays
 from vkengine.cli.output import JsonOption, print_json, print_table, working
-from vkengine.cli.preprocessing import Layout, Preprocessing
+from vkengine.cli.preprocessing import ChannelOrder, Preprocessing
 from vkengine.cli.shapes import shape_text
 
 
@@ -30,8 +30,8 @@ def run(
     ] = None,
     shapes: options.ShapesOption = None,
     layout: Annotated[
-        Layout, _for_pictures("Where the channels go; auto follows the input's shape.")
-    ] = Layout.AUTO,
+        ChannelOrder, _for_pictures("Where the channels go; auto follows the input's shape.")
+    ] = ChannelOrder.AUTO,
     scale: Annotated[
         str | None,
         _for_pictures(

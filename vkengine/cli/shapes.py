@@ -11,15 +11,15 @@ from vkengine.core.errors import InputError
 if TYPE_CHECKING:
     from vkengine.onnx.types import ValueInfo
 
-Sizes: TypeAlias = tuple[int | None, ...]
+GivenSizes: TypeAlias = tuple[int | None, ...]
 
 
-class Slot(NamedTuple):
+class ShapeSlot(NamedTuple):
     """An input, with as much of its shape as is settled."""
 
     name: str
     dtype: np.dtype[Any]
-    sizes: Sizes | None
+    sizes: GivenSizes | None
 
 
 def shape_text(shape: Iterable[int | str | None] | None) -> str:
@@ -37,7 +37,7 @@ def parse_sizes(text: str) -> tuple[int, ...]:
 def parse_shapes(
     options: Sequence[str], inputs: Sequence["ValueInfo"]
 ) -> dict[str, tuple[int, ...]]:
-    """Sizes by the name of an input or of an axis."""
+    """GivenSizes by the name of an input or of an axis."""
     names = [x.name for x in inputs]
     axes = {size for x in inputs for size in x.shape or () if isinstance(size, str)}
     shapes = {}
@@ -56,12 +56,14 @@ def parse_shapes(
     return shapes
 
 
-def slot_of(info: "ValueInfo", shapes: dict[str, tuple[int, ...]], axes: dict[str, int]) -> Slot:
+def slot_of(
+    info: "ValueInfo", shapes: dict[str, tuple[int, ...]], axes: dict[str, int]
+) -> ShapeSlot:
     dtype = np.dtype(np.float32) if info.dtype is None else info.dtype
     if info.name in shapes or info.shape is None:
-        return Slot(info.name, dtype, shapes.get(info.name))
+        return ShapeSlot(info.name, dtype, shapes.get(info.name))
     sizes = (axes.get(size) if isinstance(size, str) else size for size in info.shape)
-    return Slot(info.name, dtype, tuple(sizes))
+    return ShapeSlot(info.name, dtype, tuple(sizes))
 
 
 def axis_sizes(inputs: Sequence["ValueInfo"], shapes: dict[str, tuple[int, ...]]) -> dict[str, int]:

@@ -4,8 +4,8 @@ import vkengine as vke
 from vkengine.cli import options
 from vkengine.cli.feeds import sample_feeds
 from vkengine.cli.output import JsonOption, print_json, print_table, working
-from vkengine.graph import tuning
-from vkengine.kernels.tiles import Problem, Tile
+from vkengine.executor import autotune
+from vkengine.kernels.matmul.tiles import Problem, Tile
 
 
 def tune(
@@ -26,7 +26,7 @@ def tune(
             session.run(None, feeds)
 
     with working("Tuning") as report:
-        results = tuning.tune(run, gpu, report)
+        results = autotune.tune(run, gpu, report)
     rows = [
         {
             "problem": f"{x.problem.batch} x {_sides(x.problem)}",

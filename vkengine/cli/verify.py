@@ -16,7 +16,7 @@ from vkengine.cli.options import Precision
 from vkengine.cli.output import JsonOption, print_json, print_note, print_table, working
 
 if TYPE_CHECKING:
-    from vkengine.onnx.files import Source
+    from vkengine.onnx.loading.files import Source
 
 _Runner: TypeAlias = Callable[[Sequence[str]], list[Any]]
 _TOLERANCES = {Precision.FP32: 1e-3, Precision.FP16: 2e-2}

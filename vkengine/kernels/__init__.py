@@ -1,1 +1,1 @@
-"""One module per shader family: each turns tensors into the dispatches that a `Plan` collects."""
+"""A folder for each family of shaders. Its functions turn tensors into dispatches."""

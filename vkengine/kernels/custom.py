@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 from vkengine.core.errors import InputError, UnsupportedError
 from vkengine.core.integers import ceil_div
-from vkengine.kernels.copy import copy, dense_copy
-from vkengine.kernels.plan import Plan
-from vkengine.runtime.info import FEATURES, DeviceInfo
-from vkengine.runtime.pool import ALIGNMENT
-from vkengine.runtime.shaders import Shader
-from vkengine.runtime.tensor import Tensor
-from vkengine.runtime.work import Dispatch
+from vkengine.kernels.common.builder import KernelBuilder
+from vkengine.kernels.movement.copy import copy, dense_copy
+from vkengine.runtime.device.info import FEATURES, DeviceInfo
+from vkengine.runtime.memory.pool import ALIGNMENT
+from vkengine.runtime.memory.tensor import Tensor
+from vkengine.runtime.pipelines.shaders import Shader
+from vkengine.runtime.pipelines.work import Dispatch
 
 # By SPIR-V capability: the device feature that it takes, or None where every device has it.
 _FEATURE_FOR = {
@@ -37,22 +37,22 @@ class Launch(NamedTuple):
     params: tuple[tuple[str, Any], ...]
 
 
-def launch(plan: Plan, call: Launch, tensors: Mapping[str, Tensor]) -> None:
+def launch(builder: KernelBuilder, call: Launch, tensors: Mapping[str, Tensor]) -> None:
     """Run the shader on the tensors. One that it cannot address as it lies is copied for it."""
-    _check_support(call.shader, plan.info)
+    _check_support(call.shader, builder.info)
     _check_ranges(call)
-    groups = _groups(call, plan.info)
+    groups = _groups(call, builder.info)
     if 0 in groups:
         return
     bound = dict(tensors)
     for name, tensor in tensors.items():
         start = tensor.layout.offset * tensor.dtype.itemsize
         if start % ALIGNMENT or not tensor.layout.is_contiguous:
-            bound[name] = dense_copy(plan, tensor)
-    plan.emit(Dispatch(call.shader, groups, bound, dict(call.constants), dict(call.params)))
+            bound[name] = dense_copy(builder, tensor)
+    builder.emit(Dispatch(call.shader, groups, bound, dict(call.constants), dict(call.params)))
     for name, tensor in tensors.items():
         if bound[name] is not tensor and call.shader.interface.buffers[name].writable:
-            copy(plan, bound[name], tensor)
+            copy(builder, bound[name], tensor)
 
 
 def _groups(call: Launch, info: DeviceInfo) -> tuple[int, int, int]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from vkengine.core import dtypes, symbolic
 from vkengine.core.errors import InputError
-from vkengine.frontend import (
+from vkengine.ops import (
     Array,
     arange,
     asarray,

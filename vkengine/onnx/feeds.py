@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from vkengine.array.array import Array
 from vkengine.core.errors import InputError, InputTypeError
-from vkengine.frontend.array import Array
 from vkengine.onnx.types import ValueInfo
 
 

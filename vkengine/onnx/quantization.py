@@ -6,12 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vkengine.array.conversion import constant
+from vkengine.array.dispatch import apply
+from vkengine.compiler.primitives.quantized import IntegerMatMul, KeepSmall
+from vkengine.compiler.primitives.signal import Frames
 from vkengine.core import dtypes
 from vkengine.core.dtypes import DType
 from vkengine.core.errors import InputError, InputTypeError, UnsupportedError
 from vkengine.core.integers import ceil_div
 from vkengine.core.shapes import as_axis
-from vkengine.frontend import (
+from vkengine.kernels.reduction.sliding import Window
+from vkengine.onnx.tracing.precision import full_precision
+from vkengine.onnx.tracing.sliding import convolve
+from vkengine.onnx.tracing.values import OnnxTensor, array_dtype, to_array
+from vkengine.ops import (
     Array,
     asarray,
     clip,
@@ -26,15 +34,7 @@ from vkengine.frontend import (
     squeeze,
     where,
 )
-from vkengine.frontend.creation import constant
-from vkengine.frontend.dispatch import apply
-from vkengine.frontend.manipulation import narrow
-from vkengine.graph.primitives.quantized import IntegerMatMul, KeepSmall
-from vkengine.graph.primitives.signal import Frames
-from vkengine.kernels.sliding import Window
-from vkengine.onnx.precision import full_precision
-from vkengine.onnx.sliding import convolve
-from vkengine.onnx.values import Tensor, array_dtype, to_array
+from vkengine.ops.manipulation import narrow
 
 # float32 adds this many products of 8-bit differences without rounding.
 _MOST_EXACT_PRODUCTS = 2**24 // 255**2
@@ -54,7 +54,7 @@ def kept_small(codes: Array) -> Array:
     return apply(KeepSmall(), codes)
 
 
-def stored_codes(tensor: Tensor) -> Array:
+def stored_codes(tensor: OnnxTensor) -> Array:
     """Quantized values. A weight of fewer than 8 bits an element is stored packed."""
     if isinstance(tensor, Array):
         return kept_small(tensor)

@@ -9,20 +9,21 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from vkengine.array.array import Array
+from vkengine.array.compiled import Compiled
 from vkengine.core import dtypes
 from vkengine.core.errors import InputError, InputTypeError
 from vkengine.core.symbolic import Number
-from vkengine.frontend.array import Array
-from vkengine.frontend.compiled import Compiled
-from vkengine.onnx import hub, interpreter
 from vkengine.onnx.feeds import checked
-from vkengine.onnx.files import Source, open_model
-from vkengine.onnx.graphs import Graph
-from vkengine.onnx.importer import import_model
-from vkengine.onnx.steering import steering_inputs
+from vkengine.onnx.loading import hub
+from vkengine.onnx.loading.files import Source, open_model
+from vkengine.onnx.loading.importer import import_model
+from vkengine.onnx.tracing import interpreter
+from vkengine.onnx.tracing.graphs import OnnxGraph
+from vkengine.onnx.tracing.shape_inputs import steering_inputs
+from vkengine.onnx.tracing.values import HostTensor, OnnxValue, to_arrays
 from vkengine.onnx.types import ValueInfo, refuse_unsupported, value_info
-from vkengine.onnx.values import HostTensor, Value, to_arrays
-from vkengine.runtime.device import Device, as_device, open_default_in_background
+from vkengine.runtime.engine import Device, as_device, open_default_in_background
 
 _log = logging.getLogger("vkengine")
 # Each new value of a feed that is read on the host is recorded anew. Longer feeds are data.
@@ -161,15 +162,15 @@ def _fixed_axes(info: ValueInfo) -> set[int]:
 
 
 def _trace(
-    graph: Graph,
+    graph: OnnxGraph,
     names: Sequence[str],
     *regular: Array,
-    others: Mapping[str, Value] | None = None,
+    others: Mapping[str, OnnxValue] | None = None,
     outputs: Sequence[str] | None = None,
     on_host: Sequence[_OnHost] = (),
     numbers: Sequence[Number] = (),
 ) -> list[Any]:
-    given: dict[str, Value] = {**dict(zip(names, regular, strict=True)), **(others or {})}
+    given: dict[str, OnnxValue] = {**dict(zip(names, regular, strict=True)), **(others or {})}
     elements = iter(numbers)
     for position, shape in on_host:
         own = itertools.islice(elements, prod(shape))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from vkengine.frontend.array import Array
+from vkengine.array.array import Array
 from vkengine.ort.errors import InvalidArgument
 from vkengine.ort.values import OrtValue, is_host, value_at
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeAlias
 
-from vkengine.onnx.files import Source
+from vkengine.onnx.loading.files import Source
 from vkengine.onnx.session import Session
 from vkengine.ort import forking
 from vkengine.ort.errors import InvalidArgument
-from vkengine.runtime.device import Device, default_device
+from vkengine.runtime.engine import Device, default_device
 
 VULKAN = "VulkanExecutionProvider"
 PROVIDERS = (VULKAN, "CPUExecutionProvider")

@@ -4,8 +4,8 @@ import importlib.machinery
 import logging
 import sys
 
+from vkengine.array.compiled import PRECISIONS
 from vkengine.core.errors import InputError
-from vkengine.frontend.compiled import PRECISIONS
 from vkengine.ort import capi, providers
 
 _NAME = "onnxruntime"

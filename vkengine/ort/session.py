@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from vkengine.core.errors import Error
-from vkengine.onnx import hub
-from vkengine.onnx.external import self_contained
-from vkengine.onnx.files import Source, open_model
+from vkengine.onnx.loading import hub
+from vkengine.onnx.loading.external import self_contained
+from vkengine.onnx.loading.files import Source, open_model
 from vkengine.ort.binding import IOBinding
 from vkengine.ort.description import Description, ModelMetadata, NodeArg
 from vkengine.ort.errors import Fail, InvalidGraph, InvalidProtobuf, translated

@@ -12,9 +12,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from vkengine.array.array import Array
+from vkengine.array.conversion import asarray
 from vkengine.core.dtypes import DType
-from vkengine.frontend.array import Array
-from vkengine.frontend.creation import asarray
 from vkengine.onnx.types import dtype_of, element_type_of
 from vkengine.ort import forking
 from vkengine.ort.description import tensor_type

@@ -1,1 +1,1 @@
-"""ONNX's operators, a module per family. `vkengine.onnx.registry` imports all that are here."""
+"""ONNX's operators, a module per family. `registry` imports all that are here."""

@@ -2,11 +2,11 @@
 
 from typing import Literal
 
-from vkengine import frontend
-from vkengine.frontend.array import Array
-from vkengine.frontend.elementwise import erf, sigmoid
-from vkengine.frontend.nn import activations
-from vkengine.onnx.registry import Operand, converts
+from vkengine import ops
+from vkengine.array.array import Array
+from vkengine.onnx.converters.registry import ArrayOrNumber, converts
+from vkengine.ops.elementwise import erf, sigmoid
+from vkengine.ops.nn import activations
 
 
 @converts("Relu", since=6)
@@ -20,13 +20,13 @@ def _(x: Array, *, alpha: float = 0.01) -> Array:
 
 
 @converts("PRelu", since=7)
-def _(x: Array, slope: Operand) -> Array:
+def _(x: Array, slope: ArrayOrNumber) -> Array:
     return activations.leaky_relu(x, slope)
 
 
 @converts("ThresholdedRelu", since=10)
 def _(x: Array, *, alpha: float = 1.0) -> Array:
-    return frontend.where(x > alpha, x, 0)
+    return ops.where(x > alpha, x, 0)
 
 
 @converts("Elu", since=6)
@@ -41,12 +41,12 @@ def _(x: Array, *, alpha: float = 1.6732631921768188, gamma: float = 1.050701022
 
 @converts("Celu", since=12)
 def _(x: Array, *, alpha: float = 1.0) -> Array:
-    return frontend.where(x < 0, frontend.expm1(x / alpha) * alpha, x)
+    return ops.where(x < 0, ops.expm1(x / alpha) * alpha, x)
 
 
 @converts("Erf", since=9)
 def _(x: Array) -> Array:
-    return frontend.astype(erf(x), x.dtype, copy=False)
+    return ops.astype(erf(x), x.dtype, copy=False)
 
 
 @converts("Gelu", since=20)
@@ -66,7 +66,7 @@ def _(x: Array, *, alpha: float = 1.0) -> Array:
 
 @converts("HardSigmoid", since=6)
 def _(x: Array, *, alpha: float = 0.2, beta: float = 0.5) -> Array:
-    return frontend.clip(x * alpha + beta, 0, 1)
+    return ops.clip(x * alpha + beta, 0, 1)
 
 
 @converts("HardSwish", since=14)
@@ -91,5 +91,5 @@ def _(x: Array) -> Array:
 
 @converts("Shrink", since=9)
 def _(x: Array, *, bias: float = 0.0, lambd: float = 0.5) -> Array:
-    shrunk = frontend.where(x < -lambd, x + bias, frontend.where(x > lambd, x - bias, 0))
-    return frontend.astype(shrunk, x.dtype, copy=False)
+    shrunk = ops.where(x < -lambd, x + bias, ops.where(x > lambd, x - bias, 0))
+    return ops.astype(shrunk, x.dtype, copy=False)

@@ -5,7 +5,6 @@ from typing import Literal
 
 from vkengine.core import dtypes
 from vkengine.core.errors import InputError, ModelError
-from vkengine.frontend import Array, asarray, pad, take
 from vkengine.onnx.attention import (
     Attention,
     appended,
@@ -17,7 +16,8 @@ from vkengine.onnx.attention import (
     rotate,
     split_heads,
 )
-from vkengine.onnx.registry import converts
+from vkengine.onnx.converters.registry import converts
+from vkengine.ops import Array, asarray, pad, take
 
 
 @converts("Attention", since=23)

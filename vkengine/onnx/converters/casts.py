@@ -4,43 +4,45 @@ from typing import Literal
 
 import numpy as np
 
-from vkengine import frontend
+from vkengine import ops
+from vkengine.array import dispatch
+from vkengine.array.array import Array
+from vkengine.compiler.primitives.bits import Reinterpret
 from vkengine.core import dtypes
 from vkengine.core.dtypes import DType
 from vkengine.core.errors import InputTypeError, UnsupportedError
-from vkengine.frontend import dispatch
-from vkengine.frontend.array import Array
-from vkengine.graph.primitives.bits import Reinterpret
-from vkengine.onnx.arithmetic import compute
-from vkengine.onnx.registry import converts, evaluates
+from vkengine.onnx.converters.registry import converts, evaluates
+from vkengine.onnx.tracing.arithmetic import compute
+from vkengine.onnx.tracing.values import HostTensor, OnnxTensor, is_small, to_array
 from vkengine.onnx.types import ElementType, dtype_of
-from vkengine.onnx.values import HostTensor, Tensor, is_small, to_array
 
 # This and `saturate` concern only the 8-bit floats, which nothing is cast to.
 _RoundMode = Literal["up", "down", "nearest"]
 
 
-def cast(x: Tensor, dtype: DType) -> Tensor:
+def cast(x: OnnxTensor, dtype: DType) -> OnnxTensor:
     if dtype not in dtypes.CODES:
         raise UnsupportedError(f"casting to {dtype} is not supported.")
     if x.dtype == dtype:
         return x
     if isinstance(x, HostTensor) and is_small(x):
         return compute(np.asarray, x, dtype=dtype)
-    return frontend.astype(to_array(x), dtype, copy=False)
+    return ops.astype(to_array(x), dtype, copy=False)
 
 
 @converts("Cast", since=6)
 @evaluates("Cast", since=6)
 def _(
-    x: Tensor, *, to: ElementType, saturate: bool = True, round_mode: _RoundMode = "up"
-) -> Tensor:
+    x: OnnxTensor, *, to: ElementType, saturate: bool = True, round_mode: _RoundMode = "up"
+) -> OnnxTensor:
     return cast(x, dtype_of(to))
 
 
 @converts("CastLike", since=15)
 @evaluates("CastLike", since=15)
-def _(x: Tensor, like: Tensor, *, saturate: bool = True, round_mode: _RoundMode = "up") -> Tensor:
+def _(
+    x: OnnxTensor, like: OnnxTensor, *, saturate: bool = True, round_mode: _RoundMode = "up"
+) -> OnnxTensor:
     return cast(x, like.dtype)
 
 

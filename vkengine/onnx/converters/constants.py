@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from vkengine import frontend
+from vkengine import ops
+from vkengine.array.array import Array
 from vkengine.core import dtypes, symbolic
 from vkengine.core.errors import InputError, InputIndexError, ModelError
 from vkengine.core.shapes import as_axes, as_axis
-from vkengine.frontend.array import Array
-from vkengine.onnx import movement
-from vkengine.onnx.arithmetic import compute
-from vkengine.onnx.registry import Floats, Ints, converts, evaluates
+from vkengine.onnx.converters.registry import Floats, Ints, converts, evaluates
+from vkengine.onnx.tracing import movement
+from vkengine.onnx.tracing.arithmetic import compute
+from vkengine.onnx.tracing.values import SMALL, HostTensor, OnnxTensor, is_plain
 from vkengine.onnx.types import ElementType, dtype_of
-from vkengine.onnx.values import SMALL, HostTensor, Tensor, is_plain
 
 _ZERO = HostTensor(np.zeros(1, np.float32))
 
@@ -43,23 +43,23 @@ def _(
 
 @converts("ConstantOfShape", since=9)
 @evaluates("ConstantOfShape", since=9)
-def _(shape: Ints, *, value: HostTensor = _ZERO) -> Tensor:
+def _(shape: Ints, *, value: HostTensor = _ZERO) -> OnnxTensor:
     return movement.broadcast(value.reshaped(()), shape)
 
 
 @converts("EyeLike", since=9)
-def _(x: Tensor, *, dtype: ElementType | None = None, k: int = 0) -> Array:
+def _(x: OnnxTensor, *, dtype: ElementType | None = None, k: int = 0) -> Array:
     rows, columns = x.shape
-    return frontend.eye(rows, columns, k=k, dtype=x.dtype if dtype is None else dtype_of(dtype))
+    return ops.eye(rows, columns, k=k, dtype=x.dtype if dtype is None else dtype_of(dtype))
 
 
 @converts("Shape")
-def _(x: Tensor, *, start: int = 0, end: int | None = None) -> HostTensor:
+def _(x: OnnxTensor, *, start: int = 0, end: int | None = None) -> HostTensor:
     return HostTensor.of(x.shape[start:end], dtypes.INT64)
 
 
 @converts("Size")
-def _(x: Tensor) -> HostTensor:
+def _(x: OnnxTensor) -> HostTensor:
     return HostTensor.of([prod(x.shape)], dtypes.INT64, ())
 
 

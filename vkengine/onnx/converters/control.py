@@ -7,16 +7,17 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from vkengine.array.array import Array
 from vkengine.core import dtypes
 from vkengine.core.errors import InputError, ModelError, UnsupportedError
 from vkengine.core.shapes import as_axis
-from vkengine.frontend.array import Array
-from vkengine.onnx import interpreter, limits, movement
-from vkengine.onnx.graphs import Subgraph
-from vkengine.onnx.registry import Ints, converts
-from vkengine.onnx.stepping import run_stepwise
+from vkengine.onnx import limits
+from vkengine.onnx.converters.registry import Ints, converts
+from vkengine.onnx.tracing import interpreter, movement
+from vkengine.onnx.tracing.graphs import Subgraph
+from vkengine.onnx.tracing.host_loops import run_stepwise
+from vkengine.onnx.tracing.values import HostTensor, OnnxTensor, OnnxValue
 from vkengine.onnx.types import ValueInfo
-from vkengine.onnx.values import HostTensor, Tensor, Value
 
 # Tracing this many nodes takes seconds. Longer loops go step by step.
 _NODES_UNROLLED = 20_000
@@ -25,18 +26,18 @@ _Step: TypeAlias = Callable[..., list[Any]]
 
 
 @converts("If")
-def _(condition: bool, *, then_branch: Subgraph, else_branch: Subgraph) -> tuple[Value, ...]:
+def _(condition: bool, *, then_branch: Subgraph, else_branch: Subgraph) -> tuple[OnnxValue, ...]:
     return tuple(interpreter.call(then_branch if condition else else_branch))
 
 
 @converts("Loop")
 def _(
-    count: int = sys.maxsize, condition: bool = True, *initial: Value, body: Subgraph
-) -> tuple[Value, ...]:
+    count: int = sys.maxsize, condition: bool = True, *initial: OnnxValue, body: Subgraph
+) -> tuple[OnnxValue, ...]:
     """As in onnxruntime, the body's condition counts even if the node has none."""
     state: list[Any] = [HostTensor.of([condition], dtypes.BOOL, ()), *initial]
     declared = body.graph.declared[len(state) :]
-    collected: list[list[Tensor]] = [[] for _ in declared]
+    collected: list[list[OnnxTensor]] = [[] for _ in declared]
     number = 0
     with limits.LOOP_STEPS.tally() as add_steps:
         while isinstance(going := state[0], HostTensor) and _is_unrolled(body, number):
@@ -62,7 +63,7 @@ def _(
     return (*state[1:], *stacks)
 
 
-def _loop_from(first: int, step: _Step, count: int, *initial: Array) -> list[Value]:
+def _loop_from(first: int, step: _Step, count: int, *initial: Array) -> list[OnnxValue]:
     """The last condition and carried values, then the stacked outputs if any step ran."""
     state, rows = list(initial), []
     with limits.LOOP_STEPS.tally() as add_steps:
@@ -78,14 +79,14 @@ def _loop_from(first: int, step: _Step, count: int, *initial: Array) -> list[Val
 
 @converts("Scan", since=9)
 def scan(
-    *inputs: Tensor,
+    *inputs: OnnxTensor,
     body: Subgraph,
     num_scan_inputs: int,
     scan_input_axes: Ints = (),
     scan_input_directions: Ints = (),
     scan_output_axes: Ints = (),
     scan_output_directions: Ints = (),
-) -> tuple[Tensor, ...]:
+) -> tuple[OnnxTensor, ...]:
     if not 0 < num_scan_inputs <= len(inputs):
         raise ModelError(f"it cannot scan {num_scan_inputs} of {len(inputs)} inputs.")
     carried = len(inputs) - num_scan_inputs
@@ -102,7 +103,7 @@ def scan(
     if lengths[0] == 0:
         return (*inputs[:carried], *map(_without_steps, declared, output_axes))
 
-    def loop(step: _Step, count: int, *values: Tensor) -> list[Tensor]:
+    def loop(step: _Step, count: int, *values: OnnxTensor) -> list[OnnxTensor]:
         state, rows = list(values[:carried]), []
         with limits.LOOP_STEPS.tally() as add_steps:
             add_steps(int(count))
@@ -127,11 +128,11 @@ def scan(
 @converts("Scan", since=8)
 def _(
     lengths: Ints | None,
-    *inputs: Tensor,
+    *inputs: OnnxTensor,
     body: Subgraph,
     num_scan_inputs: int,
     directions: Ints = (),
-) -> tuple[Tensor, ...]:
+) -> tuple[OnnxTensor, ...]:
     if lengths and any(length != inputs[-1].shape[1] for length in lengths):
         raise UnsupportedError("sequences of different lengths are not supported.")
     limits.LOOP_STEPS.check(max(x.shape[0] for x in inputs))
@@ -146,7 +147,7 @@ def _is_unrolled(body: Subgraph, steps: int) -> bool:
     return steps * body.graph.size <= _NODES_UNROLLED
 
 
-def _directed(items: Sequence[Tensor], backwards: int) -> Sequence[Tensor]:
+def _directed(items: Sequence[OnnxTensor], backwards: int) -> Sequence[OnnxTensor]:
     return items[::-1] if backwards else items
 
 

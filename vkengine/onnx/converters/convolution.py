@@ -3,16 +3,11 @@
 from math import prod
 from typing import Literal
 
+from vkengine.array.dispatch import apply
+from vkengine.compiler.primitives.pooling import Fold
 from vkengine.core.errors import InputError
-from vkengine.frontend import Array, concat, moveaxis, sigmoid, zeros
-from vkengine.frontend.dispatch import apply
-from vkengine.frontend.manipulation import narrow
-from vkengine.frontend.nn.pooling import pooled_size
-from vkengine.frontend.nn.sliding import check_float
-from vkengine.frontend.nn.transposed import convolve_transposed, extended, unfolded_size
-from vkengine.graph.primitives.pooling import Fold
-from vkengine.onnx.registry import Ints, converts
-from vkengine.onnx.sliding import (
+from vkengine.onnx.converters.registry import Ints, converts
+from vkengine.onnx.tracing.sliding import (
     AutoPad,
     auto_padded,
     convolve,
@@ -20,6 +15,11 @@ from vkengine.onnx.sliding import (
     weight_window,
     with_total_padding,
 )
+from vkengine.ops import Array, concat, moveaxis, sigmoid, zeros
+from vkengine.ops.manipulation import narrow
+from vkengine.ops.nn.pooling import pooled_size
+from vkengine.ops.nn.sliding import check_float
+from vkengine.ops.nn.transposed import convolve_transposed, extended, unfolded_size
 
 
 @converts("Conv")

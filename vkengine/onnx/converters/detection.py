@@ -2,16 +2,16 @@
 
 from typing import Literal
 
-from vkengine import frontend
+from vkengine import ops
+from vkengine.array.array import Array
+from vkengine.array.dispatch import apply
+from vkengine.compiler.primitives.boxes import PoolRegions
 from vkengine.core import dtypes, symbolic
 from vkengine.core.errors import InputError
-from vkengine.frontend.array import Array
-from vkengine.frontend.dispatch import apply
-from vkengine.frontend.image.detection import suppress
-from vkengine.frontend.resampling import check_samplable
-from vkengine.graph.primitives.boxes import PoolRegions
-from vkengine.kernels.boxes import Bins, Criteria, Pooling
-from vkengine.onnx.registry import Floats, Ints, converts
+from vkengine.kernels.image.boxes import Bins, Criteria, Pooling
+from vkengine.onnx.converters.registry import Floats, Ints, converts
+from vkengine.ops.image.detection import suppress
+from vkengine.ops.resampling import check_samplable
 
 
 @converts("NonMaxSuppression", since=10)
@@ -32,8 +32,8 @@ def _(
         bool(center_point_box),
     )
     counts, indices = suppress(boxes, scores, criteria)
-    image, label, place = frontend.nonzero(frontend.arange(indices.shape[2]) < counts)
-    return frontend.stack([image, label, indices[image, label, place]], axis=1)
+    image, label, place = ops.nonzero(ops.arange(indices.shape[2]) < counts)
+    return ops.stack([image, label, indices[image, label, place]], axis=1)
 
 
 @converts("RoiAlign", since=16)
@@ -99,4 +99,4 @@ def _pool(operation: str, x: Array, boxes: Array, images: Array, bins: Bins) -> 
         raise InputError("there are regions, but the batch of maps is empty.")
     if min(bins.rows, bins.columns) < 1:
         raise InputError(f"the output size must be positive, not {bins.rows}x{bins.columns}.")
-    return apply(PoolRegions(bins), x, frontend.asarray(boxes, dtypes.FLOAT32), images)
+    return apply(PoolRegions(bins), x, ops.asarray(boxes, dtypes.FLOAT32), images)

@@ -6,15 +6,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from vkengine import frontend
+from vkengine import ops
+from vkengine.array.array import Array
 from vkengine.core import dtypes
 from vkengine.core.errors import InputTypeError
-from vkengine.frontend.array import Array
-from vkengine.frontend.chains import operation
-from vkengine.frontend.elementwise import truncate_divide
-from vkengine.onnx.arithmetic import compute
-from vkengine.onnx.registry import converts, evaluates
-from vkengine.onnx.values import HostTensor, Tensor, array_dtype, to_array, to_operands
+from vkengine.onnx.converters.registry import converts, evaluates
+from vkengine.onnx.tracing.arithmetic import compute
+from vkengine.onnx.tracing.values import HostTensor, OnnxTensor, array_dtype, to_array, to_operands
+from vkengine.ops.chains import operation
+from vkengine.ops.elementwise import truncate_divide
 
 # Each operator with its first opset, and the name that both NumPy and the front end have for it.
 _UNARY = {
@@ -66,7 +66,7 @@ _VARIADIC = {"Max": (6, "maximum"), "Min": (6, "minimum"), "Sum": (6, "add")}
 _PREDICATES = {"equal", "greater", "greater_equal", "isnan", "less", "less_equal"}
 
 
-def _on_device(function: Callable[..., Array], *tensors: Tensor) -> Array:
+def _on_device(function: Callable[..., Array], *tensors: OnnxTensor) -> Array:
     _require_one_dtype(*tensors)
     operands = to_operands(tensors)
     if not any(isinstance(operand, Array) for operand in operands):
@@ -80,7 +80,7 @@ def _on_host(name: str, *tensors: HostTensor) -> HostTensor:
     return compute(getattr(np, name), *tensors, dtype=dtype)
 
 
-def _require_one_dtype(*tensors: Tensor) -> None:
+def _require_one_dtype(*tensors: OnnxTensor) -> None:
     if len({array_dtype(x.dtype) for x in tensors}) > 1:
         listed = " and ".join(str(x.dtype) for x in tensors)
         raise InputTypeError(f"its operands must have one type, not {listed}.")
@@ -89,7 +89,7 @@ def _require_one_dtype(*tensors: Tensor) -> None:
 def _register_unary(operator: str, since: int, name: str) -> None:
     @converts(operator, since)
     def _(x: Array) -> Array:
-        return _on_device(getattr(frontend, name), x)
+        return _on_device(getattr(ops, name), x)
 
     @evaluates(operator, since)
     def _(x: HostTensor) -> HostTensor:
@@ -98,8 +98,8 @@ def _register_unary(operator: str, since: int, name: str) -> None:
 
 def _register_binary(operator: str, since: int, name: str) -> None:
     @converts(operator, since)
-    def _(a: Tensor, b: Tensor) -> Array:
-        return _on_device(getattr(frontend, name), a, b)
+    def _(a: OnnxTensor, b: OnnxTensor) -> Array:
+        return _on_device(getattr(ops, name), a, b)
 
     @evaluates(operator, since)
     def _(a: HostTensor, b: HostTensor) -> HostTensor:
@@ -108,8 +108,8 @@ def _register_binary(operator: str, since: int, name: str) -> None:
 
 def _register_variadic(operator: str, since: int, name: str) -> None:
     @converts(operator, since)
-    def _(first: Tensor, *rest: Tensor) -> Tensor:
-        return reduce(lambda a, b: _on_device(getattr(frontend, name), a, b), rest, first)
+    def _(first: OnnxTensor, *rest: OnnxTensor) -> OnnxTensor:
+        return reduce(lambda a, b: _on_device(getattr(ops, name), a, b), rest, first)
 
     @evaluates(operator, since)
     def _(first: HostTensor, *rest: HostTensor) -> HostTensor:
@@ -127,13 +127,13 @@ for _register, _table in [
 
 @converts("Mean", since=6)
 def _(first: Array, *rest: Array) -> Array:
-    return frontend.divide(reduce(frontend.add, rest, first), 1 + len(rest))
+    return ops.divide(reduce(ops.add, rest, first), 1 + len(rest))
 
 
 @converts("Div", since=7)
-def _(a: Tensor, b: Tensor) -> Array:
+def _(a: OnnxTensor, b: OnnxTensor) -> Array:
     is_float = array_dtype(a.dtype).kind == "f"
-    return _on_device(frontend.divide if is_float else truncate_divide, a, b)
+    return _on_device(ops.divide if is_float else truncate_divide, a, b)
 
 
 @evaluates("Div", since=7)
@@ -146,8 +146,8 @@ def _truncating_divide(a: Any, b: Any) -> Any:
 
 
 @converts("Mod", since=10)
-def _(a: Tensor, b: Tensor, *, fmod: bool = False) -> Array:
-    return _on_device(frontend.fmod if fmod else frontend.remainder, a, b)
+def _(a: OnnxTensor, b: OnnxTensor, *, fmod: bool = False) -> Array:
+    return _on_device(ops.fmod if fmod else ops.remainder, a, b)
 
 
 @evaluates("Mod", since=10)
@@ -156,11 +156,11 @@ def _(a: HostTensor, b: HostTensor, *, fmod: bool = False) -> HostTensor:
 
 
 @converts("Pow", since=7)
-def _(base: Tensor, exponent: Tensor) -> Array:
+def _(base: OnnxTensor, exponent: OnnxTensor) -> Array:
     if base.dtype == exponent.dtype:
-        return _on_device(frontend.pow, base, exponent)
+        return _on_device(ops.pow, base, exponent)
     x = to_array(base)
-    return frontend.astype(frontend.pow(*to_operands([x, exponent])), x.dtype, copy=False)
+    return ops.astype(ops.pow(*to_operands([x, exponent])), x.dtype, copy=False)
 
 
 @evaluates("Pow", since=7)
@@ -169,24 +169,22 @@ def _(base: HostTensor, exponent: HostTensor) -> HostTensor:
 
 
 @converts("BitShift", since=11)
-def _(x: Tensor, places: Tensor, *, direction: Literal["LEFT", "RIGHT"]) -> Array:
+def _(x: OnnxTensor, places: OnnxTensor, *, direction: Literal["LEFT", "RIGHT"]) -> Array:
     left = direction == "LEFT"
-    return _on_device(
-        frontend.bitwise_left_shift if left else frontend.bitwise_right_shift, x, places
-    )
+    return _on_device(ops.bitwise_left_shift if left else ops.bitwise_right_shift, x, places)
 
 
 @converts("IsInf", since=10)
 def _(x: Array, *, detect_negative: bool = True, detect_positive: bool = True) -> Array:
     if detect_negative and detect_positive:
-        return frontend.isinf(x)
+        return ops.isinf(x)
     if detect_negative or detect_positive:
-        return frontend.equal(x, np.inf if detect_positive else -np.inf)
-    return frontend.zeros_like(x, dtype=dtypes.BOOL)
+        return ops.equal(x, np.inf if detect_positive else -np.inf)
+    return ops.zeros_like(x, dtype=dtypes.BOOL)
 
 
 @converts("Where", since=9)
-def _(condition: Array, a: Tensor, b: Tensor) -> Array:
+def _(condition: Array, a: OnnxTensor, b: OnnxTensor) -> Array:
     _require_one_dtype(a, b)
     dtype = array_dtype(a.dtype)
     return operation("where", to_operands([condition, a, b]), [dtypes.BOOL, dtype, dtype], dtype)
@@ -198,11 +196,11 @@ def _(condition: HostTensor, a: HostTensor, b: HostTensor) -> HostTensor:
 
 
 @converts("Clip", since=11)
-def _(x: Array, low: Tensor | None = None, high: Tensor | None = None) -> Array:
+def _(x: Array, low: OnnxTensor | None = None, high: OnnxTensor | None = None) -> Array:
     given = {end: bound for end, bound in (("min", low), ("max", high)) if bound is not None}
     _require_one_dtype(x, *given.values())
     bounds = to_operands(list(given.values()), x.ndim)
-    return frontend.clip(x, **dict(zip(given, bounds, strict=True)))
+    return ops.clip(x, **dict(zip(given, bounds, strict=True)))
 
 
 @evaluates("Clip", since=11)
@@ -214,4 +212,4 @@ def _(x: HostTensor, low: HostTensor | None = None, high: HostTensor | None = No
 
 @converts("Clip", since=6)
 def _(x: Array, *, min: float | None = None, max: float | None = None) -> Array:
-    return frontend.clip(x, min, max)
+    return ops.clip(x, min, max)

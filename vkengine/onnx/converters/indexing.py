@@ -3,20 +3,21 @@
 from math import prod, trunc
 from typing import Literal
 
+from vkengine.array.array import Array
+from vkengine.array.conversion import asarray
+from vkengine.array.dispatch import apply
+from vkengine.compiler.primitives.indexed import Gather, resized
+from vkengine.compiler.trace import current
 from vkengine.core import dtypes
 from vkengine.core.errors import InputError
 from vkengine.core.shapes import as_axis
-from vkengine.frontend import indexing
-from vkengine.frontend.array import Array
-from vkengine.frontend.creation import asarray, ones
-from vkengine.frontend.dispatch import apply
-from vkengine.frontend.elementwise import where
-from vkengine.frontend.manipulation import copy, expand_dims, reshape, stack, unstack
-from vkengine.graph.primitives.indexed import Gather, resized
-from vkengine.graph.trace import current
-from vkengine.kernels.teams import accumulator
-from vkengine.onnx.registry import converts
-from vkengine.onnx.values import HostTensor, Tensor, array_dtype, to_array
+from vkengine.kernels.reduction.groups import accumulator
+from vkengine.onnx.converters.registry import converts
+from vkengine.onnx.tracing.values import HostTensor, OnnxTensor, array_dtype, to_array
+from vkengine.ops import indexing
+from vkengine.ops.creation import ones
+from vkengine.ops.elementwise import where
+from vkengine.ops.manipulation import copy, expand_dims, reshape, stack, unstack
 
 _Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
 _REDUCTIONS: dict[str, indexing.Reduction] = {
@@ -33,7 +34,7 @@ def node_name() -> str:
     return current.trace.origin.label
 
 
-def _checked(indices: Tensor, size: int) -> tuple[Array, str | None]:
+def _checked(indices: OnnxTensor, size: int) -> tuple[Array, str | None]:
     """Indices on the device, and the node to blame if only a run can tell that they fit."""
     if isinstance(indices, Array) or indices.is_symbolic:
         return _integers(to_array(indices)), node_name()
@@ -52,7 +53,7 @@ def _counting(length: int, axis: int, ndim: int) -> Array:
 
 
 @converts("Gather")
-def _(x: Array, indices: Tensor, *, axis: int = 0) -> Array:
+def _(x: Array, indices: OnnxTensor, *, axis: int = 0) -> Array:
     axis = as_axis(axis, x.ndim)
     if isinstance(indices, HostTensor) and indices.ndim == 0:
         return x[(*[slice(None)] * axis, *indices.numbers())]
@@ -61,7 +62,7 @@ def _(x: Array, indices: Tensor, *, axis: int = 0) -> Array:
 
 
 @converts("GatherElements", since=11)
-def _(x: Array, indices: Tensor, *, axis: int = 0) -> Array:
+def _(x: Array, indices: OnnxTensor, *, axis: int = 0) -> Array:
     axis = as_axis(axis, x.ndim)
     places, blame = _checked(indices, x.shape[axis])
     return apply(Gather(axis, blame), x[_region(x, places, axis)], places)
@@ -70,7 +71,7 @@ def _(x: Array, indices: Tensor, *, axis: int = 0) -> Array:
 @converts("Scatter", since=9)
 @converts("ScatterElements", since=11)
 def _(
-    x: Array, indices: Tensor, updates: Array, *, axis: int = 0, reduction: _Reduction = "none"
+    x: Array, indices: OnnxTensor, updates: Array, *, axis: int = 0, reduction: _Reduction = "none"
 ) -> Array:
     axis = as_axis(axis, x.ndim)
     places, blame = _checked(indices, x.shape[axis])

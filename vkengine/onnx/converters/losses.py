@@ -2,16 +2,17 @@
 
 from typing import Literal
 
+from vkengine.array.array import Array
+from vkengine.array.conversion import asarray
+from vkengine.array.dispatch import apply
+from vkengine.compiler.primitives.indexed import Gather
 from vkengine.core import dtypes
-from vkengine.frontend import reductions
-from vkengine.frontend.array import Array
-from vkengine.frontend.creation import asarray, ones
-from vkengine.frontend.dispatch import apply
-from vkengine.frontend.elementwise import exp, log1p, where
-from vkengine.frontend.indexing import arange, spread, take
-from vkengine.graph.primitives.indexed import Gather
 from vkengine.onnx.converters.indexing import node_name
-from vkengine.onnx.registry import converts
+from vkengine.onnx.converters.registry import converts
+from vkengine.ops import reductions
+from vkengine.ops.creation import ones
+from vkengine.ops.elementwise import exp, log1p, where
+from vkengine.ops.indexing import arange, spread, take
 
 _Reduction = Literal["none", "sum", "mean"]
 

@@ -5,10 +5,10 @@ from typing import Literal
 
 from vkengine.core import dtypes
 from vkengine.core.errors import UnsupportedError
-from vkengine.frontend import Array, asarray, clip, moveaxis, nn, reductions, split, sqrt, zeros
 from vkengine.onnx.converters.normalization import moments
-from vkengine.onnx.registry import Floats, Ints, converts
-from vkengine.onnx.sliding import AutoPad, auto_padded, convolve, weight_window
+from vkengine.onnx.converters.registry import Floats, Ints, converts
+from vkengine.onnx.tracing.sliding import AutoPad, auto_padded, convolve, weight_window
+from vkengine.ops import Array, asarray, clip, moveaxis, nn, reductions, split, sqrt, zeros
 
 _DOMAIN = "com.microsoft"
 

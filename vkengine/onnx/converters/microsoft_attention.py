@@ -4,7 +4,19 @@ from typing import Literal
 
 from vkengine.core import dtypes, symbolic
 from vkengine.core.errors import InputError, ModelError, UnsupportedError
-from vkengine.frontend import (
+from vkengine.onnx.attention import (
+    Attention,
+    appended,
+    banded,
+    below,
+    hidden_unless,
+    join_heads,
+    positions,
+    rotate,
+    split_heads,
+)
+from vkengine.onnx.converters.registry import Ints, converts
+from vkengine.ops import (
     Array,
     asarray,
     maximum,
@@ -19,18 +31,6 @@ from vkengine.frontend import (
     where,
     zeros,
 )
-from vkengine.onnx.attention import (
-    Attention,
-    appended,
-    banded,
-    below,
-    hidden_unless,
-    join_heads,
-    positions,
-    rotate,
-    split_heads,
-)
-from vkengine.onnx.registry import Ints, converts
 
 _DOMAIN = "com.microsoft"
 

@@ -3,27 +3,15 @@
 from math import prod
 from typing import Literal
 
+from vkengine.array.dispatch import apply
+from vkengine.compiler.primitives.quantized import BlockMatVec, UnpackBlocks
 from vkengine.core import dtypes
 from vkengine.core.errors import InputError, UnsupportedError
 from vkengine.core.integers import ceil_div
 from vkengine.core.shapes import as_axis
-from vkengine.frontend import (
-    Array,
-    asarray,
-    concat,
-    moveaxis,
-    nn,
-    pad,
-    reductions,
-    sigmoid,
-    take,
-)
-from vkengine.frontend.dispatch import apply
-from vkengine.frontend.manipulation import narrow
-from vkengine.graph.primitives.quantized import BlockMatVec, UnpackBlocks
-from vkengine.kernels.pooling import Mode, Statistic
-from vkengine.kernels.quantized import CHUNK
-from vkengine.onnx.precision import full_precision
+from vkengine.kernels.quantized.integers import CHUNK
+from vkengine.kernels.reduction.pooling import Mode, Statistic
+from vkengine.onnx.converters.registry import Ints, converts
 from vkengine.onnx.quantization import (
     as_float,
     dequantize,
@@ -34,9 +22,11 @@ from vkengine.onnx.quantization import (
     quantize_dynamically,
     unpack,
 )
-from vkengine.onnx.registry import Ints, converts
-from vkengine.onnx.sliding import AutoPad, explicit_window, padded_pool
-from vkengine.onnx.values import Tensor, to_array
+from vkengine.onnx.tracing.precision import full_precision
+from vkengine.onnx.tracing.sliding import AutoPad, explicit_window, padded_pool
+from vkengine.onnx.tracing.values import OnnxTensor, to_array
+from vkengine.ops import Array, asarray, concat, moveaxis, nn, pad, reductions, sigmoid, take
+from vkengine.ops.manipulation import narrow
 
 _DOMAIN = "com.microsoft"
 # With more vectors than this, expanding the weights once is cheaper than once for each.
@@ -90,7 +80,7 @@ def _regrouped(weights: list[Array], groups: Array, bits: int) -> Array:
 
 @converts("GatherBlockQuantized", domain=_DOMAIN)
 def _(
-    table: Tensor,
+    table: OnnxTensor,
     indices: Array,
     scales: Array,
     zeros: Array | None = None,

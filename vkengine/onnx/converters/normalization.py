@@ -6,25 +6,14 @@ from typing import Literal
 
 from vkengine.core import dtypes
 from vkengine.core.shapes import as_axis
-from vkengine.frontend import (
-    Array,
-    arange,
-    asarray,
-    exp,
-    log1p,
-    moveaxis,
-    nn,
-    reductions,
-    sqrt,
-    where,
-)
-from vkengine.kernels.pooling import Mode, Statistic
+from vkengine.kernels.reduction.pooling import Mode, Statistic
+from vkengine.onnx.converters.registry import Ints, converts
 from vkengine.onnx.messages import protos
-from vkengine.onnx.precision import full_precision
-from vkengine.onnx.registry import Ints, converts
-from vkengine.onnx.sliding import explicit_window, padded_pool
+from vkengine.onnx.tracing.precision import full_precision
+from vkengine.onnx.tracing.sliding import explicit_window, padded_pool
+from vkengine.onnx.tracing.values import array_dtype
 from vkengine.onnx.types import dtype_of
-from vkengine.onnx.values import array_dtype
+from vkengine.ops import Array, arange, asarray, exp, log1p, moveaxis, nn, reductions, sqrt, where
 
 
 def widened(x: Array) -> Array:

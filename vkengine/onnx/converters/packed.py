@@ -10,15 +10,15 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from vkengine import frontend
+from vkengine import ops
+from vkengine.array import dispatch
+from vkengine.array.array import Array
+from vkengine.array.conversion import constant
+from vkengine.compiler.primitives.bits import Reinterpret
 from vkengine.core.dtypes import FLOAT16, FLOAT32, INT8, UINT8, UINT16
 from vkengine.core.errors import InputError
-from vkengine.frontend import dispatch
-from vkengine.frontend.array import Array
-from vkengine.frontend.creation import constant
-from vkengine.graph.primitives.bits import Reinterpret
+from vkengine.onnx.converters.registry import Ints, converts
 from vkengine.onnx.quantization import kept_small
-from vkengine.onnx.registry import Ints, converts
 from vkengine.onnx.types import ElementType, dtype_of
 
 _NONLINEAR_LEVELS = np.array(
@@ -38,7 +38,7 @@ def _half(blocks: Array, at: int) -> Array:
 def _fields(data: Array, bits: int, run: int) -> Array:
     """The codes in rows of bytes. Each `run` of bytes gives its lowest fields first."""
     rows, length = data.shape
-    shifts = frontend.asarray(np.arange(0, 8, bits)[:, None], UINT8)
+    shifts = ops.asarray(np.arange(0, 8, bits)[:, None], UINT8)
     codes: Array = data.reshape(rows, length // run, 1, run) >> shifts & (2**bits - 1)
     return codes.reshape(rows, length * 8 // bits)
 
@@ -52,7 +52,7 @@ def _four_bits(data: Array) -> Array:
 
 
 def _levels(table: NDArray[np.float32], data: Array) -> Array:
-    return frontend.take(constant(table), _fields(data, 4, run=16))
+    return ops.take(constant(table), _fields(data, 4, run=16))
 
 
 def _affine(scales: Array, codes: Array, minimums: Array | None = None) -> Array:
@@ -65,8 +65,8 @@ def _affine(scales: Array, codes: Array, minimums: Array | None = None) -> Array
 def _with_minimums(blocks: Array, codes: Array) -> Array:
     """Eight groups of 32 codes, each with a six-bit scale and minimum. Those fill twelve bytes."""
     scales, minimums, shared = blocks[:, 4:8], blocks[:, 8:12], blocks[:, 12:16]
-    scales = frontend.concat([scales & 63, scales >> 6 << 4 | shared & 15], axis=1)
-    minimums = frontend.concat([minimums & 63, minimums >> 6 << 4 | shared >> 4], axis=1)
+    scales = ops.concat([scales & 63, scales >> 6 << 4 | shared & 15], axis=1)
+    minimums = ops.concat([minimums & 63, minimums >> 6 << 4 | shared >> 4], axis=1)
     return _affine(_half(blocks, 0) * scales, codes, _half(blocks, 2) * minimums)
 
 
@@ -95,7 +95,7 @@ def _q6_k(blocks: Array) -> Array:
 
 
 def _mxfp4(blocks: Array) -> Array:
-    scales = frontend.take(constant(_POWERS_OF_TWO), blocks[:, :1])
+    scales = ops.take(constant(_POWERS_OF_TWO), blocks[:, :1])
     return scales * _levels(_FLOAT4_LEVELS, blocks[:, 1:])
 
 

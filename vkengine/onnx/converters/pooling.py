@@ -3,12 +3,12 @@
 from math import prod
 
 from vkengine.core import dtypes
-from vkengine.frontend import Array, arange, reductions, zeros
-from vkengine.frontend.nn.pooling import pool
-from vkengine.frontend.nn.transposed import unfolded_size
-from vkengine.kernels.pooling import Mode, Statistic
-from vkengine.onnx.registry import Ints, converts
-from vkengine.onnx.sliding import AutoPad, explicit_window, padded_pool
+from vkengine.kernels.reduction.pooling import Mode, Statistic
+from vkengine.onnx.converters.registry import Ints, converts
+from vkengine.onnx.tracing.sliding import AutoPad, explicit_window, padded_pool
+from vkengine.ops import Array, arange, reductions, zeros
+from vkengine.ops.nn.pooling import pool
+from vkengine.ops.nn.transposed import unfolded_size
 
 
 @converts("MaxPool")

@@ -1,14 +1,14 @@
 """Matrix products."""
 
-from vkengine import frontend
+from vkengine import ops
+from vkengine.array.array import Array
 from vkengine.core.errors import InputError
-from vkengine.frontend.array import Array
-from vkengine.onnx.registry import converts
+from vkengine.onnx.converters.registry import converts
 
 
 @converts("MatMul")
 def _(a: Array, b: Array) -> Array:
-    return frontend.matmul(a, b)
+    return ops.matmul(a, b)
 
 
 @converts("Gemm", since=7)
@@ -24,19 +24,19 @@ def _(
 ) -> Array:
     if b.ndim != 2:
         raise InputError(f"its second operand must be a matrix, not of shape {b.shape}.")
-    product = frontend.matmul(a.mT if transA and a.ndim > 1 else a, b.mT if transB else b)
+    product = ops.matmul(a.mT if transA and a.ndim > 1 else a, b.mT if transB else b)
     result = _scaled(product, alpha)
     if c is not None and beta != 0:
         if c.ndim > result.ndim:
             raise InputError(f"a bias of shape {c.shape} does not broadcast to {result.shape}.")
         result = result + _scaled(c, beta)
-    return frontend.astype(result, a.dtype, copy=False)
+    return ops.astype(result, a.dtype, copy=False)
 
 
 def _scaled(x: Array, factor: float) -> Array:
-    return x if factor == 1 else frontend.multiply(x, factor)
+    return x if factor == 1 else ops.multiply(x, factor)
 
 
 @converts("Einsum", since=12)
 def _(first: Array, *rest: Array, equation: str) -> Array:
-    return frontend.astype(frontend.einsum(equation, first, *rest), first.dtype, copy=False)
+    return ops.astype(ops.einsum(equation, first, *rest), first.dtype, copy=False)

@@ -1,8 +1,7 @@
 """The standard's quantized operators."""
 
 from vkengine.core import dtypes
-from vkengine.frontend import Array, asarray
-from vkengine.onnx.precision import full_precision
+from vkengine.onnx.converters.registry import Ints, converts
 from vkengine.onnx.quantization import (
     along,
     as_float,
@@ -15,17 +14,18 @@ from vkengine.onnx.quantization import (
     requantize,
     stored_codes,
 )
-from vkengine.onnx.registry import Ints, converts
-from vkengine.onnx.sliding import AutoPad, auto_padded, weight_window
+from vkengine.onnx.tracing.precision import full_precision
+from vkengine.onnx.tracing.sliding import AutoPad, auto_padded, weight_window
+from vkengine.onnx.tracing.values import OnnxTensor, array_dtype, to_array
 from vkengine.onnx.types import dtype_of
-from vkengine.onnx.values import Tensor, array_dtype, to_array
+from vkengine.ops import Array, asarray
 
 
 @converts("QuantizeLinear", since=10)
 def _(
     x: Array,
     scale: Array,
-    zero: Tensor | None = None,
+    zero: OnnxTensor | None = None,
     *,
     axis: int = 1,
     block_size: int = 0,
@@ -46,7 +46,7 @@ def _(
 
 @converts("DequantizeLinear", since=10)
 def _(
-    x: Tensor,
+    x: OnnxTensor,
     scale: Array,
     zero: Array | None = None,
     *,

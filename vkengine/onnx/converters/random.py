@@ -3,18 +3,18 @@
 import struct
 from typing import Literal
 
+from vkengine.array.array import Array
+from vkengine.array.conversion import asarray
+from vkengine.compiler.trace import tracing
 from vkengine.core.dtypes import DType
 from vkengine.core.errors import InputError
-from vkengine.frontend import random, reductions
-from vkengine.frontend.array import Array
-from vkengine.frontend.creation import asarray
-from vkengine.frontend.elementwise import exp, where
-from vkengine.frontend.manipulation import broadcast_to
-from vkengine.frontend.scans import cumulative_sum
-from vkengine.graph.trace import tracing
-from vkengine.onnx.registry import Ints, Operand, converts
+from vkengine.onnx.converters.registry import ArrayOrNumber, Ints, converts
+from vkengine.onnx.tracing.values import OnnxTensor
 from vkengine.onnx.types import ElementType, dtype_of
-from vkengine.onnx.values import Tensor
+from vkengine.ops import random, reductions
+from vkengine.ops.elementwise import exp, where
+from vkengine.ops.manipulation import broadcast_to
+from vkengine.ops.scans import cumulative_sum
 
 
 def _generator(seed: float | None) -> random.Generator:
@@ -24,7 +24,7 @@ def _generator(seed: float | None) -> random.Generator:
         return random.Generator(int.from_bytes(struct.pack("<d", seed), "little"))
 
 
-def _dtype(x: Tensor, element_type: int | None) -> DType:
+def _dtype(x: OnnxTensor, element_type: int | None) -> DType:
     return x.dtype if element_type is None else dtype_of(element_type)
 
 
@@ -42,7 +42,7 @@ def _(
 
 @converts("RandomNormalLike")
 def _(
-    x: Tensor,
+    x: OnnxTensor,
     *,
     dtype: ElementType | None = None,
     mean: float = 0.0,
@@ -66,7 +66,7 @@ def _(
 
 @converts("RandomUniformLike")
 def _(
-    x: Tensor,
+    x: OnnxTensor,
     *,
     dtype: ElementType | None = None,
     low: float = 0.0,
@@ -93,7 +93,7 @@ def _(
 
 @converts("Dropout", since=12)
 def _dropout(
-    x: Array, ratio: Operand = 0.5, training: bool = False, *, seed: int | None = None
+    x: Array, ratio: ArrayOrNumber = 0.5, training: bool = False, *, seed: int | None = None
 ) -> tuple[Array, Array]:
     if not training:
         return x, broadcast_to(True, x.shape)

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
+from vkengine.array.array import Array
+from vkengine.array.conversion import asarray
 from vkengine.core.shapes import as_axis
-from vkengine.frontend import elementwise, reductions, scans
-from vkengine.frontend.array import Array
-from vkengine.frontend.comparisons import isfinite
-from vkengine.frontend.creation import asarray
-from vkengine.frontend.manipulation import flip, narrow, squeeze
-from vkengine.frontend.reductions import at_least_float32, reduced
-from vkengine.onnx.registry import Ints, converts
+from vkengine.onnx.converters.registry import Ints, converts
+from vkengine.ops import elementwise, reductions, scans
+from vkengine.ops.comparisons import isfinite
+from vkengine.ops.manipulation import flip, narrow, squeeze
+from vkengine.ops.reductions import at_least_float32, reduced
 
 # It keeps the reduced axes, and may return another dtype.
 _Reduction: TypeAlias = Callable[[Array, Ints], Array]

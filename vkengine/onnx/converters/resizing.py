@@ -7,16 +7,16 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vkengine import frontend
+from vkengine import ops
+from vkengine.array.array import Array
+from vkengine.compiler.primitives.images import Resized
 from vkengine.core import dtypes, symbolic
 from vkengine.core.errors import InputError, UnsupportedError
 from vkengine.core.shapes import as_axes
-from vkengine.frontend.array import Array
-from vkengine.frontend.manipulation import narrow
-from vkengine.frontend.resampling import PIXEL_TYPES, resample
-from vkengine.graph.primitives.images import Resized
-from vkengine.kernels import taps
-from vkengine.onnx.registry import Floats, Ints, converts
+from vkengine.kernels.image import taps
+from vkengine.onnx.converters.registry import Floats, Ints, converts
+from vkengine.ops.manipulation import narrow
+from vkengine.ops.resampling import PIXEL_TYPES, resample
 
 Coordinates = Literal[
     "half_pixel",
@@ -70,11 +70,11 @@ def _(
         raise InputError(f"roi has {len(roi)} values; {len(axes)} axes need twice as many.")
     changed = _changed(x, axes, targets, list(zip(roi, roi[len(axes) :], strict=False)), method)
     result = _resize(x, changed, mode)
-    fill = frontend.astype(frontend.asarray(extrapolation_value), x.dtype)
+    fill = ops.astype(ops.asarray(extrapolation_value), x.dtype)
     for resized in changed:
         shape = [n if axis == resized.axis else 1 for axis, n in enumerate(x.shape)]
-        inside = _resize(frontend.ones(shape), [resized._replace(rule=_inside)], mode)
-        result = frontend.where(inside > 0, result, fill)
+        inside = _resize(ops.ones(shape), [resized._replace(rule=_inside)], mode)
+        result = ops.where(inside > 0, result, fill)
     return result
 
 
@@ -102,7 +102,7 @@ def _(x: Array, shape: Ints, *, axes: Ints | None = None) -> Array:
         kept = symbolic.apply(min, size, x.shape[axis])
         x = narrow(x, axis, (x.shape[axis] - kept) // 2, kept)
         margins[axis] = (size - kept) // 2, (size - kept + 1) // 2
-    return frontend.pad(x, margins)
+    return ops.pad(x, margins)
 
 
 def _targets(
@@ -158,8 +158,8 @@ def _resize(x: Array, axes: Sequence[Resized], mode: str) -> Array:
         return resample("Resize", x, axes, blends=mode != "nearest")
     if x.dtype.kind not in "iu":
         raise UnsupportedError(f"{mode} resizing of {x.dtype} is not supported.")
-    blended = resample("Resize", frontend.astype(x, dtypes.FLOAT32), axes, blends=True)
-    return frontend.astype(frontend.round(blended), x.dtype)
+    blended = resample("Resize", ops.astype(x, dtypes.FLOAT32), axes, blends=True)
+    return ops.astype(ops.round(blended), x.dtype)
 
 
 def _positions(

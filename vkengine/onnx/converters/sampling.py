@@ -3,17 +3,17 @@
 from math import prod
 from typing import Literal
 
-from vkengine import frontend
+from vkengine import ops
+from vkengine.array.array import Array
+from vkengine.array.dispatch import apply
+from vkengine.compiler.primitives.warps import GridSample
 from vkengine.core import dtypes
 from vkengine.core.errors import InputError
-from vkengine.frontend.array import Array
-from vkengine.frontend.dispatch import apply
-from vkengine.frontend.nn.sampling import affine_grid, grid_sample
-from vkengine.frontend.resampling import SAMPLING_TAPS, check_samplable
-from vkengine.graph.primitives.warps import GridSample
-from vkengine.kernels.lines import Border
-from vkengine.kernels.warp import Sampler
-from vkengine.onnx.registry import Ints, converts
+from vkengine.kernels.image.scanlines import Border
+from vkengine.kernels.image.warp import Sampler
+from vkengine.onnx.converters.registry import Ints, converts
+from vkengine.ops.nn.sampling import affine_grid, grid_sample
+from vkengine.ops.resampling import SAMPLING_TAPS, check_samplable
 
 Padding = Literal["zeros", "border", "reflection"]
 
@@ -86,7 +86,7 @@ def _(
         raise InputError(f"offset has shape {offset.shape}; it should be {expected}.")
 
     fields = images * offset_group
-    shifts = frontend.unstack(offset.reshape(fields, *kernel, rank, *outputs), axis=1 + rank)
+    shifts = ops.unstack(offset.reshape(fields, *kernel, rank, *outputs), axis=1 + rank)
     positions = [
         shift.astype(dtypes.FLOAT32, copy=False)
         + _ramp(kernel[axis], dilations[axis], 2 * rank - axis - 1)
@@ -96,7 +96,7 @@ def _(
     patches = apply(
         GridSample(Sampler(SAMPLING_TAPS["bilinear"], Border.CONSTANT), align_corners=None),
         x.reshape(fields, channels // offset_group, *sizes),
-        frontend.stack(positions[::-1], axis=-1),
+        ops.stack(positions[::-1], axis=-1),
     )
     if mask is not None:
         patches = patches * mask.reshape(fields, 1, *kernel, *outputs)
@@ -107,5 +107,5 @@ def _(
 
 
 def _ramp(length: int, step: int, axes_after: int) -> Array:
-    ramp = frontend.arange(0, length * step, step, dtypes.FLOAT32)
+    ramp = ops.arange(0, length * step, step, dtypes.FLOAT32)
     return ramp.reshape(length, *[1] * axes_after)

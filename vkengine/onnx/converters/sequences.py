@@ -5,59 +5,60 @@ from typing import Any
 from vkengine.core import dtypes
 from vkengine.core.errors import InputError, InputIndexError
 from vkengine.core.shapes import as_axis
-from vkengine.onnx import interpreter, limits, movement
-from vkengine.onnx.graphs import Subgraph
-from vkengine.onnx.registry import converts
-from vkengine.onnx.values import HostTensor, Tensor, Value
+from vkengine.onnx import limits
+from vkengine.onnx.converters.registry import converts
+from vkengine.onnx.tracing import interpreter, movement
+from vkengine.onnx.tracing.graphs import Subgraph
+from vkengine.onnx.tracing.values import HostTensor, OnnxTensor, OnnxValue
 
 
 @converts("SequenceEmpty", since=11)
-def _(*, dtype: int = 1) -> list[Tensor]:
+def _(*, dtype: int = 1) -> list[OnnxTensor]:
     return []
 
 
 @converts("SequenceConstruct", since=11)
-def _(*items: Tensor) -> list[Tensor]:
+def _(*items: OnnxTensor) -> list[OnnxTensor]:
     return list(items)
 
 
 @converts("SequenceLength", since=11)
-def _(items: list[Tensor]) -> HostTensor:
+def _(items: list[OnnxTensor]) -> HostTensor:
     return HostTensor.of([len(items)], dtypes.INT64, ())
 
 
 @converts("SequenceAt", since=11)
-def _(items: list[Tensor], position: int) -> Tensor:
+def _(items: list[OnnxTensor], position: int) -> OnnxTensor:
     return items[_checked(position, items)]
 
 
 @converts("SequenceInsert", since=11)
-def _(items: list[Tensor], item: Tensor, position: int | None = None) -> list[Tensor]:
+def _(items: list[OnnxTensor], item: OnnxTensor, position: int | None = None) -> list[OnnxTensor]:
     at = len(items) if position is None or position == len(items) else _checked(position, items)
     return [*items[:at], item, *items[at:]]
 
 
 @converts("SequenceErase", since=11)
-def _(items: list[Tensor], position: int = -1) -> list[Tensor]:
+def _(items: list[OnnxTensor], position: int = -1) -> list[OnnxTensor]:
     at = _checked(position, items)
     return items[:at] + items[at + 1 :]
 
 
-def _checked(position: int, items: list[Tensor]) -> int:
+def _checked(position: int, items: list[OnnxTensor]) -> int:
     if not -len(items) <= position < len(items):
         raise InputIndexError(f"position {position} is outside a sequence of {len(items)} items.")
     return int(position) % len(items)
 
 
 @converts("ConcatFromSequence", since=11)
-def _(items: list[Tensor], *, axis: int, new_axis: bool = False) -> Tensor:
+def _(items: list[OnnxTensor], *, axis: int, new_axis: bool = False) -> OnnxTensor:
     return (movement.stack if new_axis else movement.concat)(items, axis)
 
 
 @converts("SplitToSequence", since=11)
 def _(
-    x: Tensor, split: HostTensor | None = None, *, axis: int = 0, keepdims: bool = True
-) -> list[Tensor]:
+    x: OnnxTensor, split: HostTensor | None = None, *, axis: int = 0, keepdims: bool = True
+) -> list[OnnxTensor]:
     axis = as_axis(axis, x.ndim)
     if split is not None and split.ndim:
         return movement.split(x, axis, split.numbers())
@@ -72,7 +73,7 @@ def _(
 
 
 @converts("SequenceMap", since=17)
-def _(items: list[Tensor], *others: Value, body: Subgraph) -> tuple[list[Any], ...]:
+def _(items: list[OnnxTensor], *others: OnnxValue, body: Subgraph) -> tuple[list[Any], ...]:
     columns = [x if isinstance(x, list) else [x] * len(items) for x in others]
     if any(len(column) != len(items) for column in columns):
         raise InputError("its sequences differ in length.")
@@ -81,17 +82,17 @@ def _(items: list[Tensor], *others: Value, body: Subgraph) -> tuple[list[Any], .
 
 
 @converts("Optional", since=15)
-def _(element: Value = None, *, type: str = "") -> Value:
+def _(element: OnnxValue = None, *, type: str = "") -> OnnxValue:
     return element
 
 
 @converts("OptionalHasElement", since=15)
-def _(optional: Value = None) -> HostTensor:
+def _(optional: OnnxValue = None) -> HostTensor:
     return HostTensor.of([optional is not None], dtypes.BOOL, ())
 
 
 @converts("OptionalGetElement", since=15)
-def _(optional: Value) -> Value:
+def _(optional: OnnxValue) -> OnnxValue:
     if optional is None:
         raise InputError("the optional is empty.")
     return optional

@@ -3,24 +3,24 @@
 from math import prod
 from typing import Literal
 
-from vkengine import frontend
+from vkengine import ops
+from vkengine.array.array import Array
 from vkengine.core.errors import InputError, InputIndexError
 from vkengine.core.shapes import broadcast_shapes
-from vkengine.frontend.array import Array
-from vkengine.onnx import movement
-from vkengine.onnx.registry import Ints, converts, evaluates
-from vkengine.onnx.values import Tensor, Value
+from vkengine.onnx.converters.registry import Ints, converts, evaluates
+from vkengine.onnx.tracing import movement
+from vkengine.onnx.tracing.values import OnnxTensor, OnnxValue
 
 
 @converts("Identity")
 @evaluates("Identity")
-def _(x: Value) -> Value:
+def _(x: OnnxValue) -> OnnxValue:
     return x
 
 
 @converts("Reshape", since=5)
 @evaluates("Reshape", since=5)
-def _(x: Tensor, shape: Ints, *, allowzero: bool = False) -> Tensor:
+def _(x: OnnxTensor, shape: Ints, *, allowzero: bool = False) -> OnnxTensor:
     sizes = list(shape)
     for axis, size in enumerate(() if allowzero else shape):
         is_unchanged = axis < x.ndim and size is x.shape[axis]
@@ -33,7 +33,7 @@ def _(x: Tensor, shape: Ints, *, allowzero: bool = False) -> Tensor:
 
 @converts("Flatten")
 @evaluates("Flatten")
-def _(x: Tensor, *, axis: int = 1) -> Tensor:
+def _(x: OnnxTensor, *, axis: int = 1) -> OnnxTensor:
     if not -x.ndim <= axis <= x.ndim:
         raise InputIndexError(f"axis {axis} is out of range for shape {x.shape}.")
     return movement.reshape(x, (prod(x.shape[:axis]), prod(x.shape[axis:])))
@@ -41,37 +41,37 @@ def _(x: Tensor, *, axis: int = 1) -> Tensor:
 
 @converts("Squeeze", since=13)
 @evaluates("Squeeze", since=13)
-def squeeze(x: Tensor, axes: Ints | None = None) -> Tensor:
+def squeeze(x: OnnxTensor, axes: Ints | None = None) -> OnnxTensor:
     return movement.squeeze(x, axes or [axis for axis, size in enumerate(x.shape) if size == 1])
 
 
 @converts("Squeeze")
 @evaluates("Squeeze")
-def _(x: Tensor, *, axes: Ints | None = None) -> Tensor:
+def _(x: OnnxTensor, *, axes: Ints | None = None) -> OnnxTensor:
     return squeeze(x, axes)
 
 
 @converts("Unsqueeze", since=13)
 @evaluates("Unsqueeze", since=13)
-def _(x: Tensor, axes: Ints) -> Tensor:
+def _(x: OnnxTensor, axes: Ints) -> OnnxTensor:
     return movement.unsqueeze(x, axes)
 
 
 @converts("Unsqueeze")
 @evaluates("Unsqueeze")
-def _(x: Tensor, *, axes: Ints) -> Tensor:
+def _(x: OnnxTensor, *, axes: Ints) -> OnnxTensor:
     return movement.unsqueeze(x, axes)
 
 
 @converts("Transpose")
 @evaluates("Transpose")
-def _(x: Tensor, *, perm: Ints | None = None) -> Tensor:
+def _(x: OnnxTensor, *, perm: Ints | None = None) -> OnnxTensor:
     return movement.permute(x, perm or range(x.ndim)[::-1])
 
 
 @converts("Expand", since=8)
 @evaluates("Expand", since=8)
-def _(x: Tensor, shape: Ints) -> Tensor:
+def _(x: OnnxTensor, shape: Ints) -> OnnxTensor:
     return movement.broadcast(x, broadcast_shapes([x.shape, shape], "Expand"))
 
 
@@ -79,7 +79,7 @@ def _(x: Tensor, shape: Ints) -> Tensor:
 def _(x: Array, repeats: Ints) -> Array:
     if len(repeats) != x.ndim:
         raise InputError(f"repeats {repeats} must have a number for each axis of {x.shape}.")
-    return frontend.tile(x, repeats)
+    return ops.tile(x, repeats)
 
 
 @converts("DepthToSpace")
@@ -88,10 +88,10 @@ def _(x: Array, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Array
     depth = channels // blocksize**2
     if mode == "DCR":
         blocks = x.reshape(batch, blocksize, blocksize, depth, height, width)
-        blocks = frontend.permute_dims(blocks, (0, 3, 4, 1, 5, 2))
+        blocks = ops.permute_dims(blocks, (0, 3, 4, 1, 5, 2))
     else:
         blocks = x.reshape(batch, depth, blocksize, blocksize, height, width)
-        blocks = frontend.permute_dims(blocks, (0, 1, 4, 2, 5, 3))
+        blocks = ops.permute_dims(blocks, (0, 1, 4, 2, 5, 3))
     return blocks.reshape(batch, depth, height * blocksize, width * blocksize)
 
 
@@ -101,5 +101,5 @@ def _(x: Array, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Array
     rows, columns = height // blocksize, width // blocksize
     blocks = x.reshape(batch, channels, rows, blocksize, columns, blocksize)
     order = (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4)
-    blocks = frontend.permute_dims(blocks, order)
+    blocks = ops.permute_dims(blocks, order)
     return blocks.reshape(batch, channels * blocksize**2, rows, columns)

@@ -5,18 +5,18 @@ from math import prod
 
 import numpy as np
 
+from vkengine.array.dispatch import apply
+from vkengine.compiler.primitives.signal import Fourier, Frames
 from vkengine.core.errors import InputError
 from vkengine.core.shapes import as_axis
-from vkengine.frontend import Array, expand_dims, moveaxis
-from vkengine.frontend.dispatch import apply
-from vkengine.frontend.nn.sliding import check_float
-from vkengine.graph.primitives.signal import Fourier, Frames
-from vkengine.kernels.fourier import Transform
+from vkengine.kernels.signal.fourier import Transform
+from vkengine.onnx.converters.registry import converts
 from vkengine.onnx.messages import protos
-from vkengine.onnx.precision import full_precision
-from vkengine.onnx.registry import converts
+from vkengine.onnx.tracing.precision import full_precision
+from vkengine.onnx.tracing.values import HostTensor
 from vkengine.onnx.types import dtype_of
-from vkengine.onnx.values import HostTensor
+from vkengine.ops import Array, expand_dims, moveaxis
+from vkengine.ops.nn.sliding import check_float
 
 # ONNX has no atan2, so models take a phase as atan(imaginary / real), and count on rounding errors
 # to keep both from zero. Here sums can cancel exactly. This is too small to change any other value.

@@ -2,17 +2,18 @@
 
 from typing import Any, Literal
 
-from vkengine import frontend
+from vkengine import ops
+from vkengine.array.array import Array
 from vkengine.core import symbolic
 from vkengine.core.errors import InputError
 from vkengine.core.integers import ceil_div
 from vkengine.core.shapes import as_axes, as_axis
 from vkengine.core.symbolic import hints
-from vkengine.frontend.array import Array
-from vkengine.frontend.manipulation import slice_axis
-from vkengine.onnx import limits, movement
-from vkengine.onnx.registry import Ints, Operand, converts, evaluates
-from vkengine.onnx.values import Tensor, is_plain
+from vkengine.onnx import limits
+from vkengine.onnx.converters.registry import ArrayOrNumber, Ints, converts, evaluates
+from vkengine.onnx.tracing import movement
+from vkengine.onnx.tracing.values import OnnxTensor, is_plain
+from vkengine.ops.manipulation import slice_axis
 
 # What exporters write for "to the end", which onnxruntime honours in either direction.
 _OPEN_ENDS = (2**31 - 1, 2**63 - 1)
@@ -24,8 +25,8 @@ _PadMode = Literal["constant", "reflect", "edge", "wrap"]
 @converts("Slice", since=10)
 @evaluates("Slice", since=10)
 def slice_(
-    x: Tensor, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints | None = None
-) -> Tensor:
+    x: OnnxTensor, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints | None = None
+) -> OnnxTensor:
     axes = as_axes(axes or range(len(starts)), x.ndim)
     steps = steps or (1,) * len(starts)
     if not len(starts) == len(ends) == len(axes) == len(steps):
@@ -49,26 +50,26 @@ def _end_backwards(end: int) -> int:
 
 @converts("Slice")
 @evaluates("Slice")
-def _(x: Tensor, *, starts: Ints, ends: Ints, axes: Ints | None = None) -> Tensor:
+def _(x: OnnxTensor, *, starts: Ints, ends: Ints, axes: Ints | None = None) -> OnnxTensor:
     return slice_(x, starts, ends, axes)
 
 
 @converts("Concat", since=4)
 @evaluates("Concat", since=4)
-def _(*parts: Tensor, axis: int) -> Tensor:
+def _(*parts: OnnxTensor, axis: int) -> OnnxTensor:
     return movement.concat(parts, axis)
 
 
 @converts("Split", since=13)
 @evaluates("Split", since=13)
 def split_(
-    x: Tensor,
+    x: OnnxTensor,
     lengths: Ints | None = None,
     *,
     axis: int = 0,
     num_outputs: int | None = None,
     outputs: int,
-) -> tuple[Tensor, ...]:
+) -> tuple[OnnxTensor, ...]:
     axis = as_axis(axis, x.ndim)
     if not lengths:
         count, size = num_outputs or outputs, x.shape[axis]
@@ -84,7 +85,9 @@ def _share(size: int, each: int, part: int) -> int:
 
 @converts("Split", since=2)
 @evaluates("Split", since=2)
-def _(x: Tensor, *, axis: int = 0, split: Ints | None = None, outputs: int) -> tuple[Tensor, ...]:
+def _(
+    x: OnnxTensor, *, axis: int = 0, split: Ints | None = None, outputs: int
+) -> tuple[OnnxTensor, ...]:
     return split_(x, split, axis=axis, outputs=outputs)
 
 
@@ -92,7 +95,7 @@ def _(x: Tensor, *, axis: int = 0, split: Ints | None = None, outputs: int) -> t
 def pad(
     x: Array,
     pads: Ints,
-    value: Operand | None = None,
+    value: ArrayOrNumber | None = None,
     axes: Ints | None = None,
     *,
     mode: _PadMode = "constant",
@@ -119,7 +122,7 @@ def pad(
             limits.LOOP_STEPS.check(sum(hints(pair)) // max(size, 1))
     if isinstance(value, Array):
         value = value.reshape(()) if value.size else None
-    return frontend.pad(x, widths, mode, 0 if value is None else value)
+    return ops.pad(x, widths, mode, 0 if value is None else value)
 
 
 @converts("Pad", since=2)
@@ -129,4 +132,4 @@ def _(x: Array, *, pads: Ints, mode: _PadMode = "constant", value: float = 0.0) 
 
 @converts("Trilu", since=14)
 def _(x: Array, k: int = 0, *, upper: bool = True) -> Array:
-    return (frontend.triu if upper else frontend.tril)(x, k=k)
+    return (ops.triu if upper else ops.tril)(x, k=k)

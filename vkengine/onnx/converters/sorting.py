@@ -2,13 +2,14 @@
 
 from math import prod
 
-from vkengine.frontend import reductions, sorting
-from vkengine.frontend.array import Array
-from vkengine.frontend.creation import asarray, ones
-from vkengine.frontend.elementwise import where
-from vkengine.frontend.indexing import arange, take, take_along_axis
-from vkengine.frontend.manipulation import moveaxis, reshape, unstack
-from vkengine.onnx.registry import converts
+from vkengine.array.array import Array
+from vkengine.array.conversion import asarray
+from vkengine.onnx.converters.registry import converts
+from vkengine.ops import reductions, sorting
+from vkengine.ops.creation import ones
+from vkengine.ops.elementwise import where
+from vkengine.ops.indexing import arange, take, take_along_axis
+from vkengine.ops.manipulation import moveaxis, reshape, unstack
 
 
 @converts("TopK", since=10)

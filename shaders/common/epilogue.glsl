@@ -1,0 +1,41 @@
+// Applies a fused elementwise chain to a kernel's results before they are stored.
+//
+// The chain's first input is the result; up to four more, such as a bias and a residual, are read
+// at the same position. Define KERNEL_PARAMS for the kernel's own parameters.
+#define EXTRA_PARAMS KERNEL_PARAMS uvec2 scalars[12];
+#include "batched_matrices.glsl"
+#define HALF_RESULT (y_type == F16)
+#include "basic_ops.glsl"
+
+INPUT(extra0, 1)
+INPUT(extra1, 2)
+INPUT(extra2, 3)
+INPUT(extra3, 4)
+
+Quad execute(uint op, uint type, uint source_type, Quad a, Quad b, Quad c) {
+    return op == WHERE ? choose(bvec4(a.low), b, c) : basic_operation(op, floats(a), floats(b));
+}
+
+#include "formula.glsl"
+
+// Apart from `finish`, so that a kernel can have many of these loads in flight.
+mat4 fetch_extras(int row, int column) {
+    row = min(row, rows - 1);
+    column = min(column, columns - 1 & ~3);
+    mat4 extras = mat4(0.0);
+    if (extra0_type != ABSENT) extras[0] = READ_FLOATS(extra0, 1, row, column, columns);
+    if (extra1_type != ABSENT) extras[1] = READ_FLOATS(extra1, 2, row, column, columns);
+    if (extra2_type != ABSENT) extras[2] = READ_FLOATS(extra2, 3, row, column, columns);
+    if (extra3_type != ABSENT) extras[3] = READ_FLOATS(extra3, 4, row, column, columns);
+    return extras;
+}
+
+vec4 apply_epilogue(vec4 results, mat4 extras) {
+    registers[0] = quad_of(results);
+    [[unroll]] for (int i = 0; i < 4; i++) registers[1 + i] = quad_of(extras[i]);
+    return floats(evaluate());
+}
+
+void finish(int row, int column, vec4 results, mat4 extras) {
+    write_result(row, column, apply_epilogue(results, extras));
+}

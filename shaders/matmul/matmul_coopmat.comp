@@ -1,0 +1,180 @@
+// y = epilogue(a b) in float16 on matrix units, summed in float32. See matmul.glsl for the layout
+// of a, and packed_weights.glsl for that of b.
+//
+// A workgroup owns a tile of y, and steps along the sum. Each step's operands are loaded into
+// registers during the step before; a then passes through shared memory, and b stays where it is.
+// Subgroups divide the tile into parts; with SLICES above 1, several share a part and split each
+// step, which keeps small products busy.
+#version 450
+#extension GL_GOOGLE_include_directive : require
+
+#include "packed_weights.glsl"
+#define CHUNK 8
+#include "matmul.glsl"
+
+layout(local_size_x_id = 20) in;
+layout(constant_id = 20) const int THREADS = 128;
+layout(constant_id = 21) const int TILE_ROWS = 128;
+layout(constant_id = 22) const int TILE_COLUMNS = 128;
+layout(constant_id = 23) const int TILE_DEPTH = 32;
+layout(constant_id = 24) const int PART_ROWS = 64;
+layout(constant_id = 25) const int PART_COLUMNS = 64;
+layout(constant_id = 26) const int SLICES = 1;
+layout(constant_id = 27) const int STAGES = 1;  // A second copy of a's tile saves a barrier.
+layout(constant_id = 28) const int SHARED_CHUNKS = 1;
+
+const int CHUNKS = TILE_DEPTH / CHUNK;
+const int LINE = CHUNKS + 1;  // The spare chunk spreads consecutive lines over all banks.
+const int LINES_AT_ONCE = THREADS / CHUNKS;
+const int A_LOADS = (TILE_ROWS + LINES_AT_ONCE - 1) / LINES_AT_ONCE;
+// A subgroup's share of one step, in fragments. DEEP divides four, so a strip has all or none.
+const int DOWN = PART_ROWS / FRAGMENT_ROWS, ACROSS = PART_COLUMNS / FRAGMENT_COLUMNS;
+const int DEEP = TILE_DEPTH / FRAGMENT_DEPTH / SLICES, B_LOADS = DEEP * ACROSS;
+
+#define SLICE (SUBGROUP % SLICES)
+#define PART (SUBGROUP / SLICES)
+#define PART_ROW (PART / (TILE_COLUMNS / PART_COLUMNS) * PART_ROWS)
+#define PART_COLUMN (PART % (TILE_COLUMNS / PART_COLUMNS) * PART_COLUMNS)
+
+shared uvec4 staging[SHARED_CHUNKS];
+
+Row my_rows[A_LOADS];  // These starts count chunks from the binding's.
+int my_strips[ACROSS];
+uvec4 next_a[A_LOADS], b_chunks[2 * B_LOADS];  // Even and odd steps take turns.
+int next_elements;
+SUMS sums[DOWN * ACROSS];
+
+int my_line(int i) { return THREAD / CHUNKS + i * LINES_AT_ONCE; }
+bool is_in_tile(int i) { return (i + 1) * LINES_AT_ONCE <= TILE_ROWS || my_line(i) < TILE_ROWS; }
+int line_start(int side, int line) { return (side % STAGES * TILE_ROWS + line) * LINE; }
+int my_depth(int step, int k) { return ((step * SLICES + SLICE) * DEEP + k) * FRAGMENT_DEPTH; }
+bool is_summed(int step) { return my_depth(step, 0) < total_chunks() * CHUNK; }
+
+int b_start(int step, int k, int j) {
+    return my_strips[j] + my_depth(step, k) * (FRAGMENT_COLUMNS / CHUNK);
+}
+
+// The loads stay conditional even where they cannot fail: compilers move unconditional ones down
+// to their first use, and then nothing hides their latency.
+void fetch(int side, int step) {
+    Chunk chunk = locate_chunk(step * CHUNKS + THREAD % CHUNKS);
+    next_elements = chunk.elements;
+    [[unroll]] for (int i = 0; i < A_LOADS; i++) {
+        next_a[i] = uvec4(0);
+        if (is_in_tile(i) && has_data(my_rows[i], chunk)) {
+            next_a[i] = a_quads[my_rows[i].start + (chunk.a_offset >> 3)];
+        }
+    }
+    if (!in_invocation_order()) return;
+    [[unroll]] for (int i = 0; i < B_LOADS; i++) b_chunks[side * B_LOADS + i] = uvec4(0);
+    if (is_summed(step)) [[unroll]] for (int i = 0; i < B_LOADS; i++) {
+        b_chunks[side * B_LOADS + i] = b_quads[b_start(step, i / ACROSS, i % ACROSS) + LANE];
+    }
+}
+
+void place(int side) {
+    uvec4 mask = RAGGED ? first_halves(next_elements) : uvec4(~0u);
+    [[unroll]] for (int i = 0; i < A_LOADS; i++) {
+        int index = line_start(side, my_line(i)) + THREAD % CHUNKS;
+        if (is_in_tile(i)) staging[index] = next_a[i] & mask;
+    }
+}
+
+RIGHT right_fragment(int side, int step, int k, int j) {
+    if (in_invocation_order()) return from_my_chunk(b_chunks[side * B_LOADS + k * ACROSS + j]);
+    RIGHT right = RIGHT(0.0);
+    if (is_summed(step)) {
+        coopMatLoad(right, b_quads, b_start(step, k, j), FRAGMENT_DEPTH / CHUNK, BY_COLUMNS);
+    }
+    return right;
+}
+
+void multiply(int side, int step) {
+    [[unroll]] for (int k = 0; k < DEEP; k++) {
+        RIGHT right[ACROSS];
+        [[unroll]] for (int j = 0; j < ACROSS; j++) right[j] = right_fragment(side, step, k, j);
+        [[unroll]] for (int i = 0; i < DOWN; i++) {
+            LEFT left;
+            int start = line_start(side, PART_ROW + i * FRAGMENT_ROWS) + (my_depth(0, k) >> 3);
+            coopMatLoad(left, staging, start, LINE, BY_ROWS);
+            [[unroll]] for (int j = 0; j < ACROSS; j++) {
+                sums[i * ACROSS + j] = coopMatMulAdd(left, right[j], sums[i * ACROSS + j]);
+            }
+        }
+    }
+}
+
+// NVIDIA's code can only wait for all of a loop's loads together. The subgroup barriers pin that
+// wait, in `place`, after this step's products and before the next step's loads.
+void advance(int side, int step) {
+    fetch(1 - side, step + 1);
+    barrier();
+    multiply(side, step);
+    if (STAGES == 1) barrier(); else subgroupBarrier();
+    place(1 - side);
+    subgroupBarrier();
+}
+
+// Results leave through shared memory, since the layout of a matrix's elements is opaque. They go
+// one band of fragments at a time, which the subgroups of a part then finish together. A row past
+// the edge holds the same sums as the last one, so storing it there saves a branch.
+void finish_part(ivec2 corner) {
+    const int QUADS = PART_COLUMNS / 4, BAND_LINE = QUADS + 2, BAND = FRAGMENT_ROWS * BAND_LINE;
+    const int ROW_THREADS = QUADS <= 4 ? 4 : QUADS <= 8 ? 8 : QUADS <= 16 ? 16 : 32;
+    const int ROWS_AT_ONCE = SLICES * SUBGROUP_SIZE / ROW_THREADS;
+    const int TURNS = (FRAGMENT_ROWS + ROWS_AT_ONCE - 1) / ROWS_AT_ONCE;
+    int my_quad = THREAD % ROW_THREADS, my_row = THREAD / ROW_THREADS % ROWS_AT_ONCE;
+    int column = corner.y + 4 * my_quad;
+    [[dont_unroll]] for (int band = 0; band < DOWN; band++) {
+        int first_row = corner.x + band * FRAGMENT_ROWS + my_row;
+        mat4 extras[TURNS];
+        [[unroll]] for (int turn = 0; turn < TURNS; turn++) {
+            extras[turn] = fetch_extras(first_row + turn * ROWS_AT_ONCE, column);
+        }
+        if (SLICES == 1) subgroupBarrier(); else barrier();
+        [[unroll]] for (int i = 0; i < DOWN; i++) {
+            if (i == band) [[unroll]] for (int j = 0; j < ACROSS; j++) {
+                int start = SUBGROUP * BAND + j * (FRAGMENT_COLUMNS / 4);
+                coopMatStore(sums[i * ACROSS + j], staging, start, BAND_LINE, BY_ROWS);
+            }
+        }
+        if (SLICES == 1) subgroupBarrier(); else barrier();
+        if (column < columns && my_quad < QUADS && my_row < FRAGMENT_ROWS) {
+            [[unroll]] for (int turn = 0; turn < TURNS; turn++) {
+                int line = turn * ROWS_AT_ONCE + my_row;
+                int index = PART * SLICES * BAND + line * BAND_LINE + my_quad;
+                vec4 total = uintBitsToFloat(staging[index]);
+                [[unroll]] for (int other = 1; other < SLICES; other++) {
+                    total += uintBitsToFloat(staging[index + other * BAND]);
+                }
+                int row = min(first_row + turn * ROWS_AT_ONCE, rows - 1);
+                write_inside(row, column, apply_epilogue(total, extras[turn]));
+            }
+        }
+    }
+}
+
+void main() {
+    ivec2 tile = enter_tile(ivec2(TILE_ROWS, TILE_COLUMNS));
+    [[unroll]] for (int i = 0; i < A_LOADS; i++) {
+        my_rows[i] = locate_row(tile.x + my_line(i));
+        my_rows[i].start = my_rows[i].start + a_offset() >> 3;
+    }
+    [[unroll]] for (int j = 0; j < ACROSS; j++) {
+        int column = min(tile.y + PART_COLUMN + j * FRAGMENT_COLUMNS, columns - 1);
+        my_strips[j] = locate_column(column & -FRAGMENT_COLUMNS) + b_offset() >> 3;
+    }
+    [[unroll]] for (int i = 0; i < DOWN * ACROSS; i++) sums[i] = SUMS(0.0);
+
+    int steps = ceil_div(total_chunks(), CHUNKS);
+    fetch(0, 0);
+    place(0);
+    subgroupBarrier();
+    [[dont_unroll]] for (int step = 0; step < steps; step += 2) {
+        advance(0, step);
+        if (step + 1 == steps) break;
+        advance(1, step + 1);
+    }
+    if (SLICES == 1) barrier();
+    finish_part(tile + ivec2(PART_ROW, PART_COLUMN));
+}

@@ -1,0 +1,248 @@
+"""The array type. Its methods only forward to the functions of `vkengine.ops`."""
+
+import sys
+from collections.abc import Callable, Iterator
+from math import prod
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike as NumPyLike
+from numpy.typing import DTypeLike, NDArray
+
+from vkengine.array.operations import ops
+from vkengine.core.dtypes import DType
+from vkengine.core.errors import InputError, InputTypeError
+from vkengine.core.layout import Shape
+from vkengine.core.symbolic import is_number
+from vkengine.runtime.engine import Device
+
+if TYPE_CHECKING:
+    from vkengine.array.storage import Traced
+    from vkengine.runtime.memory.tensor import Tensor
+
+_Operator: TypeAlias = Callable[["Array", "ArrayLike"], "Array"]
+_API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
+
+
+def _method(name: str) -> Callable[..., "Array"]:
+    def method(self: "Array", *args: Any, **kwargs: Any) -> Any:
+        return getattr(ops, name)(self, *args, **kwargs)
+
+    method.__doc__ = f"See `vkengine.{name}`."
+    return method
+
+
+def _along_axis(name: str) -> Callable[..., "Array"]:
+    """As in NumPy, methods also take the axis by position."""
+
+    def method(self: "Array", axis: Any = None, **kwargs: Any) -> Any:
+        # numpy.sum(x) and its like call these methods, with their own defaults spelled out.
+        given = {key: value for key, value in kwargs.items() if value is not None}
+        if "ddof" in given:
+            given["correction"] = given.pop("ddof")
+        return getattr(ops, name)(self, axis=axis, **given)
+
+    method.__doc__ = f"See `vkengine.{name}`."
+    return method
+
+
+def _operator(name: str, reflected: bool = False) -> _Operator:
+    def method(self: "Array", other: "ArrayLike") -> Any:
+        if not (isinstance(other, _ARRAYS) or is_number(other)):
+            return NotImplemented
+        function = getattr(ops, name)
+        return function(other, self) if reflected else function(self, other)
+
+    return method
+
+
+def _operators(name: str) -> tuple[_Operator, _Operator, _Operator]:
+    """An operator, its reflection, and its form in place."""
+
+    def in_place(self: "Array", other: "ArrayLike") -> "Array":
+        return ops.interop.assign(self, getattr(ops, name)(self, other), name)
+
+    return _operator(name), _operator(name, reflected=True), in_place
+
+
+class Array:
+    """An n-dimensional array on a GPU. Make one with `vkengine.asarray`."""
+
+    __slots__ = ("content", "device")
+
+    def __init__(self, content: "Tensor | Traced", device: Device) -> None:
+        self.content = content
+        self.device = device
+
+    @property
+    def shape(self) -> Shape:
+        return self.content.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.content.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.content.shape)
+
+    @property
+    def size(self) -> int:
+        return prod(self.content.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def T(self) -> "Array":
+        return ops.transpose(self)
+
+    @property
+    def mT(self) -> "Array":
+        return ops.matrix_transpose(self)
+
+    def numpy(self) -> NDArray[Any]:
+        """A copy on the host. Waits for the GPU."""
+        return ops.dispatch.read(self)
+
+    def tolist(self) -> Any:
+        """The elements as nested lists of Python numbers. Waits for the GPU."""
+        return self.numpy().tolist()
+
+    def item(self) -> Any:
+        """The only element, as a Python number. Waits for the GPU."""
+        if self.size != 1:
+            raise InputError(
+                f"an array of shape {self.shape} is not one value; "
+                "index it, or reduce it with any(), all() or sum()."
+            )
+        return self.numpy().item()
+
+    def to_device(self, device: Device, /) -> "Array":
+        return ops.asarray(self, device=device)
+
+    def astype(self, dtype: DTypeLike, copy: bool = True) -> "Array":
+        return ops.astype(self, dtype, copy=copy)
+
+    def reshape(self, *shape: Any) -> "Array":
+        return ops.reshape(self, shape[0] if len(shape) == 1 else shape)
+
+    def transpose(self, *axes: Any) -> "Array":
+        return ops.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def ravel(self) -> "Array":
+        return ops.reshape(self, self.size)
+
+    def flatten(self) -> "Array":
+        return ops.reshape(self, self.size, copy=True)
+
+    copy, squeeze, swapaxes = _method("copy"), _method("squeeze"), _method("swapaxes")
+    clip, round, repeat = _method("clip"), _method("round"), _method("repeat")
+    sum, prod, mean = _along_axis("sum"), _along_axis("prod"), _along_axis("mean")
+    max, min = _along_axis("max"), _along_axis("min")
+    argmax, argmin = _along_axis("argmax"), _along_axis("argmin")
+    std, var = _along_axis("std"), _along_axis("var")
+    any, all = _along_axis("any"), _along_axis("all")
+
+    def __getitem__(self, key: Any) -> "Array":
+        return ops.subscripts.getitem(self, key)
+
+    def __setitem__(self, key: Any, value: "ArrayLike") -> None:
+        ops.subscripts.setitem(self, key, value)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise InputTypeError("an array without axes has no length.")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator["Array"]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: "ArrayLike") -> bool:
+        return bool(ops.equal(self, value).any())
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __index__(self) -> int:
+        if self.shape or self.dtype.kind not in "iu":
+            raise InputTypeError(f"an array of {self.dtype} with shape {self.shape} is no integer.")
+        return int(self)
+
+    def __repr__(self) -> str:
+        return ops.interop.describe(self)
+
+    def __format__(self, specification: str) -> str:
+        return format(self.item(), specification) if specification else str(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ops.asarray, (self.numpy(),)
+
+    def __deepcopy__(self, memo: Any = None) -> "Array":
+        return ops.copy(self)
+
+    __copy__ = __deepcopy__
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise InputError("an array on the GPU cannot reach NumPy without a copy.")
+        return np.asarray(self.numpy(), dtype)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        """Exports a copy on the host."""
+        return self.__array__(copy=options.pop("copy", None)).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return np.empty(0).__dlpack_device__()
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return ops.interop.call_ufunc(ufunc, method, *inputs, **options)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version not in (None, *_API_VERSIONS):
+            raise InputError(f"version {api_version!r} of the array API is not supported.")
+        return sys.modules["vkengine"]
+
+    __add__, __radd__, __iadd__ = _operators("add")
+    __sub__, __rsub__, __isub__ = _operators("subtract")
+    __mul__, __rmul__, __imul__ = _operators("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
+    __mod__, __rmod__, __imod__ = _operators("remainder")
+    __pow__, __rpow__, __ipow__ = _operators("pow")
+    __matmul__, __rmatmul__, __imatmul__ = _operators("matmul")
+    __and__, __rand__, __iand__ = _operators("bitwise_and")
+    __or__, __ror__, __ior__ = _operators("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _operators("bitwise_left_shift")
+    __rshift__, __rrshift__, __irshift__ = _operators("bitwise_right_shift")
+    __lt__, __le__ = _operator("less"), _operator("less_equal")
+    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
+    __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
+
+    def __neg__(self) -> "Array":
+        return ops.negative(self)
+
+    def __pos__(self) -> "Array":
+        return ops.positive(self)
+
+    def __abs__(self) -> "Array":
+        return ops.abs(self)
+
+    def __invert__(self) -> "Array":
+        return ops.bitwise_invert(self)
+
+
+ArrayLike: TypeAlias = Array | NumPyLike
+_ARRAYS = (Array, np.ndarray, list, tuple)

@@ -1,0 +1,194 @@
+"""`compile`: trace a function once, fuse it, record it once per shape, and replay it."""
+
+import functools
+import threading
+from collections.abc import Callable, Container, Hashable, Sequence
+from typing import Any, NamedTuple
+
+from vkengine.array import dispatch, trees
+from vkengine.array.array import Array
+from vkengine.array.conversion import asarray, host_array
+from vkengine.compiler.trace import Feed, Trace, current, on_device, tracing
+from vkengine.core.errors import Error, InputError, InputTypeError
+from vkengine.core.symbolic import Number
+from vkengine.executor import eager
+from vkengine.executor.folding import Constants
+from vkengine.executor.program import Outcome, Program, evaluate
+from vkengine.executor.replays import Replays
+from vkengine.runtime.engine import Device, as_device
+from vkengine.runtime.memory.tensor import Tensor
+
+PRECISIONS = ("fp32", "fp16")
+_TRACES_KEPT = 32
+
+
+class _Variant(NamedTuple):
+    """One trace of the function."""
+
+    signature: Hashable
+    device: Device
+    program: Program
+    result: Any  # the skeleton of what the function returned
+    written: list[int]  # arguments that it changed; their new values are the first outputs
+
+
+class Compiled:
+    """A function that runs as recorded programs. `fixed_axes`, by argument, are not symbolic."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        precision: str = "fp32",
+        device: Device | None = None,
+        fixed_axes: Sequence[Container[int]] = (),
+    ) -> None:
+        if precision not in PRECISIONS:
+            raise InputError(f"precision must be 'fp32' or 'fp16', not {precision!r}.")
+        self._function = function
+        self._half = precision == "fp16"
+        self._device = device
+        self._fixed_axes = fixed_axes
+        self._variants: list[_Variant] = []  # newest first; replaced, never changed in place
+        self._shared: dict[Device, tuple[Constants, Replays]] = {}
+        self._tracing = threading.RLock()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.run(args, kwargs)
+
+    def run(
+        self,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        to_host: bool = False,
+        numbers: Sequence[Number] = (),
+    ) -> Any:
+        """Call the function. With `to_host`, wait, and return NumPy arrays in place of Arrays.
+
+        Any `numbers` reach it by that keyword, as symbols: new values need no new trace.
+        """
+        arrays: list[Any] = []
+        skeleton = trees.flatten((args, kwargs), arrays)
+        if current.trace is not None:
+            with current.trace.within(half=self._half or None):
+                return self._call(skeleton, [asarray(x) for x in arrays], numbers)
+        given = (x.device for x in arrays if isinstance(x, Array))
+        device = as_device(self._device or next(given, None))
+        feeds = [
+            dispatch.tensor_of(x, device) if isinstance(x, Array) else host_array(x) for x in arrays
+        ]
+        signature = (device, _checked(skeleton), *[(x.dtype, x.ndim) for x in feeds])
+        variant, (outputs, values) = self._run(signature, skeleton, device, feeds, numbers, to_host)
+        for position, value in zip(variant.written, outputs, strict=False):
+            _write_back(device, value, arrays[position])
+        results = outputs[len(variant.written) :]
+        wrapped = (Array(x, device) if isinstance(x, Tensor) else x for x in results)
+        return trees.unflatten(variant.result, wrapped, lambda leaf: evaluate(leaf, values))
+
+    def clear(self) -> None:
+        """Forget all traces and recordings, and give back their memory."""
+        self._variants, self._shared = [], {}
+
+    def _run(
+        self,
+        signature: Hashable,
+        skeleton: Any,
+        device: Device,
+        feeds: list[Feed],
+        numbers: Sequence[Number],
+        to_host: bool,
+    ) -> tuple[_Variant, Outcome]:
+        while True:
+            tried = self._variants
+            for variant in tried:
+                usable = variant.signature == signature and not variant.program.is_stale
+                if usable and (outcome := variant.program.run([*feeds, *numbers], to_host)):
+                    return variant, outcome
+            device.context.ensure_usable()  # In the child of a fork, the lock may be held for ever.
+            with self._tracing:
+                if self._variants is tried:  # Otherwise another thread has just traced.
+                    variant = self._trace(signature, skeleton, device, feeds, numbers)
+                    self._keep(variant)
+                    break
+        if outcome := variant.program.run([*feeds, *numbers], to_host):
+            return variant, outcome
+        raise Error("a compiled function took different branches twice for the same arguments.")
+
+    def _keep(self, new: _Variant) -> None:
+        """Add a trace, and let go of those that are out of date, too old or on a lost device."""
+        self._shared = {d: shared for d, shared in self._shared.items() if not d.context.failure}
+        kept = [new]
+        for old in self._variants:
+            if old.device in self._shared and not old.program.is_stale and len(kept) < _TRACES_KEPT:
+                kept.append(old)
+            else:
+                old.program.discard()
+        self._variants = kept
+
+    def _trace(
+        self,
+        signature: Hashable,
+        skeleton: Any,
+        device: Device,
+        feeds: list[Feed],
+        numbers: Sequence[Number],
+    ) -> _Variant:
+        trace = Trace(device, eager.evaluate)
+        fixed = [*self._fixed_axes, *[()] * len(feeds)]
+        nodes = [trace.add_input(feed, axes) for feed, axes in zip(feeds, fixed, strict=False)]
+        arguments = [dispatch.from_node(trace, node) for node in nodes]
+        symbols = [trace.add_number(number) for number in numbers]
+        returned: list[Any] = []
+        with tracing(trace), trace.within(half=self._half):
+            result = trees.flatten(self._call(skeleton, arguments, symbols), returned)
+            final = [dispatch.traced(trace, x).node for x in arguments]
+            written = [i for i, node in enumerate(final) if node is not nodes[i]]
+            outputs = [final[i] for i in written]
+            outputs += [dispatch.traced(trace, asarray(x)).node for x in returned]
+        shared = self._shared.get(device) or (Constants(), Replays(device))
+        self._shared[device] = shared
+        program = Program(trace, outputs, *shared)
+        return _Variant(signature, device, program, result, written)
+
+    def _call(self, skeleton: Any, arrays: list[Array], numbers: Sequence[Any]) -> Any:
+        args, kwargs = trees.unflatten(skeleton, iter(arrays))
+        return self._function(*args, **kwargs, **({"numbers": numbers} if numbers else {}))
+
+
+def _checked(skeleton: Any) -> Hashable:
+    try:
+        hash(skeleton)
+    except TypeError as error:
+        raise InputTypeError(
+            f"a compiled function takes arrays and hashable values, nested freely: {error}."
+        ) from None
+    return skeleton  # type: ignore[no-any-return]
+
+
+def _write_back(device: Device, value: Feed, argument: Any) -> None:
+    if isinstance(argument, Array):
+        target = dispatch.tensor_of(argument, device)
+        dispatch.check_writable(target)
+        eager.write(device, on_device(device, value), target)
+    elif not argument.flags.writeable:
+        raise InputError("a compiled function wrote to an argument that is a read-only array.")
+    else:
+        argument[...] = device.transfers.download(value) if isinstance(value, Tensor) else value
+
+
+def compile(
+    function: Callable[..., Any] | None = None, precision: str = "fp32"
+) -> Callable[..., Any]:
+    """A fast version of a function of arrays. It also works as a decorator.
+
+    Array arguments may change size between calls. Other arguments are constants: each new value
+    traces the function again. Arrays that the function captures are treated as weights.
+    """
+    if function is None:
+        return functools.partial(compile, precision=precision)
+    compiled = Compiled(function, precision)
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return compiled.run(args, kwargs)
+
+    return call

@@ -1,0 +1,78 @@
+"""Turns NumPy arrays, lists and numbers into Arrays."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from vkengine.array.array import Array, ArrayLike
+from vkengine.array.dispatch import apply
+from vkengine.array.operations import ops
+from vkengine.compiler.primitives.sources import Held, Literal, Numbers
+from vkengine.compiler.trace import current
+from vkengine.core import dtypes
+from vkengine.core.errors import InputError
+from vkengine.core.symbolic import Symbolic, hint
+from vkengine.runtime.engine import Device
+
+
+def asarray(
+    obj: ArrayLike,
+    /,
+    dtype: DTypeLike | None = None,
+    *,
+    device: Device | None = None,
+    copy: bool | None = None,
+) -> Array:
+    """`obj` as an Array. NumPy arrays keep their dtype, and Python floats become float32."""
+    if isinstance(obj, Array) and device in (None, obj.device):
+        if dtype is None or dtypes.as_dtype(dtype) == obj.dtype:
+            return ops.copy(obj) if copy else obj
+        if copy is not False:
+            return ops.astype(obj, dtype)
+    if copy is False:
+        raise InputError("asarray: another device or dtype takes a copy, but copy is False.")
+    if isinstance(obj, list | tuple) and any(isinstance(item, Array) for item in obj):
+        return asarray(ops.stack(obj), dtype, device=device)  # without a trip to the host
+    if current.trace is None:
+        return constant(host_array(obj, dtype), device)
+    items = np.asarray(obj, object) if isinstance(obj, Symbolic | list | tuple) else np.empty(0)
+    if any(isinstance(item, Symbolic) for item in items.flat):
+        example = host_array([hint(item) for item in items.flat], dtype)
+        return apply(Numbers(tuple(items.flat), items.shape, example.dtype))
+    return constant(host_array(obj, dtype).copy())
+
+
+def constant(array: NDArray[Any], device: Device | None = None) -> Array:
+    """An Array of a supported dtype, without a copy on the host.
+
+    While tracing, `array` must never change again; passing the same object to every trace lets
+    them share one packed copy on the device.
+    """
+    return apply(Literal(Held(array)), device=device)
+
+
+def host_array(obj: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
+    """`obj` as a NumPy array in a supported dtype and native byte order."""
+    wanted = None if dtype is None else dtypes.as_dtype(dtype)
+    try:
+        array = np.asarray(obj, wanted)
+    except InputError:
+        raise
+    except (ValueError, OverflowError, TypeError) as error:
+        raise InputError(f"cannot make an array of this {type(obj).__name__}: {error}") from None
+    if wanted is None and array.dtype == dtypes.FLOAT64 and not _holds_array(obj):
+        return array.astype(dtypes.FLOAT32)
+    return array.astype(dtypes.as_dtype(array.dtype), copy=False)
+
+
+def _holds_array(obj: Any) -> bool:
+    if isinstance(obj, list | tuple):
+        return any(map(_holds_array, obj))
+    return not isinstance(obj, int | float | np.generic)
+
+
+def as_arrays(*objects: ArrayLike) -> list[Array]:
+    """All as Arrays. Those that are not yet go to the device of one that is."""
+    device = next((obj.device for obj in objects if isinstance(obj, Array)), None)
+    return [obj if isinstance(obj, Array) else asarray(obj, device=device) for obj in objects]

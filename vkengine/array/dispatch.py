@@ -1,0 +1,106 @@
+"""The one place where an operation either goes to the device or joins the current trace."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from vkengine.array.array import Array
+from vkengine.array.storage import READ_ONLY_BROADCAST, Storage, Traced
+from vkengine.compiler.ir import Node, Primitive
+from vkengine.compiler.primitives.views import Broadcast, View
+from vkengine.compiler.trace import Trace, current
+from vkengine.core.errors import InputError
+from vkengine.core.symbolic import Number
+from vkengine.executor import eager
+from vkengine.runtime.engine import Device, as_device
+from vkengine.runtime.memory.tensor import Tensor
+
+
+def apply(primitive: Primitive, *inputs: Array, device: Device | None = None) -> Array:
+    """The result of a primitive, on its inputs' device, or on `device` if it has none."""
+    trace = current.trace
+    if trace is not None:
+        return from_node(trace, trace.add(primitive, *[traced(trace, x).node for x in inputs]))
+    device = inputs[0].device if inputs else as_device(device)
+    tensors = []
+    for x in inputs:
+        tensors.append(tensor_of(x, device))
+    return Array(eager.run(device, primitive, tensors), device)
+
+
+def view(primitive: View, x: Array) -> Array:
+    """Like `apply`, for a result that shares its elements with `x`."""
+    trace = current.trace
+    if trace is None:
+        return apply(primitive, x)
+    return Array(traced(trace, x).view(primitive), trace.device)
+
+
+def write(target: Array, source: Array) -> None:
+    """Overwrite `target` with `source`, which has its dtype and broadcasts to its shape."""
+    trace = current.trace
+    if trace is not None:
+        node = trace.add(Broadcast(target.shape), traced(trace, source).node)
+        traced(trace, target).write(node)
+        return
+    tensor = tensor_of(target, target.device)
+    check_writable(tensor)
+    eager.write(target.device, tensor_of(source, target.device), tensor)
+
+
+def check_writable(tensor: Tensor) -> None:
+    if any(size > 1 and not step for size, step in zip(tensor.shape, tensor.strides, strict=True)):
+        raise InputError(READ_ONLY_BROADCAST)
+
+
+def read(x: Array) -> NDArray[Any]:
+    """Wait for an array's value."""
+    if isinstance(x.content, Traced) and x.content.storage.trace is current.trace:
+        raise InputError(
+            "Python needs the value of an array inside a compiled function, but values exist only "
+            "when it runs. Use vkengine.where instead of `if`, or read the value outside."
+        )
+    return x.device.transfers.download(eager.in_c_order(x.device, tensor_of(x, x.device)))
+
+
+def on_host(function: Callable[..., Sequence[Array | Number]], *arguments: Any) -> list[Any]:
+    """Call `function` with real Arrays and plain numbers, even inside a compiled function.
+
+    There it is called again on every run, between two recordings. The numbers it returns and the
+    sizes of the Arrays it returns are symbolic, so this is how shapes and branches depend on data.
+    It must have no side effects, and must not close over anything traced or symbolic.
+    """
+    trace = current.trace
+    if trace is None:
+        return list(function(*arguments))
+    device = trace.device
+
+    def with_tensors(*values: Tensor | Number) -> list[Tensor | Number]:
+        results = function(*[Array(v, device) if isinstance(v, Tensor) else v for v in values])
+        return [tensor_of(r, device) if isinstance(r, Array) else r for r in results]
+
+    nodes = [traced(trace, a).node if isinstance(a, Array) else a for a in arguments]
+    results = trace.call_host(with_tensors, nodes)
+    return [from_node(trace, r) if isinstance(r, Node) else r for r in results]
+
+
+def from_node(trace: Trace, node: Node) -> Array:
+    return Array(Traced(Storage(trace, node)), trace.device)
+
+
+def tensor_of(x: Array, device: Device) -> Tensor:
+    if not isinstance(x.content, Tensor):
+        raise InputError("this array was traced by a compiled function, and exists only inside it.")
+    if x.device is not device:
+        raise InputError(
+            f"operands are on different devices, {x.device} and {device}; "
+            "move one with vkengine.asarray(x, device=...)."
+        )
+    return x.content
+
+
+def traced(trace: Trace, x: Array) -> Traced:
+    if isinstance(x.content, Traced) and x.content.storage.trace is trace:
+        return x.content
+    return Traced(Storage(trace, trace.capture(tensor_of(x, trace.device)), captured=True))

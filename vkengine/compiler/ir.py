@@ -1,0 +1,105 @@
+"""The graph: pure nodes with one result each, whose sizes may be symbolic."""
+
+from collections.abc import Callable, Container, Iterable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from vkengine.core.dtypes import DType
+from vkengine.core.layout import Shape
+from vkengine.runtime.memory.tensor import Tensor
+
+
+class Spec(NamedTuple):
+    shape: Shape
+    dtype: DType
+
+
+class Operand(Protocol):
+    """What `infer` sees of a tensor or a node."""
+
+    @property
+    def shape(self) -> Shape: ...
+
+    @property
+    def dtype(self) -> DType: ...
+
+
+class Primitive(Protocol):
+    """An operation with its attributes, as a NamedTuple so that symbolic ones can be resolved."""
+
+    def infer(self, *inputs: Any, **_: Any) -> Spec:
+        """`infer(*operands)` checks the inputs and describes the result. Sizes may be symbolic."""
+
+    def lower(self, *arguments: Any, **_: Any) -> Tensor:
+        """`lower(builder, out, *tensors)` plans the work and returns the result. It must be pure.
+
+        The result is not empty, and has `out`'s shape and dtype in any layout. Inputs may have any
+        layout and must not be written. In a program, float16 and float32 are interchangeable.
+        """
+
+
+class Origin(NamedTuple):
+    label: str = ""  # the model's own name for the node
+    half: bool = False  # whether `precision="fp16"` is in force
+
+
+class Node:
+    __slots__ = ("dtype", "inputs", "origin", "primitive", "shape")
+
+    def __init__(self, primitive: Primitive, inputs: Sequence["Node"], origin: Origin) -> None:
+        self.primitive = primitive
+        self.inputs = list(inputs)
+        self.origin = origin
+        self.shape, self.dtype = primitive.infer(*inputs)
+
+    def derive(self, primitive: Primitive, *inputs: "Node") -> "Node":
+        """A new node that stands for the same part of the model as this one."""
+        return Node(primitive, inputs, self.origin)
+
+    def __repr__(self) -> str:
+        return f"{type(self.primitive).__name__}({self.dtype}{list(self.shape)})"
+
+
+def ordered(roots: Iterable[Node], known: Container[Node] = ()) -> list[Node]:
+    """The nodes that `roots` need, each after its inputs, short of those already `known`."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack = [(root, False) for root in roots][::-1]
+    while stack:
+        node, inputs_done = stack.pop()
+        if inputs_done:
+            order.append(node)
+        elif node not in seen and node not in known:
+            seen.add(node)
+            stack.append((node, True))
+            stack += [(source, False) for source in reversed(node.inputs)]
+    return order
+
+
+class Graph:
+    """The nodes that lead to `roots`, for passes to rewrite."""
+
+    def __init__(self, roots: Sequence[Node]) -> None:
+        self.roots = list(roots)
+
+    def nodes(self) -> list[Node]:
+        return ordered(self.roots)
+
+    def users(self) -> dict[Node, list[Node | None]]:
+        """The distinct readers of each node, in graph order. None stands for the graph's caller."""
+        users: dict[Node, list[Node | None]] = {}
+        for node in self.nodes():
+            users[node] = []
+            for source in dict.fromkeys(node.inputs):
+                users[source].append(node)
+        for root in dict.fromkeys(self.roots):
+            users[root].append(None)
+        return users
+
+    def rewrite(self, rule: Callable[[Node], Node | None]) -> None:
+        """Offer each node to `rule`, inputs first, and put what it returns in the node's place."""
+        replaced: dict[Node, Node] = {}
+        for node in self.nodes():
+            node.inputs = [replaced.get(source, source) for source in node.inputs]
+            if (replacement := rule(node)) is not None:
+                replaced[node] = replacement
+        self.roots = [replaced.get(root, root) for root in self.roots]

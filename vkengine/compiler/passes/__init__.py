@@ -1,0 +1,28 @@
+"""Rewrites that make a traced graph fast. Each keeps its meaning."""
+
+from vkengine.compiler.ir import Graph
+from vkengine.compiler.passes.fusion import fuse_chains, fuse_epilogues
+from vkengine.compiler.passes.patterns import recognise
+from vkengine.compiler.passes.precision import choose_storage
+from vkengine.compiler.passes.simplify import extend_concatenations, simplify
+from vkengine.compiler.passes.weights import join_first_taps, merge_projections, pack_weights
+from vkengine.kernels.common.builder import KernelBuilder
+
+_PASSES = (
+    simplify,
+    recognise,
+    simplify,
+    merge_projections,
+    join_first_taps,
+    fuse_chains,
+    fuse_epilogues,
+    choose_storage,
+    extend_concatenations,
+)
+
+
+def optimise(graph: Graph, builder: KernelBuilder) -> None:
+    """Rewrite `graph` in place. `builder` only tells what the device can do."""
+    for rewrite in _PASSES:
+        rewrite(graph)
+    pack_weights(graph, builder)

@@ -1,0 +1,90 @@
+"""Nodes without inputs."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vkengine.compiler.ir import Spec
+from vkengine.core.dtypes import DType
+from vkengine.core.layout import Shape
+from vkengine.core.symbolic import Number
+from vkengine.kernels.common.builder import KernelBuilder
+from vkengine.runtime.memory.tensor import Tensor
+
+
+class Held:
+    """Makes any object a dictionary key that equals only itself."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Held) and other.value is self.value
+
+
+class Input(NamedTuple):
+    """A tensor that arrives with each run."""
+
+    spec: Spec
+
+    def infer(self) -> Spec:
+        return self.spec
+
+    def lower(self, builder: KernelBuilder, out: Spec) -> Tensor:
+        return builder.empty(*out)
+
+
+class Literal(NamedTuple):
+    """A NumPy array that never changes."""
+
+    array: Held
+
+    def infer(self) -> Spec:
+        return Spec(self.array.value.shape, self.array.value.dtype)
+
+    def lower(self, builder: KernelBuilder, out: Spec) -> Tensor:
+        return builder.upload(self.array.value)
+
+
+class Resident(NamedTuple):
+    """A tensor that is already on the device, as it was after `version` writes."""
+
+    tensor: Tensor
+    version: int = 0
+
+    def infer(self) -> Spec:
+        return Spec(self.tensor.shape, self.tensor.dtype)
+
+    def lower(self, builder: KernelBuilder, out: Spec) -> Tensor:
+        return self.tensor
+
+
+class Numbers(NamedTuple):
+    """A small tensor whose elements may be symbolic, such as a shape."""
+
+    values: tuple[Number, ...]
+    shape: Shape
+    dtype: DType
+
+    def infer(self) -> Spec:
+        return Spec(self.shape, self.dtype)
+
+    def lower(self, builder: KernelBuilder, out: Spec) -> Tensor:
+        return builder.upload(np.array(self.values, out.dtype).reshape(self.shape))
+
+
+class Undefined(NamedTuple):
+    """New memory, holding whatever it held before."""
+
+    spec: Spec
+
+    def infer(self) -> Spec:
+        return self.spec
+
+    def lower(self, builder: KernelBuilder, out: Spec) -> Tensor:
+        return builder.empty(*out)

@@ -1,0 +1,1 @@
+"""Runs primitives on a device: at once, or as recorded schedules."""

@@ -1,1 +1,0 @@
-"""Primitives, the graph they form under tracing, and programs that replay it."""

@@ -1,0 +1,1 @@
+"""What the kernel families share. Most modules mirror a file of `shaders/common/`."""

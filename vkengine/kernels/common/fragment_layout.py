@@ -1,0 +1,55 @@
+"""The Python side of `fragment_layout.glsl`: which invocation holds which element of a fragment."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vkengine.runtime.device.info import Limits
+
+MOST_HELD = 8  # The shader's tables have room for no more.
+
+
+class Arrangement(NamedTuple):
+    """The shader's constants, in lower case."""
+
+    element_rows: int
+    element_columns: int
+    lane_bit_rows: int
+    lane_bit_columns: int
+    held_rows: int
+    sums_lie_as_left: bool
+
+    def constants(self) -> dict[str, int]:
+        return {name.upper(): value for name, value in self._asdict().items()}
+
+
+def describe(places: NDArray[Any], limits: Limits) -> Arrangement | None:
+    """What `locate_elements.comp` reported, if it is as regular as `fragment_layout.glsl` needs."""
+    assert limits.matrix_shape is not None
+    rows, columns, depth = limits.matrix_shape
+    held = rows * columns // limits.subgroup_size
+    sums = places[0, :, :held].astype(int)
+    every_place = (16 * np.arange(rows)[:, None] + np.arange(columns)).ravel()
+    each_once = np.array_equal(np.sort(sums, None), every_place) and (places[0, :, held:] < 0).all()
+    if held > MOST_HELD or not each_once:
+        return None
+    bits = np.arange(limits.subgroup_size.bit_length() - 1)
+    offsets, moves = sums[0], sums[1 << bits, 0]
+    corners = (np.arange(limits.subgroup_size)[:, None] >> bits & 1) @ moves
+    diagonal = (moves // 16 > 0) & (moves % 16 > 0)
+    if not np.array_equal(sums, corners[:, None] + offsets) or diagonal.any():
+        return None
+    return Arrangement(
+        element_rows=_table(offsets // 16),
+        element_columns=_table(offsets % 16),
+        lane_bit_rows=_table(moves // 16),
+        lane_bit_columns=_table(moves % 16),
+        held_rows=sum(1 << row for row in set((offsets // 16).tolist())),
+        sums_lie_as_left=columns == depth and np.array_equal(*places),
+    )
+
+
+def _table(entries: Iterable[int]) -> int:
+    return sum(int(entry) << 4 * index for index, entry in enumerate(entries))

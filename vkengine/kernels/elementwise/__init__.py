@@ -1,0 +1,1 @@
+"""Kernels that compute each element from those at the same place."""

@@ -1,0 +1,1 @@
+"""Kernels for images and for object detection."""

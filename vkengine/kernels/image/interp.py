@@ -1,0 +1,117 @@
+"""Resizing along any axes, one or two to a pass."""
+
+from collections.abc import Iterator, Mapping
+from math import prod
+
+import numpy as np
+
+from vkengine.core import dtypes
+from vkengine.core.dtypes import DType
+from vkengine.core.integers import ceil_div
+from vkengine.kernels.common.builder import KernelBuilder
+from vkengine.kernels.image.scanlines import COLUMN, ROW, Piece, around, has_aligned_pixels, pieces
+from vkengine.kernels.image.taps import Taps
+from vkengine.kernels.movement.copy import reshape
+from vkengine.runtime.memory.tensor import Tensor
+from vkengine.runtime.pipelines.work import Dispatch
+
+_MANY, _MOST_UNROLLED, _NEAREST_BAND = 0, 4, 4  # as in interp.comp
+_LONGEST_BAND = 16
+# Longer bands reuse more source rows, but only pay once the device has this much to do.
+_GROUPS_PER_UNIT = 8
+# Longer sums would leave most of the device idle, and lavapipe cuts very long loops short.
+_MOST_TAPS = 256
+
+
+def resample(builder: KernelBuilder, x: Tensor, axes: Mapping[int, Taps], dtype: DType) -> Tensor:
+    """`x` with each of `axes` resized. Channels that lie innermost in memory stay there."""
+    outer, inner = around(x, sorted(axes))
+    order = (*outer, *sorted(axes), *inner)
+    passes = list(_passes({order.index(axis): axes[axis] for axis in sorted(axes)}))
+    blends = any(taps.width > 1 for taps in axes.values())
+    x = x.permute(order)
+    for number, (axis, tables) in enumerate(passes, 1):
+        is_partial = blends and number < len(passes)
+        x = _run_pass(builder, x, axis, tables, dtypes.FLOAT32 if is_partial else dtype)
+    return x.permute([order.index(axis) for axis in range(x.ndim)])
+
+
+def _passes(axes: dict[int, Taps]) -> Iterator[tuple[int, list[Taps]]]:
+    """The first axis of each pass, with the taps of that axis and perhaps of the next.
+
+    Outer axes go first, because their passes read whole lines.
+    """
+    while axes:
+        axis = min(axes)
+        taps, following = axes.pop(axis), axes.get(axis + 1)
+        if following is not None and max(taps.width, following.width) <= _MOST_UNROLLED:
+            yield axis, [taps, axes.pop(axis + 1)]
+        else:
+            yield from ((axis, [stage]) for stage in _in_stages(taps))
+
+
+def _in_stages(taps: Taps) -> Iterator[Taps]:
+    """Long sums as partial sums, followed by the sums of those."""
+    while taps.width > _MOST_TAPS:
+        size, parts = len(taps.starts), ceil_div(taps.width, _MOST_TAPS)
+        weights = np.pad(taps.weights, [(0, 0), (0, -taps.width % _MOST_TAPS)])
+        starts = taps.starts[:, None] + _MOST_TAPS * np.arange(parts)
+        yield Taps(starts.reshape(-1), weights.reshape(-1, _MOST_TAPS))
+        taps = Taps(parts * np.arange(size), np.ones((size, parts)))
+    yield taps
+
+
+def _run_pass(
+    builder: KernelBuilder, x: Tensor, axis: int, tables: list[Taps], dtype: DType
+) -> Tensor:
+    before, after = x.shape[:axis], x.shape[axis + len(tables) :]
+    result = builder.empty((*before, *[len(taps.starts) for taps in tables], *after), dtype)
+    if len(tables) == 2:
+        resized = {ROW: tables[0], COLUMN: tables[1]}
+    else:
+        resized = {ROW if prod(after) > 1 else COLUMN: tables[0]}
+
+    def as_images(tensor: Tensor) -> Tensor:
+        sizes = tensor.shape[axis : axis + len(tables)]
+        if ROW not in resized:
+            return reshape(builder, tensor, (1, prod(before), *sizes, 1))
+        return reshape(builder, tensor, (prod(before), *(*sizes, 1)[:2], prod(after)))
+
+    def reach(image_axis: int, part: range) -> range:
+        if image_axis not in resized:
+            return part
+        starts = resized[image_axis].starts[part.start : part.stop]
+        return range(starts.min(), starts.max() + resized[image_axis].width)
+
+    for piece in pieces(builder, as_images(result), as_images(x), reach):
+        _emit(builder, piece, resized)
+    return result
+
+
+def _emit(builder: KernelBuilder, piece: Piece, resized: Mapping[int, Taps]) -> None:
+    tensors = {"y": piece.y, "x": piece.x}
+    constants, params = piece.constants(has_aligned_pixels(piece.x)), piece.params()
+    for axis, name in ((ROW, "row"), (COLUMN, "column")):
+        width = params[f"{name}_taps"] = resized[axis].width if axis in resized else 1
+        constants[f"{name.upper()}_TAPS"] = width if width <= _MOST_UNROLLED else _MANY
+        if axis in resized:
+            tensors[f"{name}_table"] = _table(builder, piece, axis, resized[axis])
+    taps = params["row_taps"] * params["column_taps"]
+    if taps == 1:
+        band = _NEAREST_BAND
+    elif constants["ROW_TAPS"] == _MANY or constants["COLUMN_TAPS"] == _MANY:
+        band = 1
+    else:
+        busy = _GROUPS_PER_UNIT * builder.info.limits.compute_units
+        band = min(ceil_div(piece.groups(1), busy), _LONGEST_BAND)
+    params["band"] = band
+    flops = taps * piece.y.size
+    builder.emit(Dispatch("interp", piece.groups(band), tensors, constants, params, flops))
+
+
+def _table(builder: KernelBuilder, piece: Piece, axis: int, taps: Taps) -> Tensor:
+    part = slice(piece.y_ranges[axis].start, piece.y_ranges[axis].stop)
+    table = np.empty((1 + taps.width, piece.y.shape[axis]), np.int32)
+    table[0] = taps.starts[part] - piece.x_ranges[axis].start
+    table[1:].view(np.float32)[...] = taps.weights[part].T
+    return builder.table(table)

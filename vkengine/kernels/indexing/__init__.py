@@ -1,0 +1,1 @@
+"""Kernels that make, follow or order indices."""

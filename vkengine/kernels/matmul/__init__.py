@@ -1,0 +1,1 @@
+"""Matrix products and convolutions, and the choice of their tiles."""

@@ -1,0 +1,1 @@
+"""Products of integers, and of weights that are packed in a few bits."""

@@ -1,0 +1,1 @@
+"""Kernels that combine the elements along an axis or under a window."""

@@ -1,0 +1,1 @@
+"""Kernels that run along time."""

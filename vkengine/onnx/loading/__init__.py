@@ -1,0 +1,1 @@
+"""Opens model files, checks them, and turns their protobuf into graphs."""

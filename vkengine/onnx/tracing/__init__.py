@@ -1,0 +1,1 @@
+"""Runs an ONNX graph under a trace, by calling the converter of each node."""

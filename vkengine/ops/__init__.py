@@ -1,0 +1,50 @@
+"""Every operation on arrays. Each runs at once, or joins a compiled function's trace."""
+# ruff: noqa: F403
+
+from typing import TYPE_CHECKING
+
+from vkengine.array import dispatch as dispatch
+from vkengine.array import kernel
+from vkengine.array import operations as _operations
+from vkengine.array.array import Array as Array
+from vkengine.array.compiled import compile as compile
+from vkengine.array.kernel import *
+from vkengine.ops import (
+    contractions,
+    creation,
+    data_types,
+    elementwise,
+    grids,
+    indexing,
+    inspection,
+    linalg,
+    manipulation,
+    padding,
+    reductions,
+    scans,
+    sorting,
+)
+from vkengine.ops import interop as interop
+from vkengine.ops import subscripts as subscripts
+from vkengine.ops.contractions import *
+from vkengine.ops.creation import *
+from vkengine.ops.data_types import *
+from vkengine.ops.elementwise import *
+from vkengine.ops.grids import *
+from vkengine.ops.indexing import *
+from vkengine.ops.inspection import *
+from vkengine.ops.linalg import *
+from vkengine.ops.manipulation import *
+from vkengine.ops.padding import *
+from vkengine.ops.reductions import *
+from vkengine.ops.scans import *
+from vkengine.ops.sorting import *
+
+if not TYPE_CHECKING:  # Type checkers follow the imports above, but cannot evaluate this.
+    __all__ = ["Array", "compile"]
+    for _module in (
+        contractions, creation, data_types, elementwise, grids, indexing, inspection,
+        kernel, linalg, manipulation, padding, reductions, scans, sorting,
+    ):  # fmt: skip
+        __all__ += _module.__all__
+    vars(_operations.ops).update(globals())

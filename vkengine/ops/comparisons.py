@@ -1,0 +1,118 @@
+"""The elementwise functions that return booleans."""
+
+from typing import Any
+
+from vkengine.array.array import Array, ArrayLike
+from vkengine.array.conversion import asarray, host_array
+from vkengine.core import dtypes
+from vkengine.core.dtypes import BOOL, INT64, UINT64
+from vkengine.ops.chains import Chain, common_dtype, fits, operands, operation
+
+
+def equal(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """`x1 == x2`."""
+    return _compare("equal", x1, x2)
+
+
+def not_equal(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """`x1 != x2`."""
+    return _compare("not_equal", x1, x2)
+
+
+def less(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """`x1 < x2`."""
+    return _compare("less", x1, x2)
+
+
+def less_equal(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """`x1 <= x2`."""
+    return _compare("less_equal", x1, x2)
+
+
+def greater(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """`x1 > x2`."""
+    return _compare("less", x2, x1)
+
+
+def greater_equal(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """`x1 >= x2`."""
+    return _compare("less_equal", x2, x1)
+
+
+def logical_and(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """Where both are not zero."""
+    return _logical("bitwise_and", x1, x2)
+
+
+def logical_or(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """Where either is not zero."""
+    return _logical("bitwise_or", x1, x2)
+
+
+def logical_xor(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """Where exactly one is not zero."""
+    return _logical("bitwise_xor", x1, x2)
+
+
+def logical_not(x: ArrayLike, /) -> Array:
+    """Where `x` is zero."""
+    return _logical("bitwise_invert", x)
+
+
+def isnan(x: ArrayLike, /) -> Array:
+    """Where `x` is NaN."""
+    return _classify("isnan", x)
+
+
+def isinf(x: ArrayLike, /) -> Array:
+    """Where `x` is an infinity."""
+    return _classify("isinf", x)
+
+
+def isfinite(x: ArrayLike, /) -> Array:
+    """Where `x` is neither NaN nor an infinity."""
+    return _classify("isfinite", x)
+
+
+def signbit(x: ArrayLike, /) -> Array:
+    """Where the sign bit is set, as it is in -0.0."""
+    return _classify("signbit", x)
+
+
+def _classify(op: str, obj: ArrayLike) -> Array:
+    x = asarray(obj)
+    return operation(op, [x], [dtypes.floating(x.dtype)], BOOL)
+
+
+def _logical(op: str, *objects: ArrayLike) -> Array:
+    values = [x if isinstance(x, Array) else bool(x) for x in operands(*objects)]
+    return operation(op, values, [BOOL] * len(values), BOOL)
+
+
+def _compare(op: str, x1: ArrayLike, x2: ArrayLike) -> Array:
+    values = operands(x1, x2)
+    kinds = {common_dtype([value]).kind for value in values}
+    dtype = common_dtype(values)
+    numbers = [value for value in values if not isinstance(value, Array)]
+    if "f" not in kinds and (dtype.kind == "f" or not all(fits(n, dtype) for n in numbers)):
+        return _compare_integers(op, values)
+    if dtype == dtypes.FLOAT16:  # Arithmetic keeps a scalar's precision, but 0.1 must equal 0.1.
+        values = [host_array(x, dtype).item() if type(x) is float else x for x in values]
+    return operation(op, values, [dtype, dtype], BOOL)
+
+
+def _compare_integers(op: str, values: list[Any]) -> Array:
+    """Exactly, although neither's dtype holds the other: by sign if that differs, else by bits."""
+    chain = Chain()
+    signs, bits = [], []
+    for value in values:
+        if isinstance(value, Array) and value.dtype.kind == "i":
+            zero = chain.operand(0, value.dtype)
+            signs.append(chain.step("less_equal", BOOL, zero, chain.operand(value, value.dtype)))
+        else:
+            signs.append(chain.operand(isinstance(value, Array) or value >= 0, BOOL))
+        wraps = not isinstance(value, Array) and fits(value, INT64)
+        bits.append(chain.operand(value % 2**64 if wraps else value, UINT64))
+    same_sign = chain.step("equal", BOOL, *signs)
+    chain.step("where", BOOL, same_sign, chain.step(op, BOOL, *bits), chain.step(op, BOOL, *signs))
+    return chain.run()

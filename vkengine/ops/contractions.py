@@ -1,0 +1,161 @@
+"""Sums of products over named axes. Each pair of operands becomes one batched `matmul`."""
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from math import prod
+from typing import NamedTuple
+
+from vkengine.array.array import Array, ArrayLike
+from vkengine.array.conversion import as_arrays, asarray
+from vkengine.core import dtypes
+from vkengine.core.errors import InputError
+from vkengine.core.shapes import as_axes, as_axis, broadcast_shapes
+from vkengine.ops import reductions
+from vkengine.ops.linalg import matmul
+from vkengine.ops.manipulation import (
+    broadcast_to,
+    moveaxis,
+    permute_dims,
+    reshape,
+    slice_axis,
+)
+
+__all__ = ["einsum", "tensordot", "vecdot"]
+
+_SUBSCRIPT = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
+
+
+class _Labelled(NamedTuple):
+    """An array with a label for each axis. Those under "..." are numbered from the back."""
+
+    array: Array
+    labels: list[Hashable]
+
+    def size(self, label: Hashable) -> int:
+        return self.array.shape[self.labels.index(label)] if label in self.labels else 1
+
+    def arranged(self, labels: Sequence[Hashable]) -> Array:
+        return permute_dims(self.array, [self.labels.index(label) for label in labels])
+
+
+def einsum(subscripts: str, /, *operands: ArrayLike) -> Array:
+    """NumPy's Einstein summation. Operands are contracted from left to right."""
+    arrays = as_arrays(*operands)
+    inputs, output = _parse(subscripts, arrays)
+    dtype = dtypes.promote([x.dtype for x in arrays])
+    pending = [
+        _diagonal(_Labelled(asarray(x, dtype), labels))
+        for x, labels in zip(arrays, inputs, strict=True)
+    ]
+    result = pending.pop(0)
+    while pending:
+        other = pending.pop(0)
+        needed = {*output, *(label for later in pending for label in later.labels)}
+        result = _contract(result, other, needed)
+    return _summed(result, set(output)).arranged(output)
+
+
+def tensordot(x1: ArrayLike, x2: ArrayLike, /, axes: int | Sequence[Sequence[int]] = 2) -> Array:
+    """The sum over the last `axes` of `x1` and the first of `x2`, or over two lists of axes."""
+    a, b = as_arrays(x1, x2)
+    listed = axes if isinstance(axes, Sequence) else (range(-axes, 0), range(axes))
+    if len(listed) != 2 or (not isinstance(axes, Sequence) and axes < 0):
+        raise InputError(f"tensordot: axes must be a count or two lists of axes, not {axes}.")
+    left, right = as_axes(listed[0], a.ndim), as_axes(listed[1], b.ndim)
+    if [a.shape[axis] for axis in left] != [b.shape[axis] for axis in right]:
+        raise InputError(f"tensordot: shapes {a.shape} and {b.shape} differ along axes {axes}.")
+    partners = dict(zip(right, left, strict=True))
+    first = _Labelled(a, list(range(a.ndim)))
+    second = _Labelled(b, [partners.get(axis, a.ndim + axis) for axis in range(b.ndim)])
+    return _contract(first, second, {*first.labels, *second.labels} - set(left)).array
+
+
+def vecdot(x1: ArrayLike, x2: ArrayLike, /, axis: int = -1) -> Array:
+    """The dot products of the vectors along an axis. The other axes broadcast."""
+    a, b = (moveaxis(x, as_axis(axis, x.ndim), -1) for x in as_arrays(x1, x2))
+    if a.shape[-1] != b.shape[-1]:
+        raise InputError(f"vecdot: vectors have lengths {a.shape[-1]} and {b.shape[-1]}.")
+    return einsum("...i,...i->...", a, b)
+
+
+def _parse(subscripts: str, arrays: list[Array]) -> tuple[list[list[Hashable]], list[Hashable]]:
+    sources, arrow, target = str(subscripts).replace(" ", "").partition("->")
+    terms = sources.split(",")
+    if len(terms) != len(arrays):
+        raise InputError(f"einsum: '{subscripts}' has {len(terms)} operands, not {len(arrays)}.")
+    inputs = []
+    for term, x in zip(terms, arrays, strict=True):
+        inputs.append(_labels(term, x.ndim - len(term.replace("...", ""))))
+        if len(inputs[-1]) != x.ndim:
+            raise InputError(f"einsum: '{term}' does not describe an array of shape {x.shape}.")
+    counts = Counter(label for labels in inputs for label in labels)
+    unnamed = sum(isinstance(label, int) for label in counts)
+    if not arrow:
+        target = "..." + "".join(sorted(x for x in counts if isinstance(x, str) and counts[x] == 1))
+    output = _labels(target, unnamed)
+    if len(set(output) & set(counts)) != len(output) or (unnamed and "..." not in target):
+        raise InputError(
+            f"einsum: the output of '{subscripts}' must have distinct labels from the inputs, "
+            "and '...' if that stands for any axes."
+        )
+    return inputs, output
+
+
+def _labels(term: str, unnamed: int) -> list[Hashable]:
+    parsed = _SUBSCRIPT.fullmatch(term)
+    if parsed is None:
+        raise InputError(f"einsum: '{term}' may hold only letters and one '...'.")
+    return [*parsed[1], *range(-unnamed if parsed[2] else 0, 0), *parsed[3]]
+
+
+def _diagonal(operand: _Labelled) -> _Labelled:
+    """The operand with each label once."""
+    x, labels = operand
+    for second, label in enumerate(labels):
+        first = labels.index(label)
+        if first == second:
+            continue
+        size = x.shape[first]
+        if x.shape[second] != size:
+            raise InputError(f"einsum: the axes '{label}' of shape {x.shape} differ in size.")
+        x = moveaxis(x, (first, second), (-2, -1))
+        x = slice_axis(reshape(x, (*x.shape[:-2], size * size)), -1, step=size + 1)
+        others = [other for axis, other in enumerate(labels) if axis not in (first, second)]
+        return _diagonal(_Labelled(x, [*others, label]))
+    return operand
+
+
+def _summed(operand: _Labelled, kept: set[Hashable]) -> _Labelled:
+    x, labels = operand
+    axes = [axis for axis, label in enumerate(labels) if label not in kept]
+    return _Labelled(_sum(x, axes) if axes else x, [label for label in labels if label in kept])
+
+
+def _sum(x: Array, axes: list[int]) -> Array:
+    return reductions.any(x, axes) if x.dtype == dtypes.BOOL else reductions.sum(x, axes, x.dtype)
+
+
+def _contract(a: _Labelled, b: _Labelled, needed: set[Hashable]) -> _Labelled:
+    """The product of two operands, summed over the labels that are not needed."""
+    a, b = _summed(a, needed | set(b.labels)), _summed(b, needed | set(a.labels))
+    batch = [label for label in a.labels if label in b.labels and label in needed]
+    inner = [label for label in a.labels if label not in needed]
+    rows = [label for label in a.labels if label not in b.labels]
+    columns = [label for label in b.labels if label not in a.labels]
+    depths = broadcast_shapes([tuple(map(x.size, inner)) for x in (a, b)], "einsum")
+
+    def as_matrices(operand: _Labelled, free: list[Hashable]) -> Array:
+        outer, lines = tuple(map(operand.size, batch)), tuple(map(operand.size, free))
+        x = broadcast_to(operand.arranged([*batch, *free, *inner]), (*outer, *lines, *depths))
+        return reshape(x, (*outer, prod(lines), prod(depths)))
+
+    left, right = as_matrices(a, rows), as_matrices(b, columns)
+    if not inner:
+        product = left * right.mT
+    elif rows or columns or left.dtype == dtypes.FLOAT16:  # whose products might overflow
+        product = matmul(left, right.mT)
+    else:  # A tile of a matrix kernel would be all but empty.
+        product = _sum(left * right, [-1])
+    shape = (*product.shape[: len(batch)], *map(a.size, rows), *map(b.size, columns))
+    return _Labelled(reshape(product, shape), [*batch, *rows, *columns])

@@ -1,0 +1,69 @@
+"""The array API's dtypes and constants, and its questions about dtypes."""
+
+import builtins
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from vkengine.array.array import Array
+from vkengine.core import dtypes
+from vkengine.core.dtypes import DType
+from vkengine.core.errors import InputError, InputTypeError
+from vkengine.core.symbolic import hint, is_number
+
+__all__ = [
+    "bool", "can_cast", "e", "finfo", "float16", "float32", "float64", "iinfo", "inf", "int8",
+    "int16", "int32", "int64", "isdtype", "nan", "newaxis", "pi", "result_type", "uint8", "uint16",
+    "uint32", "uint64",
+]  # fmt: skip
+
+bool = dtypes.BOOL
+int8, int16, int32, int64, uint8, uint16, uint32, uint64 = dtypes.INTEGERS
+float16, float32, float64 = dtypes.FLOATS
+
+e, inf, nan, pi = math.e, math.inf, math.nan, math.pi
+newaxis = None
+
+
+def _dtype_of(given: Any) -> DType:
+    return dtypes.as_dtype(given.dtype if isinstance(given, Array | np.ndarray) else given)
+
+
+def result_type(*arrays_and_dtypes: Any) -> DType:
+    """The dtype of `a + b + ...`, for arrays, dtypes and numbers."""
+    if not arrays_and_dtypes:
+        raise InputError("result_type needs at least one argument.")
+    numbers = [x.item() if isinstance(x, np.generic) else x for x in arrays_and_dtypes]
+    return dtypes.promote(
+        [_dtype_of(x) for x in numbers if not is_number(x)],
+        [hint(x) for x in numbers if is_number(x)],
+    )
+
+
+def can_cast(from_: DTypeLike | Array, to: DTypeLike, /) -> builtins.bool:
+    """Whether `to` holds every value of a dtype, by NumPy's rule."""
+    return np.can_cast(_dtype_of(from_), dtypes.as_dtype(to))
+
+
+def isdtype(dtype: DTypeLike, kind: Any) -> builtins.bool:
+    """Whether a dtype is of a kind such as "integral" or "real floating", or any of a tuple."""
+    try:
+        return np.isdtype(dtypes.as_dtype(dtype), kind)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"isdtype: {error}") from None
+
+
+def finfo(type: DTypeLike | Array, /) -> "np.finfo[Any]":
+    """The limits of a float dtype."""
+    if (dtype := _dtype_of(type)).kind != "f":
+        raise InputTypeError(f"finfo takes a float dtype, not {dtype}.")
+    return np.finfo(dtype)
+
+
+def iinfo(type: DTypeLike | Array, /) -> "np.iinfo[Any]":
+    """The limits of an integer dtype."""
+    if (dtype := _dtype_of(type)).kind not in "iu":
+        raise InputTypeError(f"iinfo takes an integer dtype, not {dtype}.")
+    return np.iinfo(dtype)

@@ -1,0 +1,60 @@
+"""Choosing among the boxes that a detector proposes."""
+
+from vkengine import ops
+from vkengine.array.array import Array, ArrayLike
+from vkengine.array.conversion import as_arrays, asarray
+from vkengine.array.dispatch import apply, on_host
+from vkengine.compiler.primitives.boxes import Suppress
+from vkengine.core import dtypes, symbolic
+from vkengine.core.errors import InputError, InputTypeError
+from vkengine.core.shapes import as_shape
+from vkengine.kernels.image.boxes import Criteria
+
+
+def non_max_suppression(
+    boxes: ArrayLike,
+    scores: ArrayLike,
+    iou_threshold: float = 0.5,
+    score_threshold: float | None = None,
+    max_boxes: int | None = None,
+    *,
+    labels: ArrayLike | None = None,
+) -> Array:
+    """The indices of the boxes that no better, kept box overlaps by more than `iou_threshold`.
+
+    `boxes` are rows of (x1, y1, x2, y2). The result lists the highest score first, and only scores
+    above `score_threshold`. Given integer `labels`, a box suppresses only those with its own label.
+    The length of the result depends on the data, so this waits for the GPU.
+    """
+    boxes, scores, *optional = as_arrays(boxes, scores, *([] if labels is None else [labels]))
+    if scores.ndim != 1 or any(x.shape != scores.shape for x in optional):
+        raise InputError("non_max_suppression needs one score, and one label if any, for each box.")
+    if any(x.dtype.kind not in "iu" for x in optional):
+        raise InputTypeError("non_max_suppression: labels must be integers.")
+    (limit,) = scores.shape if max_boxes is None else as_shape([max_boxes])
+    if limit < 0:
+        raise InputError(f"non_max_suppression: max_boxes must not be negative, but is {limit}.")
+    criteria = Criteria(iou_threshold, score_threshold, limit)
+    counts, indices = suppress(
+        boxes[None], scores[None, None], criteria, *[x[None] for x in optional]
+    )
+    (count,) = on_host(lambda x: [x.numpy().item()], counts)
+    return asarray(indices[0, 0, :count], dtypes.INT64)
+
+
+def suppress(
+    boxes: Array, scores: Array, criteria: Criteria, *labels: Array
+) -> tuple[Array, Array]:
+    """How many boxes are kept for each image and class, and rows that begin with their indices."""
+    if scores.ndim != 3 or boxes.shape != (scores.shape[0], scores.shape[2], 4):
+        raise InputError(
+            "non-maximum suppression needs four coordinates and a score for each box, "
+            f"not shapes {boxes.shape} and {scores.shape} with their batch axes."
+        )
+    if not 0 <= criteria.iou_threshold <= 1:
+        raise InputError(f"iou_threshold must lie within [0, 1], not {criteria.iou_threshold}.")
+    criteria = criteria._replace(limit=symbolic.apply(min, criteria.limit, scores.shape[2]))
+    boxes, scores = asarray(boxes, dtypes.FLOAT32), asarray(scores, dtypes.FLOAT32)
+    order = ops.argsort(scores, descending=True)
+    kept = apply(Suppress(criteria), boxes, scores, order, *labels)
+    return kept[..., :1], kept[..., 1:]

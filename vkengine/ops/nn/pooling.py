@@ -1,0 +1,212 @@
+"""Pooling, with PyTorch's names and arguments. Inputs are ([batch,] channels, *spatial axes)."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from vkengine.array.array import Array, ArrayLike
+from vkengine.array.conversion import asarray
+from vkengine.array.dispatch import apply
+from vkengine.compiler.primitives.pooling import Pooled
+from vkengine.core import symbolic
+from vkengine.core.errors import InputError
+from vkengine.core.integers import ceil_div
+from vkengine.core.layout import Shape
+from vkengine.kernels.reduction.pooling import Mode, Statistic
+from vkengine.kernels.reduction.sliding import Window
+from vkengine.ops.nn.sliding import (
+    Sizes,
+    batched,
+    check_float,
+    check_window,
+    per_axis,
+    symmetric_window,
+)
+
+__all__ = [
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
+    "avg_pool1d",
+    "avg_pool2d",
+    "avg_pool3d",
+    "max_pool1d",
+    "max_pool2d",
+    "max_pool3d",
+]
+
+OutputSize: TypeAlias = int | Sequence[int | None]  # None keeps the input's size
+
+
+def pool(x: Array, statistic: Statistic, window: Window, ceil_mode: bool = False) -> Array:
+    """A statistic of each window of a batch. ARGMAX counts positions within each plane."""
+    check_window(window, x, "pooling")
+    is_small_integer = x.dtype.kind in "iu" and x.dtype.itemsize <= 2
+    if not (is_small_integer and statistic.mode in (Mode.MAX, Mode.ARGMAX)):
+        check_float(x, "pooling")
+    size = pooled_size(x.shape[2:], window, ceil_mode)
+    if any(count < 1 for count in size):
+        raise InputError(
+            f"pooling: a window that spans {window.spans} does not fit an input of shape {x.shape}."
+        )
+    return apply(Pooled(statistic, window, size), x)
+
+
+def pooled_size(sizes: Shape, window: Window, ceil_mode: bool = False) -> Shape:
+    """The number of positions that a window takes along each axis."""
+    _, strides, _, pads_before, pads_after = window
+    axes = zip(sizes, window.spans, strides, pads_before, pads_after, strict=True)
+    return tuple(symbolic.apply(_positions, *axis, ceil_mode) for axis in axes)
+
+
+def _positions(size: int, span: int, stride: int, before: int, after: int, ceil_mode: bool) -> int:
+    room = size + before + after - span
+    if not ceil_mode:
+        return room // stride + 1
+    last = ceil_div(room, stride)
+    return last if last * stride >= size + before else last + 1  # None starts in the padding.
+
+
+def max_pool1d(
+    input: ArrayLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """The maximum of each window; with `return_indices`, also where in its row each lies."""
+    window = _window(1, kernel_size, stride, padding, dilation)
+    return _max_pool(input, window, ceil_mode, return_indices)
+
+
+def max_pool2d(
+    input: ArrayLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """The maximum of each window; with `return_indices`, also where in its plane each lies."""
+    window = _window(2, kernel_size, stride, padding, dilation)
+    return _max_pool(input, window, ceil_mode, return_indices)
+
+
+def max_pool3d(
+    input: ArrayLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """The maximum of each window; with `return_indices`, also where in its volume each lies."""
+    window = _window(3, kernel_size, stride, padding, dilation)
+    return _max_pool(input, window, ceil_mode, return_indices)
+
+
+def avg_pool1d(
+    input: ArrayLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> Array:
+    """The mean of each window."""
+    return _avg_pool(input, _window(1, kernel_size, stride, padding), ceil_mode, count_include_pad)
+
+
+def avg_pool2d(
+    input: ArrayLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Array:
+    """The mean of each window, or its sum over `divisor_override`."""
+    window = _window(2, kernel_size, stride, padding)
+    return _avg_pool(input, window, ceil_mode, count_include_pad, divisor_override)
+
+
+def avg_pool3d(
+    input: ArrayLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Array:
+    """The mean of each window, or its sum over `divisor_override`."""
+    window = _window(3, kernel_size, stride, padding)
+    return _avg_pool(input, window, ceil_mode, count_include_pad, divisor_override)
+
+
+def adaptive_avg_pool1d(input: ArrayLike, output_size: OutputSize) -> Array:
+    """The means of `output_size` evenly spread windows."""
+    return batched(lambda x: adaptive_mean(x, output_size), input, 1, "adaptive_avg_pool")
+
+
+def adaptive_avg_pool2d(input: ArrayLike, output_size: OutputSize) -> Array:
+    """The means of `output_size` evenly spread windows. None keeps an axis as it is."""
+    return batched(lambda x: adaptive_mean(x, output_size), input, 2, "adaptive_avg_pool")
+
+
+def adaptive_avg_pool3d(input: ArrayLike, output_size: OutputSize) -> Array:
+    """The means of `output_size` evenly spread windows. None keeps an axis as it is."""
+    return batched(lambda x: adaptive_mean(x, output_size), input, 3, "adaptive_avg_pool")
+
+
+def adaptive_mean(x: Array, output_size: OutputSize) -> Array:
+    sizes = x.shape[2:]
+    wanted: Any = output_size
+    if isinstance(wanted, Sequence) and len(wanted) == len(sizes):
+        wanted = [
+            size if count is None else count for size, count in zip(sizes, wanted, strict=True)
+        ]
+    counts = per_axis(wanted, len(sizes), "output_size")
+    if any(count < 1 for count in counts):
+        raise InputError(f"output_size must be positive, but is {output_size}.")
+    largest = [size // count + 1 for size, count in zip(sizes, counts, strict=True)]
+    window = symmetric_window(len(sizes), largest, 1, 0, 1)
+    check_window(window, x, "pooling")
+    check_float(x, "pooling")
+    return apply(Pooled(Statistic(Mode.ADAPTIVE_MEAN), window, counts), x)
+
+
+def _window(
+    rank: int, kernel_size: Sizes, stride: Sizes | None, padding: Sizes, dilation: Sizes = 1
+) -> Window:
+    stride = kernel_size if stride is None else stride
+    window = symmetric_window(rank, kernel_size, stride, padding, dilation)
+    if any(2 * pad > span for pad, span in zip(window.pads_before, window.spans, strict=True)):
+        raise InputError(f"padding {padding} is more than half of the window {window.spans}.")
+    return window
+
+
+def _max_pool(x: ArrayLike, window: Window, ceil_mode: bool, return_indices: bool) -> Any:
+    array = asarray(x)
+
+    def pooled(mode: Mode) -> Array:
+        rank = len(window.kernel)
+        return batched(
+            lambda x: pool(x, Statistic(mode), window, ceil_mode), array, rank, "max_pool"
+        )
+
+    return (pooled(Mode.MAX), pooled(Mode.ARGMAX)) if return_indices else pooled(Mode.MAX)
+
+
+def _avg_pool(
+    x: ArrayLike, window: Window, ceil_mode: bool, count_pads: bool, divisor: int | None = None
+) -> Array:
+    if divisor == 0:
+        raise InputError("divisor_override must not be zero.")
+    statistic = Statistic(Mode.PADDED_MEAN if count_pads else Mode.MEAN, divisor=divisor or 0)
+    rank = len(window.kernel)
+    return batched(lambda x: pool(x, statistic, window, ceil_mode), x, rank, "avg_pool")

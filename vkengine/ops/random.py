@@ -1,0 +1,176 @@
+"""Seeded random numbers, made on the GPU.
+
+A generator is a seed and a count of its draws, both on the host. A compiled function asks for them
+on every run and passes them in as data, so it gets the numbers that the plain function would.
+"""
+
+import math
+import os
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from vkengine.array import dispatch
+from vkengine.array.array import Array, ArrayLike
+from vkengine.array.conversion import asarray
+from vkengine.compiler.ir import Node
+from vkengine.compiler.primitives.sequences import Random
+from vkengine.compiler.trace import Trace, current
+from vkengine.core import dtypes
+from vkengine.core.dtypes import DType
+from vkengine.core.errors import InputError, InputTypeError
+from vkengine.core.layout import Shape
+from vkengine.core.shapes import as_shape, broadcast_shapes
+from vkengine.ops.chains import operands
+from vkengine.ops.elementwise import floor
+from vkengine.ops.manipulation import broadcast_to, reshape
+from vkengine.runtime.engine import Device
+
+__all__ = ["Generator", "default_rng", "integers", "normal", "seed", "uniform"]
+
+Size: TypeAlias = int | Sequence[int] | None
+
+_HALF_STEPS = 2.0**11  # float16 holds every multiple of the inverse below 1
+
+
+@dataclass
+class _TracedDraws:
+    """What one trace draws from a generator."""
+
+    state: Node | None = None
+    count: int = 0
+
+
+class Generator:
+    """A stream of random arrays. The same seed gives the same stream on every device."""
+
+    def __init__(self, seed: int | None = None) -> None:
+        self._lock = threading.Lock()
+        self._traced: WeakKeyDictionary[Trace, _TracedDraws] = WeakKeyDictionary()
+        self._seed = self._draws = 0
+        self.seed(seed)
+
+    def seed(self, seed: int | None = None) -> None:
+        """Start again from a seed, an integer from 0 up to 2**64. None picks a fresh one."""
+        if seed is not None and not (isinstance(seed, int | np.integer) and 0 <= seed < 2**64):
+            raise InputError(f"a seed is None or an integer from 0 up to 2**64, not {seed!r}.")
+        start = int.from_bytes(os.urandom(8), "little") if seed is None else int(seed)
+        with self._lock:
+            self._seed, self._draws = start, 0
+        if (trace := current.trace) is not None and seed is not None:
+            # A function that sets its own seed draws the same numbers on every call.
+            state = dispatch.traced(trace, self._reserve(0, trace.device))
+            self._traced[trace] = _TracedDraws(state.node)
+
+    def uniform(
+        self,
+        low: ArrayLike = 0.0,
+        high: ArrayLike = 1.0,
+        size: Size = None,
+        *,
+        dtype: DTypeLike = float,
+        device: Device | None = None,
+    ) -> Array:
+        """Floats spread evenly from `low` up to `high`. Both may be arrays, which broadcast."""
+        wanted, (start, stop) = _float_dtype(dtype), operands(low, high)
+        unit = self._floats(False, size, [start, stop], device)
+        if wanted == dtypes.FLOAT16:  # Rounding to nearest could reach 1.
+            unit = floor(unit * _HALF_STEPS) / _HALF_STEPS
+        return _scaled(unit, start, stop - start, wanted)
+
+    def normal(
+        self,
+        loc: ArrayLike = 0.0,
+        scale: ArrayLike = 1.0,
+        size: Size = None,
+        *,
+        dtype: DTypeLike = float,
+        device: Device | None = None,
+    ) -> Array:
+        """Normal floats. The mean and the standard deviation may be arrays, which broadcast."""
+        wanted, (mean, deviation) = _float_dtype(dtype), operands(loc, scale)
+        return _scaled(self._floats(True, size, [mean, deviation], device), mean, deviation, wanted)
+
+    def integers(
+        self,
+        low: int,
+        high: int | None = None,
+        size: Size = None,
+        *,
+        dtype: DTypeLike = dtypes.INT64,
+        device: Device | None = None,
+    ) -> Array:
+        """Integers from `low` up to, but without, `high`; with one bound, from 0."""
+        wanted = dtypes.as_dtype(dtype)
+        low, high = as_shape([0, low] if high is None else [low, high])
+        if wanted.kind not in "iu":
+            raise InputTypeError(f"integers makes integers, not {wanted}.")
+        if not np.iinfo(wanted).min <= low < high <= np.iinfo(wanted).max + 1:
+            raise InputError(f"cannot draw {wanted} from {low} up to {high}.")
+        return self._draw(_as_size(size), wanted, device, low=low, high=high)
+
+    def _floats(self, normal: bool, size: Size, bounds: list[Any], device: Device | None) -> Array:
+        arrays = [bound for bound in bounds if isinstance(bound, Array)]
+        shape = broadcast_shapes([array.shape for array in arrays], "random")
+        if size is not None:
+            shape = _as_size(size)
+            for array in arrays:
+                broadcast_to(array, shape)
+        device = device or next((array.device for array in arrays), None)
+        return self._draw(shape, dtypes.FLOAT32, device, normal=normal)
+
+    def _draw(self, shape: Shape, dtype: DType, device: Device | None, **options: Any) -> Array:
+        trace = current.trace
+        state, skipped = (self._reserve(1, device), 0) if trace is None else self._within(trace)
+        draw = Random(math.prod(shape), dtype, skipped, **options)
+        return reshape(dispatch.apply(draw, state), shape)
+
+    def _within(self, trace: Trace) -> tuple[Array, int]:
+        """The state that each run of a trace starts from, and how many draws came before."""
+        draws, device = self._traced.setdefault(trace, _TracedDraws()), trace.device
+        if draws.state is None:
+            # While tracing, the count is still 0: the first run sees the same numbers.
+            (state,) = dispatch.on_host(lambda: [self._reserve(draws.count, device)])
+            draws.state = dispatch.traced(trace, state).node
+        draws.count += 1
+        return dispatch.from_node(trace, draws.state), draws.count - 1
+
+    def _reserve(self, draws: int, device: Device | None) -> Array:
+        with self._lock:
+            state = np.array([self._seed, self._draws], np.uint64)
+            self._draws += draws
+        return asarray(state, device=device)
+
+
+def default_rng(seed: int | None = None) -> Generator:
+    """A new generator."""
+    return Generator(seed)
+
+
+def _as_size(size: Size) -> Shape:
+    shape = () if size is None else as_shape(size)
+    if any(length < 0 for length in shape):
+        raise InputError(f"shape {shape} has a negative size.")
+    return shape
+
+
+def _float_dtype(dtype: DTypeLike) -> DType:
+    wanted = dtypes.as_dtype(dtype)
+    if wanted.kind != "f":
+        raise InputTypeError(f"uniform and normal make floats, not {wanted}.")
+    return wanted
+
+
+def _scaled(x: Array, offset: Any, scale: Any, dtype: DType) -> Array:
+    x = asarray(x, dtypes.promote([x.dtype, dtype]))
+    is_standard = all(isinstance(n, int | float) for n in (offset, scale))
+    return asarray(x if is_standard and (offset, scale) == (0, 1) else x * scale + offset, dtype)
+
+
+shared = Generator()
+seed, uniform, normal, integers = shared.seed, shared.uniform, shared.normal, shared.integers

@@ -1,0 +1,90 @@
+"""Running totals, and the differences that undo them."""
+
+from numpy.typing import DTypeLike
+
+from vkengine.array.array import Array, ArrayLike
+from vkengine.array.conversion import asarray
+from vkengine.array.dispatch import apply
+from vkengine.compiler.primitives.indexed import resized
+from vkengine.compiler.primitives.reduce import Scan
+from vkengine.core import dtypes
+from vkengine.core.errors import InputError
+from vkengine.core.shapes import as_axis
+from vkengine.kernels.reduction.groups import accumulator
+from vkengine.ops.creation import full
+from vkengine.ops.manipulation import broadcast_to, concat, reshape, slice_axis
+
+__all__ = ["cumulative_prod", "cumulative_sum", "diff"]
+
+
+def cumulative_sum(
+    x: ArrayLike,
+    /,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    include_initial: bool = False,
+) -> Array:
+    """Running sums along an axis, which a vector need not name. Dtypes are as for `sum`."""
+    return _running("add", 0, x, axis, dtype, include_initial)
+
+
+def cumulative_prod(
+    x: ArrayLike,
+    /,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    include_initial: bool = False,
+) -> Array:
+    """Running products along an axis, which a vector need not name. Dtypes are as for `prod`."""
+    return _running("multiply", 1, x, axis, dtype, include_initial)
+
+
+def _running(
+    op: str,
+    initial: int,
+    x: ArrayLike,
+    axis: int | None,
+    dtype: DTypeLike | None,
+    include_initial: bool,
+) -> Array:
+    x = asarray(x, dtype)
+    if axis is None:
+        if x.ndim > 1:
+            raise InputError(f"a running total of an array of shape {x.shape} needs an axis.")
+        x, axis = reshape(x, x.size), 0
+    axis = as_axis(axis, x.ndim)
+    keeps_dtype = x.dtype.kind == "f" or (dtype is not None and x.dtype != dtypes.BOOL)
+    totals = asarray(
+        apply(Scan(op, axis, x.dtype if keeps_dtype else accumulator(x.dtype)), x), dtype
+    )
+    if not include_initial:
+        return totals
+    start = full(resized(x.shape, axis, 1), initial, totals.dtype, device=x.device)
+    return concat([start, totals], axis)
+
+
+def diff(
+    x: ArrayLike,
+    /,
+    n: int = 1,
+    axis: int = -1,
+    prepend: ArrayLike | None = None,
+    append: ArrayLike | None = None,
+) -> Array:
+    """The differences of neighbours along an axis, taken `n` times, after extending the ends."""
+    x = asarray(x)
+    axis = as_axis(axis, x.ndim)
+    if n < 0:
+        raise InputError(f"diff: n cannot be {n}.")
+    if n > 0 and (prepend is not None or append is not None):
+        parts = [
+            asarray(part, device=x.device) for part in (prepend, x, append) if part is not None
+        ]
+        edge = resized(x.shape, axis, 1)
+        x = concat([part if part.ndim else broadcast_to(part, edge) for part in parts], axis)
+    for _ in range(n):
+        later, earlier = slice_axis(x, axis, 1), slice_axis(x, axis, None, -1)
+        x = later != earlier if x.dtype == dtypes.BOOL else later - earlier
+    return x

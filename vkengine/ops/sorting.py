@@ -1,0 +1,164 @@
+"""Sorting, searching, and sets. Sorts are stable, and NaN counts as the largest value."""
+
+from typing import Literal, NamedTuple
+
+from vkengine.array.array import Array, ArrayLike
+from vkengine.array.conversion import as_arrays, asarray
+from vkengine.array.dispatch import apply
+from vkengine.compiler.primitives.sorting import Search, Sort
+from vkengine.core import dtypes, symbolic
+from vkengine.core.errors import InputError
+from vkengine.core.shapes import as_axis, as_shape
+from vkengine.ops.chains import common_dtype, fits, operands
+from vkengine.ops.creation import ones, zeros
+from vkengine.ops.indexing import flatnonzero, scatter_elements, take, take_along_axis
+from vkengine.ops.manipulation import concat, reshape, swapaxes
+from vkengine.ops.scans import cumulative_sum, diff
+
+__all__ = [
+    "argsort", "isin", "searchsorted", "sort", "top_k", "unique_all", "unique_counts",
+    "unique_inverse", "unique_values",
+]  # fmt: skip
+
+
+class TopK(NamedTuple):
+    values: Array
+    indices: Array
+
+
+class UniqueAll(NamedTuple):
+    values: Array
+    indices: Array
+    inverse_indices: Array
+    counts: Array
+
+
+class UniqueCounts(NamedTuple):
+    values: Array
+    counts: Array
+
+
+class UniqueInverse(NamedTuple):
+    values: Array
+    inverse_indices: Array
+
+
+def argsort(
+    x: ArrayLike, /, axis: int | None = -1, *, descending: bool = False, stable: bool = True
+) -> Array:
+    """The indices that sort `x` along an axis, or flattened. Equal elements keep their order."""
+    x, axis = _along(x, axis)
+    return _ranked(x, axis, x.shape[axis], descending)
+
+
+def sort(
+    x: ArrayLike, /, axis: int | None = -1, *, descending: bool = False, stable: bool = True
+) -> Array:
+    """A sorted copy of `x`."""
+    x, axis = _along(x, axis)
+    return take_along_axis(x, argsort(x, axis, descending=descending), axis)
+
+
+def top_k(x: ArrayLike, k: int, /, axis: int | None = -1, *, largest: bool = True) -> TopK:
+    """The `k` largest (or smallest) elements along an axis, best first, and their indices."""
+    (x, axis), (k,) = _along(x, axis), as_shape([k])
+    if not 0 <= k <= x.shape[axis]:
+        raise InputError(f"top_k: cannot take {k} elements from an axis of size {x.shape[axis]}.")
+    indices = _ranked(x, axis, k, largest)
+    return TopK(take_along_axis(x, indices, axis), indices)
+
+
+def _along(x: ArrayLike, axis: int | None) -> tuple[Array, int]:
+    x = asarray(x)
+    return (reshape(x, x.size), 0) if axis is None else (x, as_axis(axis, x.ndim))
+
+
+def _ranked(x: Array, axis: int, kept: int, descending: bool) -> Array:
+    return swapaxes(apply(Sort(kept, bool(descending)), swapaxes(x, axis, -1)), axis, -1)
+
+
+def searchsorted(
+    x1: ArrayLike,
+    x2: ArrayLike,
+    /,
+    side: Literal["left", "right"] = "left",
+    sorter: ArrayLike | None = None,
+) -> Array:
+    """Where each of `x2` would go in the ascending vector `x1`, or in `x1[sorter]`."""
+    ascending, x = _comparable(x1, x2)
+    if ascending.ndim != 1:
+        raise InputError(f"searchsorted searches a vector, not shape {ascending.shape}.")
+    if side not in ("left", "right"):
+        raise InputError(f"searchsorted: side must be 'left' or 'right', not {side!r}.")
+    if sorter is not None:
+        ascending = take(ascending, sorter)
+    return apply(Search(side == "right"), ascending, x)
+
+
+def isin(x1: ArrayLike, x2: ArrayLike, /, *, invert: bool = False) -> Array:
+    """Whether each element of `x1` equals some element of `x2`."""
+    x, members = _comparable(x1, x2)
+    members = sort(members, None)
+    places = searchsorted(members, x)
+    found = (places < members.size) & (take(members, places) == x)
+    return ~found if invert else found
+
+
+def _comparable(*objects: ArrayLike) -> list[Array]:
+    values = operands(*objects)
+    dtype = common_dtype(values)
+    if not all(isinstance(value, Array) or fits(value, dtype) for value in values):
+        dtype = dtypes.INT64
+    arrays = as_arrays(*values)
+    return [
+        asarray(value, dtype, device=array.device)
+        for value, array in zip(values, arrays, strict=True)
+    ]
+
+
+def unique_all(x: ArrayLike, /) -> UniqueAll:
+    """The distinct values in order, where each first occurs, how to rebuild `x`, and their counts.
+
+    Each NaN is distinct. Like all `unique` functions, this waits for the GPU.
+    """
+    x = asarray(x)
+    flat = reshape(x, x.size)
+    order = argsort(flat)
+    ascending = take(flat, order)
+    first, inverse, counts = groups(order, ascending[1:] != ascending[:-1])
+    return UniqueAll(take(flat, first), first, reshape(inverse, x.shape), counts)
+
+
+def unique_counts(x: ArrayLike, /) -> UniqueCounts:
+    """The distinct values in order, and how often each occurs."""
+    ascending = sort(x, None)
+    starts = flatnonzero(_starts_group(ascending[1:] != ascending[:-1], ascending.size))
+    return UniqueCounts(take(ascending, starts), diff(starts, append=ascending.size))
+
+
+def unique_inverse(x: ArrayLike, /) -> UniqueInverse:
+    """The distinct values in order, and the indices into them that rebuild `x`."""
+    values, _, inverse, _ = unique_all(x)
+    return UniqueInverse(values, inverse)
+
+
+def unique_values(x: ArrayLike, /) -> Array:
+    """The distinct values in order."""
+    return unique_counts(x).values
+
+
+def groups(order: Array, differs: Array) -> tuple[Array, Array, Array]:
+    """The first of each group of equal items, the group of each item, and the groups' sizes.
+
+    `order` sorts the items stably, and `differs` compares each in that order with the next.
+    """
+    is_start = _starts_group(differs, order.size)
+    starts = flatnonzero(is_start)
+    blank = zeros(order.shape, dtypes.INT64, device=order.device)
+    inverse = scatter_elements(blank, order, cumulative_sum(is_start) - 1, 0, distinct=True)
+    return take(order, starts), inverse, diff(starts, append=order.size)
+
+
+def _starts_group(differs: Array, count: int) -> Array:
+    first = ones(symbolic.apply(min, count, 1), dtypes.BOOL, device=differs.device)
+    return concat([first, differs])

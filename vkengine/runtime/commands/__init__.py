@@ -1,0 +1,1 @@
+"""Recording and submitting work, and moving data to and from the host."""

@@ -1,0 +1,171 @@
+"""Resolves a dispatch's names and tensors to the bytes that Vulkan takes.
+
+Sizes may be symbolic here, so that a shortcut (`core/shortcuts.py`) can end in these bytes.
+"""
+
+import struct
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from math import prod
+from typing import Any, NamedTuple, TypeAlias
+
+from vkengine.core import symbolic
+from vkengine.core.errors import UnsupportedError
+from vkengine.core.layout import Layout, Shape
+from vkengine.runtime.commands.hazards import ByteRange
+from vkengine.runtime.device.context import Context
+from vkengine.runtime.memory.pool import ALIGNMENT, Buffer
+from vkengine.runtime.memory.tensor import Memory, Tensor
+from vkengine.runtime.pipelines.creation import DESCRIPTOR, Module, Pipeline, Pipelines
+from vkengine.runtime.pipelines.reflection import Parameters
+from vkengine.runtime.pipelines.work import Dispatch, cost
+
+# Shaders load up to four 8-byte elements at once, so bindings begin and end on such a boundary.
+_WIDEST_LOAD = 32
+_SCALAR = Layout((), ())
+_FIRST_GROUP = struct.Struct("<i")  # The push constants of `launch.glsl` begin with it.
+
+# Of a tensor: its memory's number, first byte, length, if it is written, its descriptor's place.
+Range: TypeAlias = tuple[int, int, int, bool, int]
+
+
+class Variant:
+    """The part of a dispatch that sizes do not change. `Binder.compile` gives it its pipeline."""
+
+    def __init__(self, dispatch: Dispatch, module: Module, spare: Buffer) -> None:
+        # Only what selects a pipeline is kept, so that no tensor's memory is held on to.
+        tensors = {name: Tensor(spare, x.dtype, _SCALAR) for name, x in dispatch.tensors.items()}
+        constants = {name: symbolic.pinned(value) for name, value in dispatch.constants.items()}
+        self.dispatch = Dispatch(dispatch.shader, 0, tensors, constants)
+        self.module = module
+        self.pipeline: Pipeline | None = None
+        # Slots that get no tensor keep these. Readers and writers get different parts of `spare`.
+        self.descriptors = [
+            DESCRIPTOR.pack(spare.block.address, spare.offset + ALIGNMENT * writable, ALIGNMENT)
+            for writable in module.writable.values()
+        ]
+
+
+class Encoding(NamedTuple):
+    """All of a dispatch that stays the same wherever its memory lies, since that is aligned.
+
+    Each tensor is bound from an aligned start, and the shader is told where its element 0 lies.
+    """
+
+    variant: Variant
+    groups: int | tuple[int, int, int]
+    ranges: tuple[Range, ...]
+    shapes: tuple[Shape, ...]
+    uniforms: tuple[bytes, ...]
+    pushed: bytes
+    flops: int
+    cost: int
+
+    def pushed_from(self, first_group: int) -> bytes:
+        """The push constants of the part that starts at `first_group`."""
+        return _FIRST_GROUP.pack(first_group) + self.pushed[_FIRST_GROUP.size :]
+
+    def bytes_moved(self) -> int:
+        """The least that must move: each distinct element of each tensor, once."""
+        widths = [tensor.dtype.itemsize for tensor in self.variant.dispatch.tensors.values()]
+        tensors = zip(self.shapes, widths, self.ranges, strict=True)
+        return sum(min(prod(shape) * width, bound[2]) for shape, width, bound in tensors)
+
+
+@dataclass(slots=True)
+class Bound:
+    """An encoded dispatch, and the memory that its numbers stand for."""
+
+    encoding: Encoding
+    memories: Sequence[Memory]
+    label: str = ""  # the model node that this work belongs to, for the profiler
+
+    def accesses(self) -> list[ByteRange]:
+        accesses = []
+        for number, start, length, writes, _ in self.encoding.ranges:
+            memory = self.memories[number]
+            start += memory.offset
+            accesses.append((memory.block.number, start, start + length, writes))
+        return accesses
+
+
+class Binder:
+    def __init__(self, context: Context, pipelines: Pipelines, spare: Buffer) -> None:
+        self._context = context
+        self._pipelines = pipelines
+        self._spare = spare
+
+    def bind(self, dispatches: Sequence[Dispatch]) -> list[Bound]:
+        """Dispatches on real memory, ready to be queued."""
+        bound = []
+        for dispatch in dispatches:
+            memories = [tensor.memory for tensor in dispatch.tensors.values()]
+            numbers = {memory: number for number, memory in enumerate(memories)}
+            bound.append(Bound(self.encode(dispatch, numbers), memories))
+        self.compile([item.encoding for item in bound])
+        return bound
+
+    def encode(self, dispatch: Dispatch, numbers: Mapping[Memory, int]) -> Encoding:
+        module = self._pipelines.module(dispatch.shader)
+        interface = module.interface
+        ranges = []
+        offsets = [0] * (max(module.writable) + 1)
+        for name, tensor in dispatch.tensors.items():
+            slot = interface.buffers[name].slot
+            start, length = self._range(dispatch, tensor)
+            offsets[slot] = tensor.layout.offset - start // tensor.dtype.itemsize
+            written, place = module.writable[slot], module.slots.index(slot)
+            ranges.append((numbers[tensor.memory], start, length, written, place))
+        params = {"first_group": 0, "offsets": offsets, **dispatch.params}
+        return Encoding(
+            Variant(dispatch, module, self._spare),
+            dispatch.groups,
+            tuple(ranges),
+            tuple([tensor.shape for tensor in dispatch.tensors.values()]),
+            tuple([_packed(dispatch, block, params) for block in interface.uniforms.values()]),
+            _packed(dispatch, interface.push_constants, params)
+            if interface.push_constants
+            else b"",
+            dispatch.flops,
+            cost(dispatch.flops, sum([length for _, _, length, _, _ in ranges])),
+        )
+
+    def compile(self, encodings: Iterable[Encoding]) -> None:
+        """Find or create the pipelines of these, all at once so that it is done in parallel."""
+        if new := {each.variant: None for each in encodings if each.variant.pipeline is None}:
+            pipelines = self._pipelines.get([variant.dispatch for variant in new])
+            for variant, pipeline in zip(new, pipelines, strict=True):
+                variant.pipeline = pipeline
+
+    def _range(self, dispatch: Dispatch, tensor: Tensor) -> tuple[int, int]:
+        info, width = self._context.info, tensor.dtype.itemsize
+        alignment = max(info.limits.binding_alignment, _WIDEST_LOAD)
+        low, high = tensor.layout.extent()
+        start = low * width // alignment * alignment
+        length = high * width - start
+        if isinstance(dispatch.shader, str) or low == high:  # A custom kernel may use length().
+            length = symbolic.apply(_whole_loads, length)
+        if length > info.limits.binding_bytes:
+            raise UnsupportedError(
+                f"{dispatch.name} needs {length:,} bytes of a tensor of shape "
+                f"{tensor.shape} at once; {info.name} can bind {info.limits.binding_bytes:,}."
+            )
+        return start, length
+
+
+def _whole_loads(nbytes: int) -> int:
+    return nbytes + -nbytes % _WIDEST_LOAD or _WIDEST_LOAD
+
+
+def _packed(dispatch: Dispatch, block: Parameters, params: Mapping[str, Any]) -> bytes:
+    packed: bytes = symbolic.apply(partial(_pack, dispatch.name, block), *block.flatten(params))
+    return packed
+
+
+def _pack(shader: str, block: Parameters, *numbers: Any) -> bytes:
+    try:
+        return block.struct.pack(*numbers)
+    except (struct.error, OverflowError):
+        given = ", ".join(dict.fromkeys(map(str, numbers)))
+        raise UnsupportedError(f"{shader} takes numbers of 32 bits, not all of {given}.") from None

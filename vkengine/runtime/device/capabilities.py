@@ -1,0 +1,176 @@
+"""Asks a physical device what it can do."""
+
+import os
+from typing import Any
+
+from vkengine.core.errors import InputError
+from vkengine.runtime.device import quirks
+from vkengine.runtime.device.api import Handle, chain, query, text, vk
+from vkengine.runtime.device.info import FEATURES, DeviceInfo, Limits
+from vkengine.runtime.device.instance import instance
+
+_VULKAN_1_2 = 1 << 22 | 2 << 12
+_VULKAN_1_3 = 1 << 22 | 3 << 12
+_KINDS = ("other", "integrated", "discrete", "virtual", "software")  # by VkPhysicalDeviceType
+_MATRICES = "VK_KHR_cooperative_matrix"
+_MATRICES_NEED = {"coopmat", "fp16", "narrow", "subgroups"}
+_SIZE_CONTROL = "VK_EXT_subgroup_size_control"
+_PORTABILITY = "VK_KHR_portability_subset"
+
+
+class _Features:
+    """The feature structs that vkengine reads from a device, and sets when it opens one."""
+
+    def __init__(self) -> None:
+        self.core = vk.VkPhysicalDeviceFeatures2()
+        self.v11 = vk.VkPhysicalDeviceVulkan11Features()
+        self.v12 = vk.VkPhysicalDeviceVulkan12Features()
+        self.sizes = vk.VkPhysicalDeviceSubgroupSizeControlFeatures()
+        self.matrices = vk.VkPhysicalDeviceCooperativeMatrixFeaturesKHR()
+
+    def switches(self) -> dict[str, list[tuple[Any, str]]]:
+        """The Vulkan features that each of ours stands for."""
+        return {
+            "narrow": [
+                (self.v11, "storageBuffer16BitAccess"),
+                (self.v12, "storageBuffer8BitAccess"),
+            ],
+            "fp16": [(self.v12, "shaderFloat16")],
+            "int64": [(self.core.features, "shaderInt64")],
+            "float64": [(self.core.features, "shaderFloat64")],
+            "subgroups": [
+                (self.sizes, "subgroupSizeControl"),
+                (self.sizes, "computeFullSubgroups"),
+            ],
+            "coopmat": [
+                (self.matrices, "cooperativeMatrix"),
+                (self.v12, "vulkanMemoryModel"),
+                # Once the memory model is on, GLSL's ordinary atomics need this too.
+                (self.v12, "vulkanMemoryModelDeviceScope"),
+            ],
+        }
+
+    def linked(self, sizes: bool, matrices: bool) -> Any:
+        optional = [self.sizes] * sizes + [self.matrices] * matrices
+        return chain(self.core, self.v11, self.v12, *optional)
+
+
+class Adapter:
+    """A physical device: its public description, and the details needed to open it."""
+
+    def __init__(self, index: int, physical: Handle) -> None:
+        self.physical = physical
+        listed = query(
+            vk.vkEnumerateDeviceExtensionProperties, "VkExtensionProperties", physical, vk.ffi.NULL
+        )
+        self._extensions = frozenset(text(extension.extensionName) for extension in listed)
+        self._core = vk.VkPhysicalDeviceProperties2()
+        self._v11 = vk.VkPhysicalDeviceVulkan11Properties()
+        self._v12 = vk.VkPhysicalDeviceVulkan12Properties()
+        self._sizes = vk.VkPhysicalDeviceSubgroupSizeControlProperties()
+        self._has_size_control = (
+            _SIZE_CONTROL in self._extensions or _api_version(physical) >= _VULKAN_1_3
+        )
+        optional = [self._sizes] * self._has_size_control
+        vk.vkGetPhysicalDeviceProperties2(
+            physical, chain(self._core, self._v11, self._v12, *optional)
+        )
+        self.properties = self._core.properties
+        self.can_fix_subgroup_size = bool(
+            self._sizes.requiredSubgroupSizeStages & vk.VK_SHADER_STAGE_COMPUTE_BIT
+        )
+        self.info = self._describe(index)
+
+    def requested(self) -> tuple[_Features, list[str]]:
+        """The features and extensions to enable when opening the device."""
+        wanted = _Features()
+        wanted.v12.timelineSemaphore = wanted.v12.uniformBufferStandardLayout = True
+        for name, switches in wanted.switches().items():
+            for struct, field in switches:
+                setattr(struct, field, name in self.info.features)
+        wanted.linked("subgroups" in self.info.features, "coopmat" in self.info.features)
+        useful = {_PORTABILITY, _SIZE_CONTROL}
+        if "coopmat" in self.info.features:
+            useful.add(_MATRICES)
+        return wanted, sorted(useful & self._extensions)
+
+    def _describe(self, index: int) -> DeviceInfo:
+        features = self._features() - _disabled_features()
+        shape = self._matrix_shape() if features >= _MATRICES_NEED else None
+        if shape is None:
+            features.discard("coopmat")
+        kind = _KINDS[self.properties.deviceType]
+        limits = self.properties.limits
+        return DeviceInfo(
+            index=index,
+            name=text(self.properties.deviceName),
+            kind=kind,
+            driver=f"{text(self._v12.driverName)} {text(self._v12.driverInfo)}".strip(),
+            features=frozenset(features),
+            limits=Limits(
+                allocation_bytes=self._v11.maxMemoryAllocationSize,
+                binding_bytes=limits.maxStorageBufferRange,
+                binding_alignment=limits.minStorageBufferOffsetAlignment,
+                bindings=limits.maxPerStageDescriptorStorageBuffers,
+                push_constant_bytes=limits.maxPushConstantsSize,
+                groups=tuple(limits.maxComputeWorkGroupCount),
+                invocations=limits.maxComputeWorkGroupInvocations,
+                shared_bytes=limits.maxComputeSharedMemorySize,
+                subgroup_size=self._v11.subgroupSize,
+                compute_units=quirks.compute_units(self.physical, self._extensions, kind),
+                matrix_shape=shape,
+            ),
+        )
+
+    def _features(self) -> set[str]:
+        offered = _Features()
+        linked = offered.linked(self._has_size_control, _MATRICES in self._extensions)
+        vk.vkGetPhysicalDeviceFeatures2(self.physical, linked)
+        features = {
+            name
+            for name, switches in offered.switches().items()
+            if all(getattr(struct, field) for struct, field in switches)
+        }
+        needed = vk.VK_SUBGROUP_FEATURE_ARITHMETIC_BIT | vk.VK_SUBGROUP_FEATURE_SHUFFLE_BIT
+        if self._v11.subgroupSupportedOperations & needed != needed:
+            features.discard("subgroups")
+        return features
+
+    def _matrix_shape(self) -> tuple[int, int, int] | None:
+        """The largest float16 product with float32 sums, up to the 16 that tiles are made of."""
+        products = query(
+            instance().function("vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"),
+            "VkCooperativeMatrixPropertiesKHR",
+            self.physical,
+            sType=vk.VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR,
+        )
+        shapes = [
+            (product.MSize, product.NSize, product.KSize)
+            for product in products
+            if product.AType == product.BType == vk.VK_COMPONENT_TYPE_FLOAT16_KHR
+            and product.CType == product.ResultType == vk.VK_COMPONENT_TYPE_FLOAT32_KHR
+            and product.scope == vk.VK_SCOPE_SUBGROUP_KHR
+        ]
+        return max((shape for shape in shapes if set(shape) <= {8, 16}), default=None)
+
+
+def _api_version(physical: Handle) -> int:
+    properties = vk.ffi.new("VkPhysicalDeviceProperties*")
+    vk.vkGetPhysicalDeviceProperties(physical, properties)
+    return int(properties.apiVersion)
+
+
+def _disabled_features() -> set[str]:
+    names = set(os.environ.get("VKENGINE_DISABLE", "").replace(",", " ").split())
+    if unknown := names - FEATURES.keys():
+        raise InputError(
+            f"VKENGINE_DISABLE names {', '.join(sorted(unknown))}; "
+            f"the features are {', '.join(FEATURES)}."
+        )
+    return names
+
+
+def adapters() -> list[Adapter]:
+    """Every device with Vulkan 1.2 or newer."""
+    usable = [p for p in instance().physical_devices if _api_version(p) >= _VULKAN_1_2]
+    return [Adapter(index, physical) for index, physical in enumerate(usable)]

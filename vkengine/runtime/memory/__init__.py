@@ -1,0 +1,1 @@
+"""Device memory: blocks from the driver, the pools that divide them, and tensors."""

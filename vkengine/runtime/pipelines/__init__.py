@@ -1,0 +1,1 @@
+"""Shaders, their interfaces, and the pipelines that dispatches select."""
