@@ -71,20 +71,24 @@ def test_qlinear_conv_with_parameters_for_each_filter(rng, channels):
 @pytest.mark.parametrize("dtype", [ml_dtypes.int4, ml_dtypes.uint4, np.int8])
 def test_weights_in_blocks_stay_small(rng, dtype):
     limits, layers = ml_dtypes.iinfo(dtype), 96
-    x = expected = random_array(rng, (1, 128))
-    weights, nodes = {}, []
+    weights, nodes, expanded = {}, [], []
     for n in range(layers):
         codes, zero = (rng.integers(limits.min, limits.max + 1, (size, 128)) for size in (128, 2))
-        scale = scales(rng, zero.shape) / limits.max * 5
+        scale = scales(rng, zero.shape) * 10 / (limits.max - limits.min)  # a gain of about 1
         weights |= {f"c{n}": codes.astype(dtype), f"s{n}": scale, f"z{n}": zero.astype(dtype)}
         nodes += [f"w{n} = DequantizeLinear <axis = 0, block_size = 64> (c{n}, s{n}, z{n})"]
         nodes += [f"x{n + 1} = MatMul(x{n}, w{n})"]
-        expected = expected @ ((codes - zero.repeat(64, 0)) * scale.repeat(64, 0))
-    text = f"(float[1, 128] x0) => (float[1, 128] x{layers}) {{ {' '.join(nodes)} }}"
+        expanded.append((codes - zero.repeat(64, 0)) * scale.repeat(64, 0))
+    outputs = ", ".join(f"float[1, 128] x{n + 1}" for n in range(layers))
+    text = f"(float[1, 128] x0) => ({outputs}) {{ {' '.join(nodes)} }}"
     session = vke.Session(parse(text, **weights))
+    x = random_array(rng, (1, 128))
     gc.collect()
     before = session.device.stats().bytes_in_use
-    assert relative_error(session.run(None, {"x0": x})[0], expected) < 1e-5
+    results = session.run(None, {"x0": x})
+    # Each layer is judged on the input that it really had, so rounding errors do not compound.
+    for given, weight, result in zip([x, *results[:-1]], expanded, results, strict=True):
+        assert relative_error(result, given @ weight) < 1e-6
     # The margin is for the few layers that are expanded at a time.
     bits_for_each = 8 * (session.device.stats().bytes_in_use - before) / (layers * codes.size)
     assert bits_for_each < limits.bits + 3.5
