@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from vkengine.core.errors import InputTypeError
+from vkengine.core.errors import InputTypeError, UnsupportedError
 
 DType: TypeAlias = np.dtype[Any]
 
@@ -63,3 +63,14 @@ def promote_types(arrays: tuple[DType, ...], scalars: tuple[type, ...]) -> DType
 def floating(dtype: DType) -> DType:
     """The dtype that a function such as `exp` returns for an operand of `dtype`."""
     return dtype if dtype.kind == "f" else promote((dtype, FLOAT16))
+
+
+def array_dtype(dtype: DType) -> DType:
+    """The dtype of the Array that holds values of any type, such as int4, exactly."""
+    if dtype in CODES:
+        return dtype
+    if "float" in dtype.name:
+        return FLOAT32
+    if "int" in dtype.name:
+        return UINT8 if dtype.name.startswith("u") else INT8
+    raise UnsupportedError(f"tensors of type {dtype} are not supported.")

@@ -9,9 +9,9 @@ from vkengine.compiler.primitives.matmul import Conv, JoinTaps, MatMul, Pack, Pa
 from vkengine.compiler.primitives.movement import Concat
 from vkengine.compiler.primitives.views import Permute, Reshape, Slice, View
 from vkengine.core import dtypes
+from vkengine.core.attributes import Window
 from vkengine.core.integers import round_up
 from vkengine.kernels.common.builder import KernelBuilder
-from vkengine.kernels.reduction.sliding import Window
 
 _ALIGNED_COLUMNS = 8
 

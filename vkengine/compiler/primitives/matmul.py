@@ -8,6 +8,7 @@ the weights come from `PackStrips`.
 from typing import NamedTuple
 
 from vkengine.compiler.ir import Operand, Spec
+from vkengine.core.attributes import Window
 from vkengine.core.dtypes import FLOAT16, DType
 from vkengine.core.errors import InputError
 from vkengine.core.integers import round_up
@@ -21,7 +22,6 @@ from vkengine.kernels.matmul.conv import convolve, weight_order
 from vkengine.kernels.matmul.matrices import matmul
 from vkengine.kernels.movement.chunks import WIDEST_CHUNK
 from vkengine.kernels.movement.copy import dense_copy
-from vkengine.kernels.reduction.sliding import Window
 from vkengine.runtime.memory.tensor import Tensor
 
 

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 from vkengine.compiler.ir import Operand, Spec
 from vkengine.core import dtypes
+from vkengine.core.attributes import PoolMode, Statistic, Window
 from vkengine.core.layout import Shape
 from vkengine.kernels.common.builder import KernelBuilder
-from vkengine.kernels.reduction.pooling import Mode, Statistic, fold, pool
-from vkengine.kernels.reduction.sliding import Window, memory_order
+from vkengine.kernels.reduction.pooling import fold, pool
+from vkengine.kernels.reduction.sliding import memory_order
 from vkengine.runtime.memory.tensor import Tensor
 
 
@@ -17,7 +18,7 @@ class Pooled(NamedTuple):
     size: Shape  # of the result's spatial axes
 
     def infer(self, x: Operand) -> Spec:
-        dtype = dtypes.INT64 if self.statistic.mode == Mode.ARGMAX else x.dtype
+        dtype = dtypes.INT64 if self.statistic.mode == PoolMode.ARGMAX else x.dtype
         return Spec((*x.shape[:2], *self.size), dtype)
 
     def lower(self, builder: KernelBuilder, out: Spec, x: Tensor) -> Tensor:

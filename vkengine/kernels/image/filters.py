@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from vkengine.core import dtypes
+from vkengine.core.attributes import Border
 from vkengine.core.errors import UnsupportedError
 from vkengine.core.integers import ceil_div
 from vkengine.kernels.common.builder import KernelBuilder
@@ -15,7 +16,6 @@ from vkengine.kernels.image.scanlines import (
     COLUMN,
     ROW,
     THREADS,
-    Border,
     Piece,
     has_aligned_lines,
     has_aligned_pixels,

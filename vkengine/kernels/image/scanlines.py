@@ -1,7 +1,6 @@
 """The Python side of `scanlines.glsl`: tensors with axes image, row, column and channel."""
 
 from collections.abc import Callable, Iterator, Sequence
-from enum import IntEnum
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
@@ -18,16 +17,6 @@ THREADS = 256
 
 # For the row or column axis and a range of the result along it, the range of the source it reads.
 RowsRead: TypeAlias = Callable[[int, range], range]
-
-
-class Border(IntEnum):
-    """What an image holds beyond its edges; see `border.glsl`."""
-
-    CONSTANT = 0
-    REPLICATE = 1
-    REFLECT = 2
-    REFLECT101 = 3
-    WRAP = 4
 
 
 class Piece(NamedTuple):

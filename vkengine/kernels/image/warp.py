@@ -2,11 +2,12 @@
 
 from typing import Any, NamedTuple
 
+from vkengine.core.attributes import Border
 from vkengine.core.integers import ceil_div
 from vkengine.kernels.common.binding_splits import corner, fits, stretches, windows
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.strided_iteration import Access, access
-from vkengine.kernels.image.scanlines import THREADS, Border
+from vkengine.kernels.image.scanlines import THREADS
 from vkengine.kernels.movement.copy import contiguous
 from vkengine.runtime.memory.tensor import Tensor
 from vkengine.runtime.pipelines.work import Dispatch

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from math import prod
 from typing import Any
 
+from vkengine.core.attributes import Window
 from vkengine.core.integers import ceil_div
 from vkengine.core.layout import Layout, Shape
 from vkengine.kernels.common.batched_matrices import result_frame
@@ -20,7 +21,6 @@ from vkengine.kernels.matmul.matrices import (
 )
 from vkengine.kernels.movement.chunks import WIDEST_CHUNK
 from vkengine.kernels.movement.copy import dense_copy, within_reach
-from vkengine.kernels.reduction.sliding import Window
 from vkengine.runtime.memory.tensor import Tensor
 from vkengine.runtime.pipelines.work import Dispatch
 

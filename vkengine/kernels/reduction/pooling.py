@@ -1,13 +1,12 @@
 """Pooling, and folding, which adds overlapping patches back together."""
 
-from enum import IntEnum
 from math import prod
-from typing import NamedTuple
 
+from vkengine.core.attributes import PoolMode, Statistic, Window
 from vkengine.core.integers import ceil_div
 from vkengine.core.layout import Layout
 from vkengine.kernels.common.builder import KernelBuilder
-from vkengine.kernels.reduction.sliding import THREADS, Span, Window, in_three_axes, slide
+from vkengine.kernels.reduction.sliding import THREADS, Span, in_three_axes, slide
 from vkengine.runtime.memory.tensor import Tensor
 
 _MOST_UNROLLED_TAPS = 27
@@ -18,28 +17,10 @@ _TEAMS = (1, 16, THREADS)
 _GROUPS_PER_COMPUTE_UNIT = 2
 
 
-class Mode(IntEnum):
-    MAX = 0
-    ARGMAX = 1
-    MEAN = 2
-    PADDED_MEAN = 3  # counts the padding among the elements
-    ADAPTIVE_MEAN = 4  # spreads the windows evenly; the kernel only bounds their size
-    NORM = 5
-
-
-class Statistic(NamedTuple):
-    """What is computed of each window."""
-
-    mode: Mode
-    power: float = 1.0  # of a norm
-    divisor: int = 0  # of a mean, in place of the count
-    column_major: bool = False  # how ARGMAX numbers the positions of a plane
-
-
 def pool(
     builder: KernelBuilder, statistic: Statistic, window: Window, x: Tensor, y: Tensor
 ) -> None:
-    adaptive = statistic.mode == Mode.ADAPTIVE_MEAN
+    adaptive = statistic.mode == PoolMode.ADAPTIVE_MEAN
     sizes = x.shape[2:]
 
     def reach(axis: int, part: Span) -> Span:

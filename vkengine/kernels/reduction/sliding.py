@@ -5,6 +5,7 @@ from math import prod
 from operator import mul
 from typing import Any, NamedTuple, TypeAlias
 
+from vkengine.core.attributes import Window
 from vkengine.core.integers import ceil_div
 from vkengine.core.layout import Layout, Shape
 from vkengine.kernels.common.binding_splits import axis_to_cut
@@ -31,21 +32,6 @@ class Span(NamedTuple):
 
 # For a spatial axis and a span of the result along it, the span of the input that is read.
 Reach: TypeAlias = Callable[[int, Span], Span]
-
-
-class Window(NamedTuple):
-    """Each field has one number for each spatial axis."""
-
-    kernel: Shape
-    strides: Shape
-    dilations: Shape
-    pads_before: Shape
-    pads_after: Shape
-
-    @property
-    def spans(self) -> Shape:
-        """The distance from the first tap to just past the last."""
-        return tuple((k - 1) * d + 1 for k, d in zip(self.kernel, self.dilations, strict=True))
 
 
 def memory_order(x: Tensor, rank: int) -> Shape | None:

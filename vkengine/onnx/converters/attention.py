@@ -5,19 +5,19 @@ from typing import Literal
 
 from vkengine.core import dtypes
 from vkengine.core.errors import InputError, ModelError
-from vkengine.onnx.attention import (
-    Attention,
+from vkengine.onnx.converters.registry import converts
+from vkengine.ops import Array, asarray, pad, take
+from vkengine.ops.nn.attention import (
+    HeadAttention,
     appended,
     banded,
     below,
     hidden_unless,
     join_heads,
     positions,
-    rotate,
     split_heads,
 )
-from vkengine.onnx.converters.registry import converts
-from vkengine.ops import Array, asarray, pad, take
+from vkengine.ops.nn.rotary import rotate
 
 
 @converts("Attention", since=23)
@@ -56,7 +56,7 @@ def _(
     right = 0 if is_causal else right_window_size
     bias = banded(bias, positions(queries, first), keys, left_window_size, right)
 
-    attention = Attention(heads, key, value, bias, scale, softcap)
+    attention = HeadAttention(heads, key, value, bias, scale, softcap)
     y = attention.output() if query.ndim == 4 else join_heads(attention.output())
     scores = [attention.scores()[qk_matmul_output_mode]] if outputs > 3 else []
     return y, key, value, *scores

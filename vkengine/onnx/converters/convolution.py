@@ -10,13 +10,13 @@ from vkengine.onnx.converters.registry import Ints, converts
 from vkengine.onnx.tracing.sliding import (
     AutoPad,
     auto_padded,
-    convolve,
     explicit_window,
     weight_window,
     with_total_padding,
 )
 from vkengine.ops import Array, concat, moveaxis, sigmoid, zeros
 from vkengine.ops.manipulation import narrow
+from vkengine.ops.nn.layers import convolve
 from vkengine.ops.nn.pooling import pooled_size
 from vkengine.ops.nn.sliding import check_float
 from vkengine.ops.nn.transposed import convolve_transposed, extended, unfolded_size

@@ -9,10 +9,11 @@ import numpy as np
 from vkengine import ops
 from vkengine.array.array import Array
 from vkengine.core import dtypes
+from vkengine.core.dtypes import array_dtype
 from vkengine.core.errors import InputTypeError
 from vkengine.onnx.converters.registry import converts, evaluates
 from vkengine.onnx.tracing.arithmetic import compute
-from vkengine.onnx.tracing.values import HostTensor, OnnxTensor, array_dtype, to_array, to_operands
+from vkengine.onnx.tracing.values import HostTensor, OnnxTensor, to_array, to_operands
 from vkengine.ops.chains import operation
 from vkengine.ops.elementwise import truncate_divide
 

@@ -9,11 +9,12 @@ from vkengine.array.dispatch import apply
 from vkengine.compiler.primitives.indexed import Gather, resized
 from vkengine.compiler.trace import current
 from vkengine.core import dtypes
+from vkengine.core.dtypes import array_dtype
 from vkengine.core.errors import InputError
 from vkengine.core.shapes import as_axis
 from vkengine.kernels.reduction.groups import accumulator
 from vkengine.onnx.converters.registry import converts
-from vkengine.onnx.tracing.values import HostTensor, OnnxTensor, array_dtype, to_array
+from vkengine.onnx.tracing.values import HostTensor, OnnxTensor, to_array
 from vkengine.ops import indexing
 from vkengine.ops.creation import ones
 from vkengine.ops.elementwise import where

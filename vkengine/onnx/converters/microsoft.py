@@ -7,8 +7,9 @@ from vkengine.core import dtypes
 from vkengine.core.errors import UnsupportedError
 from vkengine.onnx.converters.normalization import moments
 from vkengine.onnx.converters.registry import Floats, Ints, converts
-from vkengine.onnx.tracing.sliding import AutoPad, auto_padded, convolve, weight_window
+from vkengine.onnx.tracing.sliding import AutoPad, auto_padded, weight_window
 from vkengine.ops import Array, asarray, clip, moveaxis, nn, reductions, split, sqrt, zeros
+from vkengine.ops.nn.layers import convolve
 
 _DOMAIN = "com.microsoft"
 

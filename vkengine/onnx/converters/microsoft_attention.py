@@ -2,35 +2,34 @@
 
 from typing import Literal
 
-from vkengine.core import dtypes, symbolic
+from vkengine.core import dtypes
 from vkengine.core.errors import InputError, ModelError, UnsupportedError
-from vkengine.onnx.attention import (
-    Attention,
+from vkengine.onnx.converters.registry import Ints, converts
+from vkengine.ops import (
+    Array,
+    asarray,
+    maximum,
+    moveaxis,
+    nn,
+    split,
+    stack,
+    take,
+    unstack,
+    where,
+    zeros,
+)
+from vkengine.ops.nn.attention import (
+    HeadAttention,
     appended,
     banded,
     below,
     hidden_unless,
     join_heads,
     positions,
-    rotate,
     split_heads,
+    written_to_cache,
 )
-from vkengine.onnx.converters.registry import Ints, converts
-from vkengine.ops import (
-    Array,
-    asarray,
-    maximum,
-    minimum,
-    moveaxis,
-    nn,
-    split,
-    stack,
-    take,
-    take_along_axis,
-    unstack,
-    where,
-    zeros,
-)
+from vkengine.ops.nn.rotary import rotate
 
 _DOMAIN = "com.microsoft"
 
@@ -45,7 +44,9 @@ def _visible(mask: Array, batch: int, queries: int, keys: int) -> Array:
     return (mask[:, None, None] if mask.ndim == 2 else mask[:, None]) > 0
 
 
-def _masked(attention: Attention, mask: Array | None, penalty: float, causal: bool) -> Attention:
+def _masked(
+    attention: HeadAttention, mask: Array | None, penalty: float, causal: bool
+) -> HeadAttention:
     """Padding only lowers a score, so a sequence that is all padding attends to everything."""
     (batch, _, queries, _), keys = attention.query.shape, attention.key.shape[2]
     bias = attention.bias
@@ -81,7 +82,7 @@ def _(
     query, key, value = (split_heads(part, num_heads) for part in split(projected, cuts, -1))
     if past is not None:
         key, value = appended(past[0], key), appended(past[1], value)
-    attention = Attention(query, key, value, attention_bias, scale or None)
+    attention = HeadAttention(query, key, value, attention_bias, scale or None)
     y = join_heads(_masked(attention, mask, mask_filter_value, unidirectional).output())
     return (y, stack([key, value])) if outputs > 1 else (y,)
 
@@ -117,7 +118,7 @@ def _(
         biased = 1 if key is not None and key.ndim == 4 else 3  # Cached heads have theirs already.
         parts[:biased] = [x + shift for x, shift in zip(parts[:biased], biases, strict=False)]
     key, value = appended(past_key, parts[1]), appended(past_value, parts[2])
-    attention = Attention(parts[0], key, value, attention_bias, scale or None)
+    attention = HeadAttention(parts[0], key, value, attention_bias, scale or None)
     attention = _masked(attention, mask, mask_filter_value, unidirectional)
     scores = [attention.scores().biased] if outputs > 3 else []
     return join_heads(attention.output()), key, value, *scores
@@ -180,8 +181,8 @@ def _(
         angles = places if position_ids is None else position_ids
         cos, sin = (take(table, angles, axis=0) for table in (cos, sin))
         query, key = (rotate(x, cos, sin, rotary_interleaved) for x in (query, key))
-    key = _written(past_key, key, cached, total_length)
-    value = _written(past_value, split_heads(value, kv_num_heads), cached, total_length)
+    key = written_to_cache(past_key, key, cached, total_length)
+    value = written_to_cache(past_value, split_heads(value, kv_num_heads), cached, total_length)
 
     bias = None if attention_bias is None else attention_bias[..., :total_length]
     bias = hidden_unless(below(lengths, total_length), bias)
@@ -189,24 +190,13 @@ def _(
     if sinks is None and smooth_softmax == 1:
         sinks = zeros(1, query.dtype)
     used = key[:, :, :total_length], value[:, :, :total_length]
-    attention = Attention(query, *used, bias, scale or None, softcap, sinks)
+    attention = HeadAttention(query, *used, bias, scale or None, softcap, sinks)
     scores = [attention.scores()[qk_output + 1]] if qk_output else []
     return join_heads(attention.output()), key, value, *scores
 
 
 def _normalized(heads: Array, weight: Array | None, epsilon: float) -> Array:
     return heads if weight is None else nn.rms_norm(heads, heads.shape[-1], weight, epsilon)
-
-
-def _written(past: Array | None, new: Array, cached: Array, total_length: int) -> Array:
-    """A cache with `new` after each sequence's `cached` entries. It grows only if it must."""
-    if past is None:
-        return new
-    capacity = past.shape[2]
-    slots = positions(symbolic.apply(max, capacity, total_length))
-    into_new = slots - cached[:, None]
-    sources = where(into_new < 0, slots, capacity + minimum(into_new, new.shape[2] - 1))
-    return take_along_axis(appended(past, new), sources[:, None, :, None], axis=2)
 
 
 @converts("RotaryEmbedding", domain=_DOMAIN)

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from math import prod
 from typing import Literal
 
+from vkengine.array.tracing import full_precision
 from vkengine.core import dtypes
+from vkengine.core.attributes import PoolMode, Statistic
+from vkengine.core.dtypes import array_dtype
 from vkengine.core.shapes import as_axis
-from vkengine.kernels.reduction.pooling import Mode, Statistic
 from vkengine.onnx.converters.registry import Ints, converts
 from vkengine.onnx.messages import protos
-from vkengine.onnx.tracing.precision import full_precision
 from vkengine.onnx.tracing.sliding import explicit_window, padded_pool
-from vkengine.onnx.tracing.values import array_dtype
 from vkengine.onnx.types import dtype_of
 from vkengine.ops import Array, arange, asarray, exp, log1p, moveaxis, nn, reductions, sqrt, where
 
@@ -138,7 +138,7 @@ def _(x: Array, *, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0, s
     window = explicit_window((size, 1), (), (), ())
     with full_precision():
         squares = widened(x).reshape(x.shape[0], 1, x.shape[1], prod(x.shape[2:])) ** 2
-        means = padded_pool(squares, Statistic(Mode.PADDED_MEAN), window, "SAME_UPPER", False)
+        means = padded_pool(squares, Statistic(PoolMode.PADDED_MEAN), window, "SAME_UPPER", False)
         return asarray(x / (bias + alpha * means.reshape(x.shape)) ** beta, x.dtype)
 
 

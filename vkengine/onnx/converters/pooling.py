@@ -3,7 +3,7 @@
 from math import prod
 
 from vkengine.core import dtypes
-from vkengine.kernels.reduction.pooling import Mode, Statistic
+from vkengine.core.attributes import PoolMode, Statistic
 from vkengine.onnx.converters.registry import Ints, converts
 from vkengine.onnx.tracing.sliding import AutoPad, explicit_window, padded_pool
 from vkengine.ops import Array, arange, reductions, zeros
@@ -26,7 +26,7 @@ def _(
     window = explicit_window(kernel_shape, strides, dilations, pads)
     values, places = (
         padded_pool(x, Statistic(mode, column_major=storage_order), window, auto_pad, ceil_mode)
-        for mode in (Mode.MAX, Mode.ARGMAX)
+        for mode in (PoolMode.MAX, PoolMode.ARGMAX)
     )
     planes = arange(prod(x.shape[:2]), dtype=dtypes.INT64)
     return values, planes.reshape(*x.shape[:2], *[1] * (x.ndim - 2)) * prod(x.shape[2:]) + places
@@ -45,7 +45,7 @@ def _(
     strides: Ints = (),
 ) -> Array:
     window = explicit_window(kernel_shape, strides, dilations, pads)
-    statistic = Statistic(Mode.PADDED_MEAN if count_include_pad else Mode.MEAN)
+    statistic = Statistic(PoolMode.PADDED_MEAN if count_include_pad else PoolMode.MEAN)
     return padded_pool(x, statistic, window, auto_pad, ceil_mode)
 
 
@@ -62,7 +62,7 @@ def _(
     strides: Ints = (),
 ) -> Array:
     window = explicit_window(kernel_shape, strides, dilations, pads)
-    return padded_pool(x, Statistic(Mode.NORM, p), window, auto_pad, ceil_mode)
+    return padded_pool(x, Statistic(PoolMode.NORM, p), window, auto_pad, ceil_mode)
 
 
 @converts("GlobalAveragePool")
@@ -78,7 +78,7 @@ def _(x: Array) -> Array:
 @converts("GlobalLpPool")
 def _(x: Array, *, p: float = 2) -> Array:
     planes = x.reshape(*x.shape[:2], prod(x.shape[2:]))
-    norms = pool(planes, Statistic(Mode.NORM, p), explicit_window(planes.shape[2:], (), (), ()))
+    norms = pool(planes, Statistic(PoolMode.NORM, p), explicit_window(planes.shape[2:], (), (), ()))
     return norms.reshape(*x.shape[:2], *[1] * (x.ndim - 2))
 
 

@@ -1,24 +1,25 @@
 """The standard's quantized operators."""
 
+from vkengine.array.conversion import constant
+from vkengine.array.tracing import full_precision
 from vkengine.core import dtypes
+from vkengine.core.dtypes import array_dtype
 from vkengine.onnx.converters.registry import Ints, converts
-from vkengine.onnx.quantization import (
+from vkengine.onnx.tracing.sliding import AutoPad, auto_padded, weight_window
+from vkengine.onnx.tracing.values import OnnxTensor, to_array
+from vkengine.onnx.types import dtype_of
+from vkengine.ops import Array, asarray
+from vkengine.ops.quantized.linear import (
     along,
     as_float,
     dequantize,
-    integer_convolve,
-    integer_matmul,
     lined_up,
     nearest_codes,
     quantize_dynamically,
     requantize,
-    stored_codes,
 )
-from vkengine.onnx.tracing.precision import full_precision
-from vkengine.onnx.tracing.sliding import AutoPad, auto_padded, weight_window
-from vkengine.onnx.tracing.values import OnnxTensor, array_dtype, to_array
-from vkengine.onnx.types import dtype_of
-from vkengine.ops import Array, asarray
+from vkengine.ops.quantized.products import integer_convolve, integer_matmul
+from vkengine.ops.quantized.storage import code_range, kept_small, pack, unpack
 
 
 @converts("QuantizeLinear", since=10)
@@ -54,7 +55,7 @@ def _(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Array:
-    y = dequantize(*lined_up(stored_codes(x), scale, zero, axis, block_size)).reshape(x.shape)
+    y = dequantize(*lined_up(_stored_codes(x), scale, zero, axis, block_size)).reshape(x.shape)
     return asarray(y, array_dtype(dtype_of(output_dtype)) if output_dtype else scale.dtype)
 
 
@@ -128,3 +129,15 @@ def _(
     sums = integer_convolve(x, weight, x_zero, weight_zero, window, group)
     sums = sums if bias is None else sums + along(bias, 1, x.ndim)
     return requantize(sums, x_scale, along(weight_scale, 1, x.ndim), y_scale, y_zero)
+
+
+def _stored_codes(tensor: OnnxTensor) -> Array:
+    """Quantized values. A weight of fewer than 8 bits an element is stored packed."""
+    if isinstance(tensor, Array):
+        return kept_small(tensor)
+    if tensor.ndim < 2:  # A bias is small as it is, and layers fuse it only if it is constant.
+        return to_array(tensor)
+    if "int" not in tensor.dtype.name or (limits := code_range(tensor.dtype)).bits >= 8:
+        return kept_small(to_array(tensor))
+    codes = unpack(kept_small(constant(tensor.prepared(pack))), limits.bits, tensor.size)
+    return (codes.astype(dtypes.INT8) + int(limits.min)).reshape(tensor.shape)

@@ -3,14 +3,15 @@
 from typing import Literal, NamedTuple, TypeAlias
 
 from vkengine.array.dispatch import apply
+from vkengine.array.tracing import full_precision
 from vkengine.compiler.primitives.signal import Recurrence
 from vkengine.core.errors import InputError, ModelError, UnsupportedError
 from vkengine.kernels.signal.recurrence import FUNCTIONS, Activation, Cell, Direction, Kind
 from vkengine.onnx.converters.registry import Floats, converts
-from vkengine.onnx.quantization import centred, kept_small
-from vkengine.onnx.tracing.precision import full_precision
 from vkengine.ops import Array, arange, expand_dims, flip, moveaxis, stack, where, zeros
 from vkengine.ops.nn.sliding import check_float
+from vkengine.ops.quantized.linear import centred
+from vkengine.ops.quantized.storage import kept_small
 
 Heading: TypeAlias = Literal["forward", "reverse", "bidirectional"]
 

@@ -8,8 +8,8 @@ from vkengine.array.array import Array
 from vkengine.array.dispatch import apply
 from vkengine.compiler.primitives.warps import GridSample
 from vkengine.core import dtypes
+from vkengine.core.attributes import Border
 from vkengine.core.errors import InputError
-from vkengine.kernels.image.scanlines import Border
 from vkengine.kernels.image.warp import Sampler
 from vkengine.onnx.converters.registry import Ints, converts
 from vkengine.ops.nn.sampling import affine_grid, grid_sample

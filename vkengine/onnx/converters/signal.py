@@ -6,13 +6,13 @@ from math import prod
 import numpy as np
 
 from vkengine.array.dispatch import apply
+from vkengine.array.tracing import full_precision
 from vkengine.compiler.primitives.signal import Fourier, Frames
 from vkengine.core.errors import InputError
 from vkengine.core.shapes import as_axis
 from vkengine.kernels.signal.fourier import Transform
 from vkengine.onnx.converters.registry import converts
 from vkengine.onnx.messages import protos
-from vkengine.onnx.tracing.precision import full_precision
 from vkengine.onnx.tracing.values import HostTensor
 from vkengine.onnx.types import dtype_of
 from vkengine.ops import Array, expand_dims, moveaxis

@@ -3,12 +3,10 @@
 from typing import Literal, TypeAlias
 
 from vkengine.core import symbolic
+from vkengine.core.attributes import Statistic, Window
 from vkengine.core.errors import ModelError
 from vkengine.core.layout import Shape
-from vkengine.kernels.reduction.pooling import Statistic
-from vkengine.kernels.reduction.sliding import Window
 from vkengine.ops import Array
-from vkengine.ops.nn import layers
 from vkengine.ops.nn.pooling import pool
 
 AutoPad: TypeAlias = Literal["", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
@@ -52,11 +50,6 @@ def weight_window(
     if kernel_shape and kernel_shape != weight_shape[2:]:
         raise ModelError(f"kernel_shape {kernel_shape} contradicts weights of {weight_shape}.")
     return explicit_window(weight_shape[2:], strides, dilations, pads)
-
-
-def convolve(x: Array, weight: Array, bias: Array | None, window: Window, groups: int) -> Array:
-    _, strides, dilations, before, after = window
-    return layers.convolve(x, weight, bias, strides, before, after, dilations, groups)
 
 
 def padded_pool(

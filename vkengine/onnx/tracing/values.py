@@ -11,8 +11,7 @@ from vkengine.array.array import Array
 from vkengine.array.conversion import constant
 from vkengine.compiler.primitives.sources import Numbers
 from vkengine.core import dtypes
-from vkengine.core.dtypes import DType
-from vkengine.core.errors import UnsupportedError
+from vkengine.core.dtypes import DType, array_dtype
 from vkengine.core.layout import Shape
 from vkengine.core.symbolic import Number, Symbolic, hint
 from vkengine.onnx import limits
@@ -86,17 +85,6 @@ def is_small(value: OnnxValue) -> bool:
 
 def is_plain(numbers: Iterable[Any]) -> bool:
     return not any(type(number) is Symbolic for number in numbers)
-
-
-def array_dtype(dtype: DType) -> DType:
-    """The dtype of the Array that holds values of any ONNX type exactly."""
-    if dtype in dtypes.CODES:
-        return dtype
-    if "float" in dtype.name:
-        return dtypes.FLOAT32
-    if "int" in dtype.name:
-        return dtypes.UINT8 if dtype.name.startswith("u") else dtypes.INT8
-    raise UnsupportedError(f"tensors of type {dtype} are not supported.")
 
 
 def to_array(tensor: OnnxTensor) -> Array:

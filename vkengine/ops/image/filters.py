@@ -12,10 +12,10 @@ from vkengine.array.array import Array, ArrayLike
 from vkengine.array.dispatch import apply
 from vkengine.compiler.primitives.images import Filter, Filtered, SeparableFilter
 from vkengine.core import dtypes
+from vkengine.core.attributes import Border
 from vkengine.core.errors import InputError
 from vkengine.kernels.image.color import Matrix
 from vkengine.kernels.image.filters import Combine, Surround, Weights
-from vkengine.kernels.image.scanlines import Border
 from vkengine.ops.image.arguments import as_batch, as_pixel, as_rows, kernel_size, numbers
 from vkengine.ops.resampling import check_choice, check_pixel_type
 

@@ -12,9 +12,9 @@ from vkengine.array.dispatch import apply, view
 from vkengine.compiler.primitives.views import Permute
 from vkengine.compiler.primitives.warps import Warp
 from vkengine.core import dtypes
+from vkengine.core.attributes import Border
 from vkengine.core.errors import InputError
 from vkengine.kernels.image.color import Matrix
-from vkengine.kernels.image.scanlines import Border
 from vkengine.kernels.image.warp import Sampler
 from vkengine.ops.image.arguments import as_batch, as_colour, as_rows
 from vkengine.ops.manipulation import reshape

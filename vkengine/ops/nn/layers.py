@@ -1,28 +1,33 @@
 """Layers with weights, with PyTorch's names and arguments."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 from vkengine.array.array import Array, ArrayLike
 from vkengine.array.conversion import as_arrays, asarray
 from vkengine.array.dispatch import apply
-from vkengine.compiler.primitives.matmul import Attention, Conv
+from vkengine.compiler.primitives.matmul import Conv
 from vkengine.compiler.primitives.rows import Normalize
-from vkengine.core import dtypes, symbolic
+from vkengine.core.attributes import Window
 from vkengine.core.errors import InputError
 from vkengine.core.shapes import as_shape
 from vkengine.kernels.common.formula import Formula, Term
-from vkengine.kernels.reduction.sliding import Window
-from vkengine.ops.elementwise import add, divide, multiply, sqrt, subtract, where
-from vkengine.ops.indexing import arange, take
+from vkengine.ops.elementwise import add, divide, multiply, sqrt, subtract
+from vkengine.ops.indexing import take
 from vkengine.ops.linalg import matmul
-from vkengine.ops.manipulation import broadcast_to, expand_dims, matrix_transpose, reshape
-from vkengine.ops.nn.sliding import Sizes, batched, check_float, check_window, symmetric_window
+from vkengine.ops.manipulation import broadcast_to, matrix_transpose, reshape
+from vkengine.ops.nn.sliding import (
+    Sizes,
+    batched,
+    check_float,
+    check_window,
+    common_floats,
+    symmetric_window,
+)
 
 __all__ = [
     "batch_norm", "conv1d", "conv2d", "conv3d", "embedding", "group_norm", "layer_norm", "linear",
-    "rms_norm", "scaled_dot_product_attention",
+    "rms_norm",
 ]  # fmt: skip
 
 
@@ -38,19 +43,9 @@ def embedding(input: ArrayLike, weight: ArrayLike) -> Array:
     return take(table, indices, axis=0)
 
 
-def convolve(
-    x: Array,
-    weight: Array,
-    bias: Array | None,
-    strides: Sequence[int],
-    pads_before: Sequence[int],
-    pads_after: Sequence[int],
-    dilations: Sequence[int],
-    groups: int,
-) -> Array:
+def convolve(x: Array, weight: Array, bias: Array | None, window: Window, groups: int) -> Array:
     """Convolution of a batch, with any padding at either end."""
-    x, weight = _common_floats("conv", x, weight)
-    window = Window(weight.shape[2:], *map(tuple, (strides, dilations, pads_before, pads_after)))
+    x, weight = common_floats("conv", x, weight)
     check_window(window, x, "conv")
     if groups < 1:
         raise InputError(f"conv: groups must be positive, not {groups}.")
@@ -83,8 +78,10 @@ def _convolution(rank: int) -> Any:
                 f"conv{rank}d: padding must be sizes, 'valid', or 'same' at stride 1; "
                 f"it is {padding!r} at stride {stride}."
             )
-        arguments = weights, biases[0] if biases else None, strides, before, after, dilations
-        return batched(lambda images: convolve(images, *arguments, groups), x, rank, "conv")
+        window, shift = Window(kernel, strides, dilations, before, after), next(iter(biases), None)
+        return batched(
+            lambda batch: convolve(batch, weights, shift, window, groups), x, rank, "conv"
+        )
 
     conv.__name__ = conv.__qualname__ = f"conv{rank}d"
     return conv
@@ -147,53 +144,6 @@ def batch_norm(
     return _per_channel(x, scale, shift)
 
 
-def scaled_dot_product_attention(
-    query: ArrayLike,
-    key: ArrayLike,
-    value: ArrayLike,
-    attn_mask: ArrayLike | None = None,
-    *,
-    is_causal: bool = False,
-    scale: float | None = None,
-    enable_gqa: bool = False,
-) -> Array:
-    """softmax(scale query keyᵀ + mask) value, on (..., heads, positions, depth).
-
-    A boolean mask is true where a query may see a key. A query that sees none gives zeros.
-    """
-    q, k, v = _common_floats("attention", *as_arrays(query, key, value))
-    if min(q.ndim, k.ndim, v.ndim) < 2 + enable_gqa:
-        raise InputError(f"attention: shapes {q.shape}, {k.shape} and {v.shape} lack an axis.")
-    mask = None if attn_mask is None else as_arrays(attn_mask, q)[0]
-    if mask is not None and mask.dtype == dtypes.BOOL:
-        mask = where(mask, 0.0, -math.inf)
-    if is_causal:
-        rows, columns = (arange(x.shape[-2], device=q.device) for x in (q, k))
-        mask = where(expand_dims(rows, 1) < columns, -math.inf, 0.0 if mask is None else mask)
-    masks = [] if mask is None else _common_floats("attention's mask", mask)
-    if scale is None:
-        scale = symbolic.apply(pow, q.shape[-1], -0.5)
-    if not enable_gqa or q.shape[-3] == k.shape[-3]:
-        return apply(Attention(scale, 0.0), q, k, v, *masks)
-
-    # Each head of keys serves a group of query heads, which becomes a batch axis of its own.
-    heads, groups = q.shape[-3], k.shape[-3]
-    if heads % groups != 0:
-        raise InputError(f"attention: {heads} query heads cannot share {groups} key heads evenly.")
-    masks = [broadcast_to(m, (*q.shape[:-1], k.shape[-2])) for m in masks]
-    q, *masks = [
-        reshape(x, (*x.shape[:-3], groups, heads // groups, *x.shape[-2:])) for x in (q, *masks)
-    ]
-    result = apply(Attention(scale, 0.0), q, expand_dims(k, -3), expand_dims(v, -3), *masks)
-    return reshape(result, (*result.shape[:-4], heads, *result.shape[-2:]))
-
-
-def _common_floats(operation: str, *arrays: Array) -> list[Array]:
-    for x in arrays:
-        check_float(x, operation)
-    return [asarray(x, dtypes.promote([x.dtype for x in arrays])) for x in arrays]
-
-
 def _over_last_axes(
     input: ArrayLike,
     normalized_shape: Sizes,
@@ -206,7 +156,7 @@ def _over_last_axes(
     steps = {
         op: values for op, values in (("multiply", weight), ("add", bias)) if values is not None
     }
-    x, *extras = _common_floats("norm", *as_arrays(input, *steps.values()))
+    x, *extras = common_floats("norm", *as_arrays(input, *steps.values()))
     sizes = as_shape(normalized_shape)
     outer = x.ndim - len(sizes)
     if outer < 0 or x.shape[outer:] != sizes:

@@ -8,11 +8,10 @@ from vkengine.array.conversion import asarray
 from vkengine.array.dispatch import apply
 from vkengine.compiler.primitives.pooling import Pooled
 from vkengine.core import symbolic
+from vkengine.core.attributes import PoolMode, Statistic, Window
 from vkengine.core.errors import InputError
 from vkengine.core.integers import ceil_div
 from vkengine.core.layout import Shape
-from vkengine.kernels.reduction.pooling import Mode, Statistic
-from vkengine.kernels.reduction.sliding import Window
 from vkengine.ops.nn.sliding import (
     Sizes,
     batched,
@@ -41,7 +40,7 @@ def pool(x: Array, statistic: Statistic, window: Window, ceil_mode: bool = False
     """A statistic of each window of a batch. ARGMAX counts positions within each plane."""
     check_window(window, x, "pooling")
     is_small_integer = x.dtype.kind in "iu" and x.dtype.itemsize <= 2
-    if not (is_small_integer and statistic.mode in (Mode.MAX, Mode.ARGMAX)):
+    if not (is_small_integer and statistic.mode in (PoolMode.MAX, PoolMode.ARGMAX)):
         check_float(x, "pooling")
     size = pooled_size(x.shape[2:], window, ceil_mode)
     if any(count < 1 for count in size):
@@ -177,7 +176,7 @@ def adaptive_mean(x: Array, output_size: OutputSize) -> Array:
     window = symmetric_window(len(sizes), largest, 1, 0, 1)
     check_window(window, x, "pooling")
     check_float(x, "pooling")
-    return apply(Pooled(Statistic(Mode.ADAPTIVE_MEAN), window, counts), x)
+    return apply(Pooled(Statistic(PoolMode.ADAPTIVE_MEAN), window, counts), x)
 
 
 def _window(
@@ -193,13 +192,15 @@ def _window(
 def _max_pool(x: ArrayLike, window: Window, ceil_mode: bool, return_indices: bool) -> Any:
     array = asarray(x)
 
-    def pooled(mode: Mode) -> Array:
+    def pooled(mode: PoolMode) -> Array:
         rank = len(window.kernel)
         return batched(
             lambda x: pool(x, Statistic(mode), window, ceil_mode), array, rank, "max_pool"
         )
 
-    return (pooled(Mode.MAX), pooled(Mode.ARGMAX)) if return_indices else pooled(Mode.MAX)
+    return (
+        (pooled(PoolMode.MAX), pooled(PoolMode.ARGMAX)) if return_indices else pooled(PoolMode.MAX)
+    )
 
 
 def _avg_pool(
@@ -207,6 +208,8 @@ def _avg_pool(
 ) -> Array:
     if divisor == 0:
         raise InputError("divisor_override must not be zero.")
-    statistic = Statistic(Mode.PADDED_MEAN if count_pads else Mode.MEAN, divisor=divisor or 0)
+    statistic = Statistic(
+        PoolMode.PADDED_MEAN if count_pads else PoolMode.MEAN, divisor=divisor or 0
+    )
     rank = len(window.kernel)
     return batched(lambda x: pool(x, statistic, window, ceil_mode), x, rank, "avg_pool")

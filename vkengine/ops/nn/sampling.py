@@ -13,11 +13,11 @@ from vkengine.array.dispatch import apply
 from vkengine.compiler.primitives.images import Resized
 from vkengine.compiler.primitives.warps import GridSample
 from vkengine.core import dtypes, symbolic
+from vkengine.core.attributes import Border
 from vkengine.core.errors import InputError, InputTypeError
 from vkengine.core.shapes import as_shape
 from vkengine.core.symbolic import hint, is_number
 from vkengine.kernels.image import taps
-from vkengine.kernels.image.scanlines import Border
 from vkengine.kernels.image.warp import Sampler
 from vkengine.ops.resampling import (
     SAMPLING_TAPS,

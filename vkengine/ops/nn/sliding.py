@@ -6,10 +6,11 @@ from typing import TypeAlias
 from vkengine.array.array import Array, ArrayLike
 from vkengine.array.conversion import asarray
 from vkengine.core import dtypes
+from vkengine.core.attributes import Window
 from vkengine.core.errors import InputError, InputTypeError, UnsupportedError
 from vkengine.core.layout import Shape
 from vkengine.core.shapes import as_shape
-from vkengine.kernels.reduction.sliding import MAX_SPATIAL_AXES, Window
+from vkengine.kernels.reduction.sliding import MAX_SPATIAL_AXES
 from vkengine.ops.manipulation import expand_dims, squeeze
 
 Sizes: TypeAlias = int | Sequence[int]
@@ -62,3 +63,9 @@ def batched(function: Callable[[Array], Array], x: ArrayLike, rank: int, operati
             f"not one of shape {x.shape}."
         )
     return function(x)
+
+
+def common_floats(operation: str, *arrays: Array) -> list[Array]:
+    for x in arrays:
+        check_float(x, operation)
+    return [asarray(x, dtypes.promote([x.dtype for x in arrays])) for x in arrays]

@@ -6,9 +6,9 @@ from vkengine.array.array import Array, ArrayLike
 from vkengine.array.conversion import as_arrays
 from vkengine.array.dispatch import apply
 from vkengine.compiler.primitives.pooling import Fold
+from vkengine.core.attributes import Window
 from vkengine.core.errors import InputError
 from vkengine.core.layout import Shape
-from vkengine.kernels.reduction.sliding import Window
 from vkengine.ops.manipulation import moveaxis
 from vkengine.ops.nn.sliding import (
     Sizes,

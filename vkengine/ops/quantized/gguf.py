@@ -1,4 +1,4 @@
-"""DequantizePacked: weights in the block formats of GGUF files.
+"""Weights in the block formats of GGUF files.
 
 A decoder takes a row of bytes per block, and gives the block's values in order.
 """
@@ -10,16 +10,14 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from vkengine import ops
-from vkengine.array import dispatch
 from vkengine.array.array import Array
-from vkengine.array.conversion import constant
-from vkengine.compiler.primitives.bits import Reinterpret
+from vkengine.array.conversion import asarray, constant
 from vkengine.core.dtypes import FLOAT16, FLOAT32, INT8, UINT8, UINT16
 from vkengine.core.errors import InputError
-from vkengine.onnx.converters.registry import Ints, converts
-from vkengine.onnx.quantization import kept_small
-from vkengine.onnx.types import ElementType, dtype_of
+from vkengine.core.layout import Shape
+from vkengine.ops import concat, take
+from vkengine.ops.bits import reinterpret
+from vkengine.ops.quantized.storage import kept_small
 
 _NONLINEAR_LEVELS = np.array(
     [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113], np.float32
@@ -32,13 +30,13 @@ _POWERS_OF_TWO = np.ldexp(np.float32(1), np.arange(-128, 128))
 def _half(blocks: Array, at: int) -> Array:
     """The float16 that starts at a byte of each block, as a column."""
     low, high = (blocks[:, i : i + 1].astype(UINT16) for i in (at, at + 1))
-    return dispatch.apply(Reinterpret(UINT16, FLOAT16), high << 8 | low).astype(FLOAT32)
+    return reinterpret(high << 8 | low, FLOAT16).astype(FLOAT32)
 
 
 def _fields(data: Array, bits: int, run: int) -> Array:
     """The codes in rows of bytes. Each `run` of bytes gives its lowest fields first."""
     rows, length = data.shape
-    shifts = ops.asarray(np.arange(0, 8, bits)[:, None], UINT8)
+    shifts = asarray(np.arange(0, 8, bits)[:, None], UINT8)
     codes: Array = data.reshape(rows, length // run, 1, run) >> shifts & (2**bits - 1)
     return codes.reshape(rows, length * 8 // bits)
 
@@ -52,7 +50,7 @@ def _four_bits(data: Array) -> Array:
 
 
 def _levels(table: NDArray[np.float32], data: Array) -> Array:
-    return ops.take(constant(table), _fields(data, 4, run=16))
+    return take(constant(table), _fields(data, 4, run=16))
 
 
 def _affine(scales: Array, codes: Array, minimums: Array | None = None) -> Array:
@@ -65,8 +63,8 @@ def _affine(scales: Array, codes: Array, minimums: Array | None = None) -> Array
 def _with_minimums(blocks: Array, codes: Array) -> Array:
     """Eight groups of 32 codes, each with a six-bit scale and minimum. Those fill twelve bytes."""
     scales, minimums, shared = blocks[:, 4:8], blocks[:, 8:12], blocks[:, 12:16]
-    scales = ops.concat([scales & 63, scales >> 6 << 4 | shared & 15], axis=1)
-    minimums = ops.concat([minimums & 63, minimums >> 6 << 4 | shared >> 4], axis=1)
+    scales = concat([scales & 63, scales >> 6 << 4 | shared & 15], axis=1)
+    minimums = concat([minimums & 63, minimums >> 6 << 4 | shared >> 4], axis=1)
     return _affine(_half(blocks, 0) * scales, codes, _half(blocks, 2) * minimums)
 
 
@@ -95,7 +93,7 @@ def _q6_k(blocks: Array) -> Array:
 
 
 def _mxfp4(blocks: Array) -> Array:
-    scales = ops.take(constant(_POWERS_OF_TWO), blocks[:, :1])
+    scales = take(constant(_POWERS_OF_TWO), blocks[:, :1])
     return scales * _levels(_FLOAT4_LEVELS, blocks[:, 1:])
 
 
@@ -105,11 +103,11 @@ class _Format(NamedTuple):
     decode: Callable[[Array], Array]
 
 
-_Name: TypeAlias = Literal[
+FormatName: TypeAlias = Literal[
     "gguf:q4_0", "gguf:q4_1", "gguf:q5_0", "gguf:q5_1", "gguf:q8_0", "gguf:q8_1",
     "gguf:q2_k", "gguf:q3_k", "gguf:q4_k", "gguf:q5_k", "gguf:q6_k", "gguf:iq4_nl", "gguf:mxfp4",
 ]  # fmt: skip
-_FORMATS: dict[_Name, _Format] = {
+_FORMATS: dict[FormatName, _Format] = {
     "gguf:q4_0": _Format(32, 18, lambda x: _half(x, 0) * (_four_bits(x[:, 2:]) - 8)),
     "gguf:q4_1": _Format(32, 20, lambda x: _half(x, 0) * _four_bits(x[:, 4:]) + _half(x, 2)),
     "gguf:q5_0": _Format(32, 22, lambda x: _half(x, 0) * (_five_bits(x[:, 2:]) - 16)),
@@ -126,11 +124,11 @@ _FORMATS: dict[_Name, _Format] = {
 }
 
 
-@converts("DequantizePacked", since=29)
-def _(x: Array, *, format: _Name, shape: Ints, output_dtype: ElementType = 1) -> Array:
+def dequantize_gguf(x: Array, format: FormatName, shape: Shape) -> Array:
+    """The float32 weights of `shape` that a vector of bytes holds."""
     elements, nbytes, decode = _FORMATS[format]
     blocks = prod(shape) // elements
     if shape[-1] % elements or (x.shape, x.dtype) != ((blocks * nbytes,), UINT8):
         raise InputError(f"{x.dtype} of shape {x.shape} is not {format} data of shape {shape}.")
     values = decode(kept_small(x).reshape(blocks, nbytes))
-    return values.reshape(shape).astype(dtype_of(output_dtype), copy=False)
+    return values.reshape(shape)

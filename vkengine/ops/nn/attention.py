@@ -1,24 +1,72 @@
-"""What the attention operators share. Their heads are (batch, heads, positions, depth)."""
+"""Attention, with its masks and its cache. Heads are (batch, heads, positions, depth)."""
 
 import math
 from typing import NamedTuple
 
+from vkengine.array.array import Array, ArrayLike
+from vkengine.array.conversion import as_arrays, asarray
+from vkengine.array.dispatch import apply
+from vkengine.compiler.primitives.matmul import Attention
 from vkengine.core import dtypes, symbolic
 from vkengine.core.errors import InputError
 from vkengine.ops import (
-    Array,
     arange,
-    asarray,
     broadcast_to,
     concat,
     expand_dims,
-    flip,
-    nn,
+    minimum,
     reductions,
     repeat,
+    reshape,
+    take_along_axis,
     tanh,
     where,
 )
+from vkengine.ops.nn.activations import softmax
+from vkengine.ops.nn.sliding import common_floats
+
+__all__ = ["scaled_dot_product_attention"]
+
+
+def scaled_dot_product_attention(
+    query: ArrayLike,
+    key: ArrayLike,
+    value: ArrayLike,
+    attn_mask: ArrayLike | None = None,
+    *,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Array:
+    """softmax(scale query keyᵀ + mask) value, on (..., heads, positions, depth).
+
+    A boolean mask is true where a query may see a key. A query that sees none gives zeros.
+    """
+    q, k, v = common_floats("attention", *as_arrays(query, key, value))
+    if min(q.ndim, k.ndim, v.ndim) < 2 + enable_gqa:
+        raise InputError(f"attention: shapes {q.shape}, {k.shape} and {v.shape} lack an axis.")
+    mask = None if attn_mask is None else as_arrays(attn_mask, q)[0]
+    if mask is not None and mask.dtype == dtypes.BOOL:
+        mask = where(mask, 0.0, -math.inf)
+    if is_causal:
+        rows, columns = (arange(x.shape[-2], device=q.device) for x in (q, k))
+        mask = where(expand_dims(rows, 1) < columns, -math.inf, 0.0 if mask is None else mask)
+    masks = [] if mask is None else common_floats("attention's mask", mask)
+    if scale is None:
+        scale = symbolic.apply(pow, q.shape[-1], -0.5)
+    if not enable_gqa or q.shape[-3] == k.shape[-3]:
+        return apply(Attention(scale, 0.0), q, k, v, *masks)
+
+    # Each head of keys serves a group of query heads, which becomes a batch axis of its own.
+    heads, groups = q.shape[-3], k.shape[-3]
+    if heads % groups != 0:
+        raise InputError(f"attention: {heads} query heads cannot share {groups} key heads evenly.")
+    masks = [broadcast_to(m, (*q.shape[:-1], k.shape[-2])) for m in masks]
+    q, *masks = [
+        reshape(x, (*x.shape[:-3], groups, heads // groups, *x.shape[-2:])) for x in (q, *masks)
+    ]
+    result = apply(Attention(scale, 0.0), q, expand_dims(k, -3), expand_dims(v, -3), *masks)
+    return reshape(result, (*result.shape[:-4], heads, *result.shape[-2:]))
 
 
 class Scores(NamedTuple):
@@ -30,7 +78,7 @@ class Scores(NamedTuple):
     weights: Array
 
 
-class Attention(NamedTuple):
+class HeadAttention(NamedTuple):
     """Fewer heads of keys and values may each serve several of the queries."""
 
     query: Array
@@ -44,7 +92,7 @@ class Attention(NamedTuple):
     def output(self) -> Array:
         if self.softcap or self.sinks is not None:
             return self.scores().weights @ self._for_each_query_head(self.value)
-        return nn.scaled_dot_product_attention(*self[:4], scale=self.scale, enable_gqa=True)
+        return scaled_dot_product_attention(*self[:4], scale=self.scale, enable_gqa=True)
 
     def scores(self) -> Scores:
         default_scale = symbolic.apply(pow, self.query.shape[-1], -0.5)
@@ -54,11 +102,9 @@ class Attention(NamedTuple):
         biased = capped if self.bias is None else capped + asarray(self.bias, capped.dtype)
         if self.sinks is None:
             sees_none = reductions.reduced("max", biased, -1) == -math.inf
-            return Scores(products, capped, biased, where(sees_none, 0, nn.softmax(biased, -1)))
+            return Scores(products, capped, biased, where(sees_none, 0, softmax(biased, -1)))
         sinks = broadcast_to(self.sinks.reshape(-1, 1, 1), (*biased.shape[:-1], 1))
-        return Scores(
-            products, capped, biased, nn.softmax(concat([biased, sinks], -1), -1)[..., :-1]
-        )
+        return Scores(products, capped, biased, softmax(concat([biased, sinks], -1), -1)[..., :-1])
 
     def _for_each_query_head(self, heads: Array) -> Array:
         return repeat(heads, self.query.shape[1] // heads.shape[1], 1)
@@ -107,15 +153,12 @@ def below(lengths: Array, keys: int) -> Array:
     return positions(keys) < asarray(lengths, dtypes.INT32).reshape(-1, 1, 1, 1)
 
 
-def rotate(x: Array, cos: Array, sin: Array, interleaved: bool) -> Array:
-    """Rotary embedding of as much of each head as the (batch, positions, pairs) tables cover."""
-    pairs = cos.shape[-1]
-    if 2 * pairs > x.shape[-1]:
-        raise InputError(f"heads of depth {x.shape[-1]} have no {pairs} pairs to rotate.")
-    # Each pair gets an axis of its own, so that the rotation is one elementwise formula.
-    axis, split = (-1, (pairs, 2)) if interleaved else (-2, (2, pairs))
-    paired = x[..., : 2 * pairs].reshape(*x.shape[:-1], *split)
-    signs = asarray([-1, 1] if interleaved else [[-1], [1]], x.dtype)
-    cos, sin = (expand_dims(table, (1, axis)) for table in (cos, sin))
-    rotated = (paired * cos + flip(paired, axis) * sin * signs).reshape(*x.shape[:-1], 2 * pairs)
-    return rotated if 2 * pairs == x.shape[-1] else concat([rotated, x[..., 2 * pairs :]], -1)
+def written_to_cache(past: Array | None, new: Array, cached: Array, total_length: int) -> Array:
+    """A cache with `new` after each sequence's `cached` entries. It grows only if it must."""
+    if past is None:
+        return new
+    capacity = past.shape[2]
+    slots = positions(symbolic.apply(max, capacity, total_length))
+    into_new = slots - cached[:, None]
+    sources = where(into_new < 0, slots, capacity + minimum(into_new, new.shape[2] - 1))
+    return take_along_axis(appended(past, new), sources[:, None, :, None], axis=2)

@@ -1,0 +1,1 @@
+"""Arithmetic on quantized tensors. It is exempt from half precision."""
