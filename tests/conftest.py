@@ -48,7 +48,7 @@ def monkeypatch(monkeypatch):
 
 @pytest.fixture(scope="session")
 def small_bindings():
-    """A device that refuses to bind more than 256 KiB, so that windows are quick to test."""
+    """A device that refuses to bind more than 256 KiB, so that splits are quick to test."""
     device = vke.Device(vke.default_device().info.index)
     limits = dataclasses.replace(device.info.limits, binding_bytes=256 << 10)
     device.info = device.context.info = dataclasses.replace(device.info, limits=limits)

@@ -110,7 +110,7 @@ def test_refuses(shape, arguments, message):
     ("shape", "ksize"), [((151, 35, 3), (5, 5)), ((151, 9, 3), (13, 13)), ((1, 3001, 3), (5, 5))]
 )
 def test_work_is_cut_to_fit_a_binding(rng, monkeypatch, shape, ksize):
-    monkeypatch.setattr(binding_splits, "window_bytes", lambda plan: 4000)
+    monkeypatch.setattr(binding_splits, "max_binding_bytes", lambda builder: 4000)
     image = random_array(rng, shape, np.uint8)
     assert_same(vke.image.gaussian_blur(image, ksize), cv2.GaussianBlur(image, ksize, 0))
 

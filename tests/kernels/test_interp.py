@@ -220,7 +220,7 @@ def test_antialiased_resize_of_a_batch(rng, mode):
 )
 def test_work_is_cut_to_fit_a_binding(rng, monkeypatch, shape, size, order):
     monkeypatch.setattr(
-        binding_splits, "window_bytes", lambda builder: 10_000 if size[0] == 1 else 2000
+        binding_splits, "max_binding_bytes", lambda builder: 10_000 if size[0] == 1 else 2000
     )
     x = random_array(rng, shape)
     result = vke.nn.interpolate(stored_as(x, order), size, mode="bilinear")

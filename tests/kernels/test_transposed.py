@@ -43,7 +43,9 @@ def test_matches_the_definition(rng, shape, weight_shape, dtype, arguments):
 
 def test_patches_larger_than_one_binding(rng, monkeypatch):
     x, weight = random_array(rng, (1, 3, 23, 9)), random_array(rng, (3, 4, 3, 3))
-    monkeypatch.setattr("vkengine.kernels.common.binding_splits.window_bytes", lambda plan: 6000)
+    monkeypatch.setattr(
+        "vkengine.kernels.common.binding_splits.max_binding_bytes", lambda builder: 6000
+    )
     actual = vke.nn.conv_transpose2d(x, weight, stride=2, padding=1)
     assert relative_error(actual, scattered(x, weight, 2, 1, 0, 1, 1)) < 1e-6
 

@@ -43,7 +43,7 @@ def test_a_matrix_for_each_image(rng, place, inverse):
 
 @pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 3, 1, 2)])
 def test_work_is_cut_to_fit_a_binding(rng, monkeypatch, order):
-    monkeypatch.setattr(binding_splits, "window_bytes", lambda plan: 2000)
+    monkeypatch.setattr(binding_splits, "max_binding_bytes", lambda builder: 2000)
     images = random_array(rng, (2, 19, 23, 3), np.uint8)
     expected = np.stack([cv2.warpAffine(image, TURN, (67, 59)) for image in images])
     assert_close(vke.image.warp_affine(stored_as(images, order), TURN, (59, 67)), expected)

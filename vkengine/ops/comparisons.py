@@ -6,7 +6,7 @@ from vkengine.array.array import Array, ArrayLike
 from vkengine.array.conversion import asarray, host_array
 from vkengine.core import dtypes
 from vkengine.core.dtypes import BOOL, INT64, UINT64
-from vkengine.ops.chains import Chain, common_dtype, fits, operands, operation
+from vkengine.ops.formulas import ArrayFormula, common_dtype, fits, operands, operation
 
 
 def equal(x1: ArrayLike, x2: ArrayLike, /) -> Array:
@@ -103,16 +103,20 @@ def _compare(op: str, x1: ArrayLike, x2: ArrayLike) -> Array:
 
 def _compare_integers(op: str, values: list[Any]) -> Array:
     """Exactly, although neither's dtype holds the other: by sign if that differs, else by bits."""
-    chain = Chain()
+    formula = ArrayFormula()
     signs, bits = [], []
     for value in values:
         if isinstance(value, Array) and value.dtype.kind == "i":
-            zero = chain.operand(0, value.dtype)
-            signs.append(chain.step("less_equal", BOOL, zero, chain.operand(value, value.dtype)))
+            zero = formula.operand(0, value.dtype)
+            signs.append(
+                formula.step("less_equal", BOOL, zero, formula.operand(value, value.dtype))
+            )
         else:
-            signs.append(chain.operand(isinstance(value, Array) or value >= 0, BOOL))
+            signs.append(formula.operand(isinstance(value, Array) or value >= 0, BOOL))
         wraps = not isinstance(value, Array) and fits(value, INT64)
-        bits.append(chain.operand(value % 2**64 if wraps else value, UINT64))
-    same_sign = chain.step("equal", BOOL, *signs)
-    chain.step("where", BOOL, same_sign, chain.step(op, BOOL, *bits), chain.step(op, BOOL, *signs))
-    return chain.run()
+        bits.append(formula.operand(value % 2**64 if wraps else value, UINT64))
+    same_sign = formula.step("equal", BOOL, *signs)
+    formula.step(
+        "where", BOOL, same_sign, formula.step(op, BOOL, *bits), formula.step(op, BOOL, *signs)
+    )
+    return formula.run()

@@ -17,15 +17,6 @@ from vkengine.core import dtypes
 from vkengine.core.dtypes import BOOL, DType
 from vkengine.core.errors import InputError, InputTypeError
 from vkengine.core.symbolic import hint
-from vkengine.ops.chains import (
-    Chain,
-    common_dtype,
-    fits,
-    known_number,
-    operands,
-    operation,
-    single_step,
-)
 from vkengine.ops.comparisons import (
     equal,
     greater,
@@ -43,6 +34,15 @@ from vkengine.ops.comparisons import (
     signbit,
 )
 from vkengine.ops.creation import zeros_like
+from vkengine.ops.formulas import (
+    ArrayFormula,
+    common_dtype,
+    fits,
+    known_number,
+    operands,
+    operation,
+    single_step,
+)
 from vkengine.runtime.engine import Device
 
 __all__ = [
@@ -207,13 +207,13 @@ def clip(x: ArrayLike, /, min: ArrayLike | None = None, max: ArrayLike | None = 
     bounds = {op: end for op, end in (("maximum", min), ("minimum", max)) if end is not None}
     values = operands(x, *bounds.values())
     dtype = common_dtype(values)
-    chain = Chain()
-    result = unclipped = chain.operand(values[0], dtype)
+    formula = ArrayFormula()
+    result = unclipped = formula.operand(values[0], dtype)
     for op, end in zip(bounds, values[1:], strict=True):
         # A bound that the whole dtype lies within is allowed, although the dtype cannot hold it.
         if isinstance(end, Array) or fits(end, dtype) or (end < 0) != (op == "maximum"):
-            result = chain.step(op, dtype, result, chain.operand(end, dtype))
-    return astype(x, dtype) if result == unclipped else chain.run()
+            result = formula.step(op, dtype, result, formula.operand(end, dtype))
+    return astype(x, dtype) if result == unclipped else formula.run()
 
 
 def pow(x1: ArrayLike, x2: ArrayLike, /) -> Array:
@@ -228,17 +228,17 @@ def pow(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     if known == 1:
         return astype(base, dtype)
     # These are faster and more exact, and matrix kernels can fuse them.
-    chain = Chain()
-    result = first = chain.operand(base, dtype)
+    formula = ArrayFormula()
+    result = first = formula.operand(base, dtype)
     if known in (-0.5, 0.5):
-        result = chain.step("sqrt", dtype, first)
+        result = formula.step("sqrt", dtype, first)
     if known < 0:
-        chain.step("divide", dtype, chain.operand(1, dtype), result)
+        formula.step("divide", dtype, formula.operand(1, dtype), result)
     if known >= 2:
-        result = chain.step("multiply", dtype, first, first)
+        result = formula.step("multiply", dtype, first, first)
     if known >= 3:
-        chain.step("multiply", dtype, result, first if known == 3 else result)
-    return chain.run()
+        formula.step("multiply", dtype, result, first if known == 3 else result)
+    return formula.run()
 
 
 def round(x: ArrayLike, /, decimals: int = 0) -> Array:

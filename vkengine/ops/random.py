@@ -26,8 +26,8 @@ from vkengine.core.dtypes import DType
 from vkengine.core.errors import InputError, InputTypeError
 from vkengine.core.layout import Shape
 from vkengine.core.shapes import as_shape, broadcast_shapes
-from vkengine.ops.chains import operands
 from vkengine.ops.elementwise import floor
+from vkengine.ops.formulas import operands
 from vkengine.ops.manipulation import broadcast_to, reshape
 from vkengine.runtime.engine import Device
 

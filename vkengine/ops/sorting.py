@@ -9,8 +9,8 @@ from vkengine.compiler.primitives.sorting import Search, Sort
 from vkengine.core import dtypes, symbolic
 from vkengine.core.errors import InputError
 from vkengine.core.shapes import as_axis, as_shape
-from vkengine.ops.chains import common_dtype, fits, operands
 from vkengine.ops.creation import ones, zeros
+from vkengine.ops.formulas import common_dtype, fits, operands
 from vkengine.ops.indexing import flatnonzero, scatter_elements, take, take_along_axis
 from vkengine.ops.manipulation import concat, reshape, swapaxes
 from vkengine.ops.scans import cumulative_sum, diff

@@ -4,7 +4,7 @@ from vkengine.core import dtypes
 from vkengine.core.integers import ceil_div, round_up
 from vkengine.core.layout import Layout
 from vkengine.kernels.common.batched_matrices import FIRST_OPERAND_SLOT, frame
-from vkengine.kernels.common.binding_splits import windows
+from vkengine.kernels.common.binding_splits import split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.formula import Formula, Term
 from vkengine.kernels.matmul.matrices import matmul, operand, uses_matrix_units
@@ -88,7 +88,7 @@ def _fused(
     rows = tensors[0].ndim - 2
     cuts: list[list[int | None]] = [[axis] * len(tensors) for axis in range(rows)]
     cuts.append([rows, None, None, rows, rows][: len(tensors)])
-    for q, k, v, y, *masks in windows(builder, tensors, cuts):
+    for q, k, v, y, *masks in split_to_fit(builder, tensors, cuts):
         layouts = {0: y.layout, _Q_SLOT: q.layout}
         for slot, tensor in ((_K_SLOT, k), (_V_SLOT, v)):
             layouts[slot] = Layout(q.shape, (*tensor.strides[:-2], 0, 1))

@@ -12,14 +12,14 @@ _ALIGNMENT_SLACK = 1024
 _CUT_MULTIPLE = 16  # This keeps both halves as aligned as the whole, and strips in one piece.
 
 
-def window_bytes(builder: KernelBuilder) -> int:
-    """The longest stretch of memory that one tensor of a dispatch may span."""
+def max_binding_bytes(builder: KernelBuilder) -> int:
+    """The most memory that one tensor of a dispatch may span."""
     return min(builder.info.limits.binding_bytes - _ALIGNMENT_SLACK, _MOST_INDEXED)
 
 
 def fits(builder: KernelBuilder, tensor: Tensor) -> bool:
     low, high = tensor.layout.extent()
-    return (high - low) * tensor.dtype.itemsize <= window_bytes(builder)
+    return (high - low) * tensor.dtype.itemsize <= max_binding_bytes(builder)
 
 
 def fits_densely(builder: KernelBuilder, tensor: Tensor, pad_to: int = 1) -> bool:
@@ -41,17 +41,17 @@ def axis_to_cut(builder: KernelBuilder, y: Tensor, x: Tensor) -> int | None:
     return max(divisible, key=lambda a: abs(culprit.strides[a]) * culprit.shape[a], default=None)
 
 
-def stretches(builder: KernelBuilder, tensor: Tensor, axis: int) -> list[tuple[int, int]]:
-    """Ranges (start, count) of one axis, each of which `windows` can fit by cutting only others."""
+def axis_splits(builder: KernelBuilder, tensor: Tensor, axis: int) -> list[tuple[int, int]]:
+    """Ranges (start, count) of one axis, short enough that `split_to_fit` need not cut it."""
     length, step = tensor.shape[axis], abs(tensor.strides[axis]) * tensor.dtype.itemsize
-    most = window_bytes(builder) // 2 // max(step, 1)
+    most = max_binding_bytes(builder) // 2 // max(step, 1)
     if length <= most or fits(builder, tensor):
         return [(0, length)]
     most = most // _CUT_MULTIPLE * _CUT_MULTIPLE or max(most, 1)
     return [(start, min(most, length - start)) for start in range(0, length, most)]
 
 
-def windows(
+def split_to_fit(
     builder: KernelBuilder,
     tensors: Sequence[Tensor],
     cuts: Sequence[Sequence[int | None]] | None = None,
@@ -85,7 +85,7 @@ def windows(
             tensor if axis is None else tensor.slice(axis, start, count)
             for tensor, axis in zip(tensors, cut, strict=True)
         ]
-        yield from windows(builder, halves, cuts)
+        yield from split_to_fit(builder, halves, cuts)
 
 
 def corner(piece: Tensor, whole: Tensor) -> Shape:

@@ -8,7 +8,7 @@ from typing import Any
 
 from vkengine.core.integers import ceil_div
 from vkengine.core.layout import Layout, collapse
-from vkengine.kernels.common.binding_splits import windows
+from vkengine.kernels.common.binding_splits import split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.runtime.memory.tensor import Tensor
 from vkengine.runtime.pipelines.work import Dispatch
@@ -64,8 +64,8 @@ def walk(
     if 0 in shape:
         return
     whole = collapsed([tensor.broadcast(shape) for tensor in present.values()])
-    for window in windows(builder, whole):
-        for tensors in _within_rank(window):
+    for split in split_to_fit(builder, whole):
+        for tensors in _within_rank(split):
             bound = {**slots, **dict(zip(present, tensors, strict=True))}
             builder.emit(walk_dispatch(shader, bound, constants, params, flops_per_element))
 

@@ -5,7 +5,7 @@ from math import inf
 from typing import NamedTuple
 
 from vkengine.core.integers import ceil_div
-from vkengine.kernels.common.binding_splits import windows
+from vkengine.kernels.common.binding_splits import split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.image.scanlines import THREADS
 from vkengine.kernels.movement.copy import contiguous
@@ -49,8 +49,10 @@ def pool_regions(
     if bins.samples:
         height = width = bins.samples
     builder.require_loop(height * (width // 4 + 2), f"pooling bins of {height} x {width} samples")
-    for window in windows(builder, [y, x, boxes, images], [(0, None, 0, 0), (1, 1, None, None)]):
-        y, x, boxes, images = window
+    for split in split_to_fit(
+        builder, [y, x, boxes, images], [(0, None, 0, 0), (1, 1, None, None)]
+    ):
+        y, x, boxes, images = split
         builder.emit(
             Dispatch(
                 "regions",
@@ -91,8 +93,8 @@ def suppress(
     }
     iterations_per_block = THREADS + criteria.limit // _BOXES_PER_ITERATION
     step = THREADS * max(_ITERATIONS_PER_DISPATCH // iterations_per_block, 1)
-    for window in windows(builder, list(whole.values()), [[0] * len(whole)]):
-        tensors, lists = dict(zip(whole, window, strict=True)), window[0].shape[0] * classes
+    for split in split_to_fit(builder, list(whole.values()), [[0] * len(whole)]):
+        tensors, lists = dict(zip(whole, split, strict=True)), split[0].shape[0] * classes
         for first in range(0, max(candidates, 1), step):
             span = {"first": first, "end": min(first + step, candidates)}
             builder.emit(Dispatch("suppress", lists, tensors, {}, params | span))

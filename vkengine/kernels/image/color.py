@@ -7,7 +7,7 @@ import numpy as np
 
 from vkengine.core.integers import ceil_div
 from vkengine.core.layout import Shape
-from vkengine.kernels.common.binding_splits import corner, stretches, windows
+from vkengine.kernels.common.binding_splits import axis_splits, corner, split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.image.scanlines import CHANNEL, COLUMN, IMAGE, ROW, THREADS
 from vkengine.kernels.movement.copy import contiguous, within_reach
@@ -26,10 +26,10 @@ def mix_channels(
 
     `y` must be dense.
     """
-    if len(stretches(builder, x, CHANNEL)) > 1:
+    if len(axis_splits(builder, x, CHANNEL)) > 1:
         x = contiguous(builder, x)
     cuts = [(IMAGE, IMAGE), (ROW, ROW), (COLUMN, COLUMN), (CHANNEL, None)]
-    for part, source in windows(builder, [y, x], cuts):
+    for part, source in split_to_fit(builder, [y, x], cuts):
         start, shape = corner(part, y), part.shape
         tensors = {"y": part, "x": source}
         if chroma is not None:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from vkengine.core.attributes import Border
 from vkengine.core.integers import ceil_div
-from vkengine.kernels.common.binding_splits import corner, fits, stretches, windows
+from vkengine.kernels.common.binding_splits import axis_splits, corner, fits, split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.strided_iteration import Access, access
 from vkengine.kernels.image.scanlines import THREADS
@@ -39,7 +39,7 @@ def sample_grid(
     A position lists the innermost axis first. It runs from -1 to 1 as `align_corners` says, or if
     that is None it counts pixels.
     """
-    if len(stretches(builder, grid, 2)) > 1:
+    if len(axis_splits(builder, grid, 2)) > 1:
         grid = contiguous(builder, grid)
     sizes = x.shape[:1:-1]
     if align_corners is None:
@@ -48,7 +48,7 @@ def sample_grid(
         spans = [size - align_corners for size in sizes]
         mapping = {"shift": 1, "spans": spans, "bias": align_corners - 1}
     unused = {"first_point": 0, "width": 1, "matrix_rows": 0}
-    for part, source, points in windows(
+    for part, source, points in split_to_fit(
         builder, [y, x, grid], [(0, 0, 0), (1, 1, None), (2, None, 1)]
     ):
         _emit(builder, source, part, {"grid": points}, sampler, False, mapping | unused)
@@ -66,7 +66,7 @@ def sample_mapped(
     """Like `sample_grid`, for points in rows of `width`, mapped by each image's matrix."""
     params = {"shift": 0, "spans": (), "bias": 0, "width": width, "matrix_rows": matrices.shape[1]}
     cuts = [(0, 0, 0), (1, 1, None), (2, None, None)]
-    for part, source, matrix in windows(builder, [y, x, matrices], cuts):
+    for part, source, matrix in split_to_fit(builder, [y, x, matrices], cuts):
         _, channel, point = corner(part, y)
         moved = sampler._replace(fill=sampler.fill[channel % 4 :] + sampler.fill[: channel % 4])
         _emit(

@@ -1,7 +1,7 @@
 """Gathers and scatters along one axis; the Python side of `table.glsl`."""
 
 from vkengine.core.errors import UnsupportedError
-from vkengine.kernels.common.binding_splits import stretches, windows
+from vkengine.kernels.common.binding_splits import axis_splits, split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.strided_iteration import MAX_RANK, collapsed, walk_dispatch
 from vkengine.runtime.memory.tensor import Tensor
@@ -46,7 +46,7 @@ def resolve(
 ) -> None:
     """Count `indices` from the start of an axis; `resolve.comp` says what becomes of bad ones."""
     fault = _fault(builder, blame, length)
-    for y, part in windows(builder, [out, indices]):
+    for y, part in split_to_fit(builder, [out, indices]):
         dispatch = _dispatch("resolve", {"y": y, "indices": part}, {}, {"axis_length": length})
         dispatch.tensors |= fault
         builder.emit(dispatch)
@@ -70,7 +70,7 @@ def _move(
     length, stride = table.shape[axis], table.strides[axis]
     table = table.broadcast((*values.shape[:axis], length, *values.shape[axis + 1 :]))
     cuts = [[a, a, None if a == axis else a] for a in range(values.ndim)]
-    for start, count in stretches(builder, table, axis):
+    for start, count in axis_splits(builder, table, axis):
         params = {
             "table_length": length,
             "table_stride": stride if count > 1 else 0,
@@ -78,7 +78,7 @@ def _move(
             "bound_count": count,
         }
         stretch = [values, indices.broadcast(values.shape), table.slice(axis, start, count)]
-        for part, part_indices, bound in windows(builder, stretch, cuts):
+        for part, part_indices, bound in split_to_fit(builder, stretch, cuts):
             origin = bound.slice(axis, 0, 1).broadcast(part.shape)
             slots = {"values": part, "indices": part_indices, "table": origin}
             dispatch = _dispatch(shader, slots, {"KEEPS_ALIGNMENT": stride % 4 == 0}, params)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from vkengine.kernels.common.binding_splits import stretches
+from vkengine.kernels.common.binding_splits import axis_splits
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.strided_iteration import walk
 from vkengine.runtime.memory.tensor import Tensor
@@ -41,7 +41,7 @@ def _fill(
     constants: Mapping[str, Any],
     params: Mapping[str, Any],
 ) -> None:
-    for start, count in stretches(builder, out, 0):
+    for start, count in axis_splits(builder, out, 0):
         slots = {"y": out.slice(0, start, count), **inputs}
         walk(builder, shader, slots, constants, {"first": _words(start), **params})
 

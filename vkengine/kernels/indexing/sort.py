@@ -4,7 +4,7 @@ from math import prod
 
 from vkengine.core import dtypes
 from vkengine.core.integers import ceil_div, next_power_of_two
-from vkengine.kernels.common.binding_splits import window_bytes, windows
+from vkengine.kernels.common.binding_splits import max_binding_bytes, split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.strided_iteration import walk_dispatch
 from vkengine.kernels.movement.copy import reshape
@@ -20,10 +20,10 @@ def argsort(builder: KernelBuilder, x: Tensor, descending: bool, out: Tensor) ->
     rows, length = prod(x.shape[:-1]), x.shape[-1]
     x, out = reshape(builder, x, (rows, length)), reshape(builder, out, (rows, out.shape[-1]))
     # Keys may be wider than the elements that they stand for.
-    batch = max(1, window_bytes(builder) // (length * dtypes.UINT64.itemsize))
+    batch = max(1, max_binding_bytes(builder) // (length * dtypes.UINT64.itemsize))
     for first in range(0, rows, batch):
         both = [tensor.slice(0, first, min(batch, rows - first)) for tensor in (x, out)]
-        for source, target in windows(builder, both, [[0, 0]]):
+        for source, target in split_to_fit(builder, both, [[0, 0]]):
             _sort_rows(builder, source, descending, target)
 
 
@@ -76,7 +76,9 @@ def search(builder: KernelBuilder, ascending: Tensor, x: Tensor, right: bool, ou
     """Write where each of `x` belongs in a sorted vector to `out`, which is in C order."""
     params = {"sorted_length": ascending.size, "sorted_stride": ascending.strides[0]}
     steps = ascending.size.bit_length()
-    for y, part in windows(builder, [reshape(builder, tensor, (x.size,)) for tensor in (out, x)]):
+    for y, part in split_to_fit(
+        builder, [reshape(builder, tensor, (x.size,)) for tensor in (out, x)]
+    ):
         dispatch = walk_dispatch("search", {"y": y, "x": part}, {"RIGHT": right}, params, 8 * steps)
         dispatch.tensors["sorted"] = ascending
         builder.emit(dispatch)

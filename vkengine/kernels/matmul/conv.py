@@ -8,7 +8,7 @@ from vkengine.core.attributes import Window
 from vkengine.core.integers import ceil_div
 from vkengine.core.layout import Layout, Shape
 from vkengine.kernels.common.batched_matrices import result_frame
-from vkengine.kernels.common.binding_splits import fits, stretches, windows
+from vkengine.kernels.common.binding_splits import axis_splits, fits, split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.formula import Formula
 from vkengine.kernels.matmul import packed_weights
@@ -125,8 +125,8 @@ def _by_filters(
 ) -> Iterator[Sequence[Tensor]]:
     """The work cut into groups while any tensor is too large, and then while the weights are."""
     tensors = [weights, x, *results]
-    for filters, image, *written in windows(builder, tensors, [[0] * len(tensors)]):
-        ranges = stretches(builder, filters, 1)
+    for filters, image, *written in split_to_fit(builder, tensors, [[0] * len(tensors)]):
+        ranges = axis_splits(builder, filters, 1)
         if len(ranges) == 1:
             yield filters, image, *written
             continue

@@ -3,7 +3,7 @@
 from vkengine.core.integers import ceil_div, round_up
 from vkengine.core.layout import Layout
 from vkengine.kernels.common.batched_matrices import frame
-from vkengine.kernels.common.binding_splits import fits, stretches, windows
+from vkengine.kernels.common.binding_splits import axis_splits, fits, split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.movement.chunks import WIDEST_CHUNK, chunked
 from vkengine.runtime.memory.tensor import Tensor
@@ -21,12 +21,12 @@ def join_taps(
     axis, span = x.ndim - 2, (y.shape[-1] // x.shape[-1] - 1) * dilation + 1
     padded = y.slice(axis + 1, 0, round_up(y.shape[-1], WIDEST_CHUNK))
     sampled = x.slice(axis, 0, y.shape[axis], stride)
-    for start, count in min(stretches(builder, tensor, axis) for tensor in (sampled, padded)):
+    for start, count in min(axis_splits(builder, tensor, axis) for tensor in (sampled, padded)):
         left = start * stride - padding
         first = min(max(left, 0), x.shape[axis] - 1)
         end = min(max(left + (count - 1) * stride + span, first + 1), x.shape[axis])
         line = [x.slice(axis, first, end - first), padded.slice(axis, start, count)]
-        for source, target in windows(builder, line, [[a, a] for a in range(axis)]):
+        for source, target in split_to_fit(builder, line, [[a, a] for a in range(axis)]):
             steps = {"stride": stride, "dilation": dilation, "padding": first - left}
             _emit(builder, source, target, y.shape[-1], steps)
 

@@ -8,7 +8,7 @@ from vkengine.core import dtypes
 from vkengine.core.layout import Layout, Shape
 from vkengine.core.symbolic import decide
 from vkengine.kernels.common.batched_matrices import FIRST_OPERAND_SLOT, Frame, result_frame
-from vkengine.kernels.common.binding_splits import window_bytes, windows
+from vkengine.kernels.common.binding_splits import max_binding_bytes, split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.formula import Formula, identity_formula
 from vkengine.kernels.elementwise.evaluate import evaluate
@@ -75,7 +75,7 @@ def matmul(
     last, results = len(batch), len(tensors) - 2
     cuts: list[list[int | None]] = [[axis] * len(tensors) for axis in range(last)]
     cuts += [[last, None, *[last] * results], [None, last, *[last + 1] * results]]
-    for a, b, y, *extras in windows(builder, tensors, cuts):
+    for a, b, y, *extras in split_to_fit(builder, tensors, cuts):
         if on_matrix_units:
             b = packed_weights.whole(builder, b.slice(last + 1, 0, depth), last)
         weights = Layout(a.shape, (*b.strides[:-2], 0, 1), b.layout.offset)
@@ -86,7 +86,7 @@ def matmul(
 
 def _longest_sum(builder: KernelBuilder) -> int:
     """Rows of this length fill half a binding. Those that are kept as strips are much shorter."""
-    return window_bytes(builder) // 2 // dtypes.FLOAT32.itemsize // WIDEST_CHUNK * WIDEST_CHUNK
+    return max_binding_bytes(builder) // 2 // dtypes.FLOAT32.itemsize // WIDEST_CHUNK * WIDEST_CHUNK
 
 
 def _summed_in_parts(

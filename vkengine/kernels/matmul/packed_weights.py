@@ -10,7 +10,7 @@ from vkengine.core import dtypes
 from vkengine.core.integers import ceil_div, round_up
 from vkengine.core.layout import Layout, Shape
 from vkengine.kernels.common.batched_matrices import frame
-from vkengine.kernels.common.binding_splits import fits, window_bytes, windows
+from vkengine.kernels.common.binding_splits import fits, max_binding_bytes, split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.matmul.tiles import strip_constants
 from vkengine.kernels.movement.chunks import WIDEST_CHUNK, chunked, is_chunked
@@ -33,7 +33,7 @@ def can_hold(builder: KernelBuilder, summed: Shape) -> bool:
     if not strip_width(builder):
         return False
     strip_bytes = strip_width(builder) * _padded_depth(builder, summed) * dtypes.FLOAT16.itemsize
-    return 2 * strip_bytes <= window_bytes(builder)
+    return 2 * strip_bytes <= max_binding_bytes(builder)
 
 
 def pack(builder: KernelBuilder, b: Tensor, column_axis: int) -> Tensor:
@@ -55,14 +55,14 @@ def pack(builder: KernelBuilder, b: Tensor, column_axis: int) -> Tensor:
         x = chunked(builder, x, WIDEST_CHUNK, dtypes.FLOAT16)
     target = reaching(builder, memory.slice(column_axis, 0, shape[column_axis]))
     cuts = [[axis, axis] for axis in range(column_axis + 1)]
-    for source, piece in windows(builder, [x, target], cuts):
+    for source, piece in split_to_fit(builder, [x, target], cuts):
         padded = piece.layout._replace(shape=_padded_shape(builder, source, column_axis))
         _emit(builder, source, piece.view(padded), transposed)
     return y.broadcast(shape)
 
 
 def reaching(builder: KernelBuilder, strips: Tensor) -> Tensor:
-    """For `windows`: strips (*batch, columns, depth), with each column as long as a whole strip."""
+    """For `split_to_fit`: strips (*batch, columns, depth), each column as long as a strip."""
     *leading, depth = strips.shape
     length = strip_width(builder) * _padded_depth(builder, (depth,))
     return strips.view(strips.layout._replace(shape=(*leading, length)))

@@ -7,7 +7,7 @@ from vkengine.core import dtypes
 from vkengine.core.dtypes import DType
 from vkengine.core.integers import ceil_div
 from vkengine.core.layout import Layout, Shape
-from vkengine.kernels.common.binding_splits import fits, fits_densely, windows
+from vkengine.kernels.common.binding_splits import fits, fits_densely, split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.formula import identity_formula
 from vkengine.kernels.common.strided_iteration import MAX_RANK, access, collapsed, walk
@@ -26,7 +26,7 @@ def copy(builder: KernelBuilder, source: Tensor, target: Tensor) -> None:
         return
     target, source = collapsed([target, source.broadcast(target.shape)])
     if (columns := _transposed_axis(source, target)) is not None:
-        for written, read in windows(builder, [target, source]):
+        for written, read in split_to_fit(builder, [target, source]):
             _transpose(builder, written, read, columns)
     elif source.dtype != target.dtype:
         evaluate(builder, identity_formula(source.dtype), [source], target)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from vkengine.core.integers import ceil_div
-from vkengine.kernels.common.binding_splits import windows
+from vkengine.kernels.common.binding_splits import split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.strided_iteration import access
 from vkengine.runtime.memory.tensor import Tensor
@@ -28,8 +28,8 @@ def integer_matmul(
     for start in range(0, max(depth, 1), _LONGEST_DEPTH):
         count = min(depth - start, _LONGEST_DEPTH)
         whole = [y, a.slice(2, start, count), b.slice(1, start, count), a_zero, b_zero]
-        for window in windows(builder, whole, cuts):
-            tensors = dict(zip(("y", "a", "b", "a_zero", "b_zero"), window, strict=True))
+        for split in split_to_fit(builder, whole, cuts):
+            tensors = dict(zip(("y", "a", "b", "a_zero", "b_zero"), split, strict=True))
             _multiply_tiles(builder, tensors, accumulates=start > 0)
 
 
@@ -57,7 +57,7 @@ def _multiply_tiles(builder: KernelBuilder, tensors: dict[str, Tensor], accumula
 
 def unpack_blocks(builder: KernelBuilder, bits: int, weights: Sequence[Tensor], y: Tensor) -> None:
     """Expand `weights`: dense codes (rows, blocks, bytes), then scales and any zeros."""
-    for target, *part in windows(builder, [y, *weights], [[0] * (1 + len(weights))]):
+    for target, *part in split_to_fit(builder, [y, *weights], [[0] * (1 + len(weights))]):
         tensors, params = _described(bits, part)
         groups = ceil_div(target.size // 4, _THREADS)
         builder.emit(
@@ -69,7 +69,7 @@ def block_matvec(
     builder: KernelBuilder, bits: int, x: Tensor, weights: Sequence[Tensor], y: Tensor
 ) -> None:
     """`y = x @ weights.T`, for a dense `x` of few rows, and weights as for `unpack_blocks`."""
-    for target, *part in windows(builder, [y, *weights], [[1] + [0] * len(weights)]):
+    for target, *part in split_to_fit(builder, [y, *weights], [[1] + [0] * len(weights)]):
         tensors, params = _described(bits, part)
         vectors, rows = target.shape
         builder.emit(

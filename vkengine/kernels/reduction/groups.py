@@ -11,7 +11,7 @@ from vkengine.core.dtypes import DType
 from vkengine.core.errors import UnsupportedError
 from vkengine.core.integers import ceil_div, next_power_of_two
 from vkengine.core.layout import Layout, collapse
-from vkengine.kernels.common.binding_splits import windows
+from vkengine.kernels.common.binding_splits import split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.formula import operation_codes, scalar_words
 from vkengine.kernels.common.strided_iteration import Access, access
@@ -72,8 +72,8 @@ def line_access(lines: Tensor, along: bool) -> Access:
 
 
 def line_windows(builder: KernelBuilder, lines: Sequence[Tensor]) -> Iterator[Sequence[Tensor]]:
-    """`windows` that keep lines whole."""
-    return windows(builder, lines, [[axis] * len(lines) for axis in range(OTHER_AXES)])
+    """`split_to_fit` that keep lines whole."""
+    return split_to_fit(builder, lines, [[axis] * len(lines) for axis in range(OTHER_AXES)])
 
 
 def largest_team(along: bool, teams_per_row: int) -> int:

@@ -9,7 +9,7 @@ from vkengine.core.dtypes import DType
 from vkengine.core.errors import UnsupportedError
 from vkengine.core.integers import ceil_div, next_power_of_two
 from vkengine.core.layout import Layout, collapse
-from vkengine.kernels.common.binding_splits import stretches
+from vkengine.kernels.common.binding_splits import axis_splits
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.formula import scalar_words
 from vkengine.kernels.movement.copy import contiguous
@@ -67,7 +67,7 @@ def reduce(builder: KernelBuilder, op: str, x: Tensor, axes: Sequence[int], out:
         if as_lines([x, out.broadcast(x.shape)], axis)[0].ndim > OTHER_AXES + 1:
             x = sources["x"] = contiguous(builder, x)
         division = _divide(builder, *as_lines([x], axis))
-        ranges = stretches(builder, x, axis)
+        ranges = axis_splits(builder, x, axis)
         parts = sum(_parts(length, division) for _, length in ranges)
         shape = (*x.shape[:axis], parts, *x.shape[axis + 1 :])
         if shape == out.shape:

@@ -7,7 +7,7 @@ from typing import Any
 from vkengine.core.dtypes import DType
 from vkengine.core.integers import ceil_div, next_power_of_two
 from vkengine.kernels.common.batched_matrices import result_frame
-from vkengine.kernels.common.binding_splits import windows
+from vkengine.kernels.common.binding_splits import split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.formula import Formula
 from vkengine.kernels.movement.copy import contiguous
@@ -75,7 +75,7 @@ def _along_rows(
     builder.require_loop(_PASSES * quads // lanes, f"{shader} over {x.shape[axis]:,} elements")
     constants |= {"LANES": lanes, "HELD": held, "LONG_ROWS": quads > lanes * held}
     cuts = [[a] * (1 + len(results)) for a in range(x.ndim - 1)]
-    for rows, y, *more in windows(builder, [source, *results], cuts):
+    for rows, y, *more in split_to_fit(builder, [source, *results], cuts):
         frame, tensors = result_frame(y, epilogue, more, [rows.layout])
         builder.emit(
             Dispatch(

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from math import prod
 
 from vkengine.core.integers import ceil_div, next_power_of_two
-from vkengine.kernels.common.binding_splits import stretches
+from vkengine.kernels.common.binding_splits import axis_splits
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.movement.copy import contiguous
 from vkengine.kernels.reduction.groups import (
@@ -29,7 +29,9 @@ def scan(builder: KernelBuilder, op: str, x: Tensor, axis: int, out: Tensor) -> 
     x, out = _as_lines(builder, out, x, axis)[::-1]
     along, team_size = _team(x, _PER_INVOCATION)
     part_length = team_size * _PER_INVOCATION
-    ranges = min(stretches(builder, tensor, OTHER_AXES) for tensor in (x, out))  # the shorter ones
+    ranges = min(
+        axis_splits(builder, tensor, OTHER_AXES) for tensor in (x, out)
+    )  # the shorter ones
     parts = sum(ceil_div(length, part_length) for _, length in ranges)
 
     def sweep(target: Tensor, carries: Sequence[Tensor], only_totals: bool) -> None:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from vkengine.core import dtypes
 from vkengine.core.integers import ceil_div
-from vkengine.kernels.common.binding_splits import windows
+from vkengine.kernels.common.binding_splits import split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.runtime.memory.tensor import Tensor
 from vkengine.runtime.pipelines.work import Dispatch
@@ -42,7 +42,7 @@ def fourier(builder: KernelBuilder, transform: Transform, x: Tensor, y: Tensor) 
             "is_half_spectrum": inverse and onesided and number == 1,
             "scale": 1 / points if inverse and is_last else 1.0,
         }
-        for source, part in windows(builder, [x, target], [[0, 0]]):
+        for source, part in split_to_fit(builder, [x, target], [[0, 0]]):
             for first in range(0, radix, _MOST_TERMS):
                 terms = range(first, min(first + _MOST_TERMS, radix))
                 _sum_terms(builder, {"y": part, "x": source, "roots": roots}, terms, params)

@@ -14,8 +14,8 @@ from vkengine.core.errors import InputTypeError
 from vkengine.onnx.converters.registry import converts, evaluates
 from vkengine.onnx.tracing.arithmetic import compute
 from vkengine.onnx.tracing.values import HostTensor, OnnxTensor, to_array, to_operands
-from vkengine.ops.chains import operation
 from vkengine.ops.elementwise import truncate_divide
+from vkengine.ops.formulas import operation
 
 # Each operator with its first opset, and the name that both NumPy and the front end have for it.
 _UNARY = {

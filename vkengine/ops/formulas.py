@@ -68,8 +68,8 @@ def known_number(value: Any, ndim: int) -> Number | None:
     return None
 
 
-class Chain:
-    """A formula under construction. Its methods take and return the numbers of terms."""
+class ArrayFormula:
+    """A formula of Arrays, under construction. Its methods take and return the numbers of terms."""
 
     def __init__(self) -> None:
         self.terms: dict[Term, int] = {}
@@ -99,8 +99,8 @@ class Chain:
 
     def run(self) -> Array:
         """The value of the last step."""
-        formula = Formula(tuple(self.terms), tuple(self._scalars))
-        return apply(Elementwise(formula), *self._arrays)
+        built = Formula(tuple(self.terms), tuple(self._scalars))
+        return apply(Elementwise(built), *self._arrays)
 
 
 def operation(op: str, values: Sequence[Any], types: Sequence[DType], result: DType) -> Array:
@@ -137,12 +137,12 @@ def _without_scalars(
     op: str, sources: tuple[tuple[int, DType | None], ...], types: tuple[DType, ...], result: DType
 ) -> Elementwise:
     """Each source is the number and dtype of an array, or the number of a scalar and None."""
-    chain = Chain()
+    formula = ArrayFormula()
     arguments = [
-        chain.step("scalar", dtype, number)
+        formula.step("scalar", dtype, number)
         if stored is None
-        else chain.input(number, stored, dtype)
+        else formula.input(number, stored, dtype)
         for (number, stored), dtype in zip(sources, types, strict=True)
     ]
-    chain.step(op, result, *arguments)
-    return Elementwise(Formula(tuple(chain.terms)))
+    formula.step(op, result, *arguments)
+    return Elementwise(Formula(tuple(formula.terms)))
