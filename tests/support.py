@@ -2,6 +2,7 @@
 
 import functools
 import os
+from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
@@ -25,6 +26,31 @@ def relative_error(actual, expected):
     actual, expected = np.asarray(actual, np.float64), np.asarray(expected, np.float64)
     assert actual.shape == expected.shape
     return np.linalg.norm(actual - expected) / max(np.linalg.norm(expected), 1e-30)
+
+
+def worst_error(actual, expected):
+    """The largest error of one element, over its own magnitude plus the RMS of `expected`."""
+    actual, expected = np.asarray(actual, np.float64), np.asarray(expected, np.float64)
+    assert actual.shape == expected.shape
+    typical = max(np.linalg.norm(expected) / np.sqrt(max(expected.size, 1)), 1e-30)
+    return np.max(np.abs(actual - expected) / (np.abs(expected) + typical), initial=0)
+
+
+class Tolerance(NamedTuple):
+    """Bounds on `relative_error` and `worst_error`. The first alone can hide one bad element."""
+
+    overall: float
+    worst: float
+
+
+# Sums are in float32, so the error of a float16 result is that of rounding it once or twice.
+PRODUCT_TOLERANCES = {np.float32: Tolerance(1e-6, 5e-6), np.float16: Tolerance(5e-4, 1e-3)}
+
+
+def assert_accurate(actual, expected, tolerance):
+    actual = np.asarray(actual)
+    assert relative_error(actual, expected) < tolerance.overall
+    assert worst_error(actual, expected) < tolerance.worst
 
 
 def assert_same(actual, expected):

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 import vkengine as vke
-from support import random_array, relative_error, softmax
+from support import Tolerance, assert_accurate, random_array, softmax
 from vkengine.kernels.common import fragment_layout
 from vkengine.nn import scaled_dot_product_attention as attention
 
-TOLERANCES = {np.float32: 2e-6, np.float16: 2e-3}
+TOLERANCES = {np.float32: Tolerance(2e-6, 1e-5), np.float16: Tolerance(8e-4, 3e-3)}
 
 
 def reference(q, k, v, mask=0.0):
@@ -24,7 +24,7 @@ def test_attention_matches_numpy(rng, queries, keys, depth, mask_shape, dtype):
     k, v = random_array(rng, (2, 2, 3, keys, depth), dtype)
     mask = random_array(rng, mask_shape) if mask_shape else None
     expected = reference(q, k, v, 0.0 if mask is None else mask)
-    assert relative_error(attention(q, k, v, mask), expected) < TOLERANCES[dtype]
+    assert_accurate(attention(q, k, v, mask), expected, TOLERANCES[dtype])
 
 
 @pytest.mark.parametrize("dtype", TOLERANCES)
@@ -36,7 +36,7 @@ def test_causal_with_shared_key_heads(rng, dtype):
     mask = np.triu(np.full((77, 77), -np.inf), 1)
     expected = reference(q, k.repeat(2, 1), v.repeat(2, 1), mask)
     result = attention(q, k, v, is_causal=True, enable_gqa=True)
-    assert relative_error(result, expected) < TOLERANCES[dtype]
+    assert_accurate(result, expected, TOLERANCES[dtype])
 
 
 @pytest.mark.parametrize("dtype", TOLERANCES)
@@ -46,7 +46,7 @@ def test_a_query_that_sees_no_key_gives_zeros(rng, dtype):
     visible[0], visible[1, :-1] = False, False
     result = attention(q, k, v, visible).numpy()
     assert not result[0].any()
-    assert relative_error(result[1], v[-1]) < TOLERANCES[dtype]
+    assert_accurate(result[1], v[-1], TOLERANCES[dtype])
 
 
 @pytest.mark.parametrize("change", [lambda found: found._replace(sums_lie_as_left=False), None])
@@ -58,4 +58,4 @@ def test_other_arrangements_of_matrix_elements(rng, monkeypatch, change):
     q, k, v = random_array(rng, (3, 2, 37, 16), np.float16)
     on_new_device = vke.asarray(q, device=vke.Device(vke.default_device().info.index))
     result = attention(on_new_device, k, v)
-    assert relative_error(result, reference(q, k, v)) < TOLERANCES[np.float16]
+    assert_accurate(result, reference(q, k, v), TOLERANCES[np.float16])

@@ -2,10 +2,8 @@ import numpy as np
 import pytest
 
 import vkengine as vke
-from support import random_array, relative_error
+from support import PRODUCT_TOLERANCES, assert_accurate, random_array
 from vkengine import nn
-
-TOLERANCES = {np.float32: 1e-6, np.float16: 1e-3}
 
 
 def reference(x, weights, stride=1, padding=0, dilation=1, groups=1):
@@ -24,10 +22,10 @@ def check_conv(rng, x_shape, weight_shape, options, dtype, device=None):
     x, weights = random_array(rng, x_shape, dtype), random_array(rng, weight_shape, dtype)
     conv = {3: nn.conv1d, 4: nn.conv2d, 5: nn.conv3d}[x.ndim]
     result = conv(vke.asarray(x, device=device), weights, **options)
-    assert relative_error(result, reference(x, weights, **options)) < TOLERANCES[dtype]
+    assert_accurate(result, reference(x, weights, **options), PRODUCT_TOLERANCES[dtype])
 
 
-@pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.parametrize("dtype", PRODUCT_TOLERANCES)
 @pytest.mark.parametrize(
     ("x_shape", "weight_shape", "options"),
     [
@@ -58,7 +56,7 @@ def check_constant_filters(rng, x_shape, weight_shape, options, precision, devic
     conv, filters = {3: nn.conv1d, 4: nn.conv2d}[x.ndim], vke.asarray(weights, device=device)
     compiled = vke.compile(lambda x: conv(x, filters, **options), precision=precision)
     result = compiled(vke.asarray(x, device=device))
-    assert relative_error(result, reference(x, weights, **options)) < TOLERANCES[dtype]
+    assert_accurate(result, reference(x, weights, **options), PRODUCT_TOLERANCES[dtype])
 
 
 @pytest.mark.parametrize(
@@ -85,13 +83,13 @@ def test_image_larger_than_one_binding(rng, small_bindings):
     check_conv(rng, (2, 8, 101, 97), (8, 8, 5, 3), options, np.float32, small_bindings)
 
 
-@pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.parametrize("dtype", PRODUCT_TOLERANCES)
 def test_groups_and_weights_larger_than_one_binding(rng, small_bindings, dtype):
     check_conv(rng, (1, 6, 149, 131), (4, 3, 3, 3), {"groups": 2}, dtype, small_bindings)
     check_conv(rng, (1, 176, 4, 3), (93, 176, 3, 3), {}, dtype, small_bindings)
 
 
-@pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.parametrize("dtype", PRODUCT_TOLERANCES)
 def test_a_window_spread_over_more_than_one_binding(rng, small_bindings, dtype):
     check_conv(rng, (1, 8, 3, 97, 101), (2, 8, 3, 2, 1), {}, dtype, small_bindings)
 
@@ -99,7 +97,9 @@ def test_a_window_spread_over_more_than_one_binding(rng, small_bindings, dtype):
 def test_same_padding_of_an_even_kernel_is_longer_at_the_end(rng):
     x, weights, bias = (random_array(rng, shape) for shape in [(2, 9), (3, 2, 4), 3])
     expected = reference(np.pad(x, [(0, 0), (1, 2)])[None], weights)[0] + bias[:, None]
-    assert relative_error(nn.conv1d(x, weights, bias, padding="same"), expected) < 1e-6
+    assert_accurate(
+        nn.conv1d(x, weights, bias, padding="same"), expected, PRODUCT_TOLERANCES[np.float32]
+    )
 
 
 @pytest.mark.parametrize(

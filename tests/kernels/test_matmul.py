@@ -2,21 +2,19 @@ import numpy as np
 import pytest
 
 import vkengine as vke
-from support import assert_same, device_without, random_array, relative_error
+from support import PRODUCT_TOLERANCES, assert_accurate, assert_same, device_without, random_array
 from vkengine.kernels.matmul import packed_weights, tiles
 from vkengine.kernels.matmul.tuning import Winners
-
-TOLERANCES = {np.float32: 1e-6, np.float16: 1e-3}
 
 
 def check_product(rng, a_shape, b_shape, dtype, device=None):
     a, b = random_array(rng, a_shape, dtype), random_array(rng, b_shape, dtype)
     result = vke.matmul(vke.asarray(a, device=device), b)
     assert result.dtype == dtype
-    assert relative_error(result, a.astype(float) @ b.astype(float)) < TOLERANCES[dtype]
+    assert_accurate(result, a.astype(float) @ b.astype(float), PRODUCT_TOLERANCES[dtype])
 
 
-@pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.parametrize("dtype", PRODUCT_TOLERANCES)
 @pytest.mark.parametrize(
     ("a_shape", "b_shape"),
     [
@@ -32,7 +30,7 @@ def test_matmul_matches_numpy(rng, a_shape, b_shape, dtype):
     check_product(rng, a_shape, b_shape, dtype)
 
 
-@pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.parametrize("dtype", PRODUCT_TOLERANCES)
 def test_every_tile_is_right(rng, monkeypatch, device, dtype):
     on_matrix_units = dtype == np.float16 and "coopmat" in device.info.features
     for tile in tiles.candidates(device.info, on_matrix_units):
@@ -45,7 +43,7 @@ def check_constant_weights(rng, a_shape, b_shape, device=None):
     a, b = random_array(rng, a_shape, np.float16), random_array(rng, b_shape, np.float16)
     weights = vke.asarray(b, device=device)
     result = vke.compile(lambda x: x @ weights, precision="fp16")(vke.asarray(a, device=device))
-    assert relative_error(result, a.astype(float) @ b) < TOLERANCES[np.float16]
+    assert_accurate(result, a.astype(float) @ b, PRODUCT_TOLERANCES[np.float16])
 
 
 @pytest.mark.parametrize(
@@ -68,12 +66,12 @@ def test_half_without_matrix_units(rng):
     check_product(rng, (45, 70), (70, 33), np.float16, device_without("coopmat,narrow"))
 
 
-@pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.parametrize("dtype", PRODUCT_TOLERANCES)
 def test_what_lies_beside_a_slice_is_not_summed(rng, dtype):
     a, b = np.full((2, 40, 16), np.nan, dtype)
     a[:, :13], b[:, :13] = random_array(rng, (2, 40, 13), dtype)
     result = vke.matmul(vke.asarray(a)[:, :13], vke.asarray(b)[:, :13].T)
-    assert relative_error(result, a[:, :13].astype(float) @ b[:, :13].T) < TOLERANCES[dtype]
+    assert_accurate(result, a[:, :13].astype(float) @ b[:, :13].T, PRODUCT_TOLERANCES[dtype])
 
 
 def test_more_matrices_than_workgroups():
@@ -93,7 +91,7 @@ def test_weights_larger_than_one_binding(rng, small_bindings):
     check_constant_weights(rng, (3, 3500), (3500, 75), small_bindings)
 
 
-@pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.parametrize("dtype", PRODUCT_TOLERANCES)
 def test_a_sum_longer_than_one_binding(rng, small_bindings, dtype):
     a, b, bias = (rng.integers(-2, 3, s).astype(dtype) for s in [(2, 3, 140_001), (140_001, 5), 5])
     layer = vke.compile(lambda x, weights, bias: vke.maximum(x @ weights + bias, 0))

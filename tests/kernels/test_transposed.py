@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import vkengine as vke
-from support import random_array, relative_error
+from support import PRODUCT_TOLERANCES, assert_accurate, random_array
 
 
 def scattered(x, weight, stride, padding, output_padding, groups, dilation):
@@ -38,7 +38,7 @@ def test_matches_the_definition(rng, shape, weight_shape, dtype, arguments):
     expected += bias.reshape(-1, *[1] * (x.ndim - 2))
     actual = getattr(vke.nn, f"conv_transpose{x.ndim - 2}d")(x, weight, bias, *arguments)
     assert actual.dtype == dtype
-    assert relative_error(actual, expected) < 8 * np.finfo(dtype).eps
+    assert_accurate(actual, expected, PRODUCT_TOLERANCES[dtype])
 
 
 def test_patches_larger_than_one_binding(rng, monkeypatch):
@@ -47,13 +47,13 @@ def test_patches_larger_than_one_binding(rng, monkeypatch):
         "vkengine.kernels.common.binding_splits.max_binding_bytes", lambda builder: 6000
     )
     actual = vke.nn.conv_transpose2d(x, weight, stride=2, padding=1)
-    assert relative_error(actual, scattered(x, weight, 2, 1, 0, 1, 1)) < 1e-6
+    assert_accurate(actual, scattered(x, weight, 2, 1, 0, 1, 1), PRODUCT_TOLERANCES[np.float32])
 
 
 def test_rows_of_patches_larger_than_one_binding(rng, small_bindings):
     x, weight = random_array(rng, (1, 3, 3, 2001)), random_array(rng, (3, 4, 3, 3))
     actual = vke.nn.conv_transpose2d(vke.asarray(x, device=small_bindings), weight, stride=2)
-    assert relative_error(actual, scattered(x, weight, 2, 0, 0, 1, 1)) < 1e-6
+    assert_accurate(actual, scattered(x, weight, 2, 0, 0, 1, 1), PRODUCT_TOLERANCES[np.float32])
 
 
 @pytest.mark.parametrize(
