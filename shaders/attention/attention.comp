@@ -1,4 +1,5 @@
-// y = softmax(scale q kᵀ + mask) v in float16 on matrix units, with the scores only in registers.
+// y = softmax(where(visible, scale q kᵀ, hidden) + mask) v in float16 on matrix units, with the
+// scores only in registers. `visible` and `mask` are optional.
 //
 // q, k and v have rows of HEAD_DEPTH aligned elements. A subgroup owns FRAGMENT_ROWS queries. The
 // workgroup steps through the keys in blocks; each row keeps its running maximum and sum, and its
@@ -8,11 +9,12 @@
 
 #include "fragment_layout.glsl"
 #define DEVICE_ROUNDING
-#define EXTRA_PARAMS int keys, k_stride, v_stride; float scale, when_masked;
+#define EXTRA_PARAMS int keys, k_stride, v_stride; float scale, hidden, when_masked;
 #include "batched_matrices.glsl"
 
-const int MASK = 1, Q = 5, K = 6, V = 7;
+const int MASK = 1, VISIBLE = 2, Q = 5, K = 6, V = 7;
 INPUT(mask, 1)
+INPUT(visible, 2)
 INPUT(q, 5)
 INPUT(k, 6)
 INPUT(v, 7)
@@ -22,6 +24,8 @@ layout(constant_id = 20) const int THREADS = 128;
 layout(constant_id = 21) const int HEAD_DEPTH = 64;
 layout(constant_id = 22) const int BLOCK = 64;
 layout(constant_id = 23) const int SHARED_CHUNKS = 1;
+layout(constant_id = 24) const bool ZEROES_NAN = false;  // whether weights that are NaN become 0
+const bool UNMASKED = mask_type == ABSENT && visible_type == ABSENT;
 
 const int QUERIES = THREADS / SUBGROUP_SIZE * FRAGMENT_ROWS;
 const int DEPTH = (HEAD_DEPTH + 15) / 16 * 16, CHUNKS = DEPTH / 8, LINE = CHUNKS + 1;
@@ -73,9 +77,17 @@ void load_queries(int first_query) {
     }
 }
 
+float masked_score(float score, int query, int key) {
+    if (visible_type != ABSENT) {
+        bool sees = visible_raw(row_start(VISIBLE, query) + key * column_strides[VISIBLE]).x != 0;
+        score = sees ? score : hidden;
+    }
+    if (mask_type == ABSENT) return score;
+    return score + mask_load(row_start(MASK, query) + key * column_strides[MASK]);
+}
+
 // `corner` is this invocation's first query and key. Without a mask, scores count in doublings.
 void score(ivec2 corner, bool past_the_keys) {
-    int mask_step = column_strides[MASK];
     [[unroll]] for (int j = 0; j < SCORES; j++) {
         SUMS products = SUMS(0.0);
         [[unroll]] for (int d = 0; d < DEPTH / FRAGMENT_DEPTH; d++) {
@@ -87,8 +99,8 @@ void score(ivec2 corner, bool past_the_keys) {
         [[unroll]] for (int e = 0; e < ELEMENTS; e++) {
             int query = min(corner.x + element_row(e), rows - 1);
             int key = min(corner.y + j * FRAGMENT_COLUMNS + element_column(e), keys - 1);
-            scores[j][e] = mask_type == ABSENT ? products[e] * (scale * LOG2_E)
-                : products[e] * scale + mask_load(row_start(MASK, query) + key * mask_step);
+            scores[j][e] = UNMASKED ? products[e] * (scale * LOG2_E)
+                : masked_score(products[e] * scale, query, key);
         }
     }
     if (past_the_keys) [[unroll]] for (int j = 0; j < SCORES; j++) {
@@ -101,7 +113,13 @@ void score(ivec2 corner, bool past_the_keys) {
 
 float weight_of(float score, float shift) {
     precise float lowered = score - shift;  // first, since a mask may be the lowest float there is
-    return exp2(mask_type == ABSENT ? lowered : lowered * LOG2_E);
+    return exp2(UNMASKED ? lowered : lowered * LOG2_E);
+}
+
+// With ZEROES_NAN only a row's total may become NaN, so that a factor of 0 can clear its results.
+float usable(float weight) {
+    uint at_most_one = min(floatBitsToUint(weight), floatBitsToUint(1.0));
+    return ZEROES_NAN ? uintBitsToFloat(at_most_one) : weight;
 }
 
 // Turns the scores into weights, and rescales what was summed under a lower maximum.
@@ -114,15 +132,16 @@ void weigh() {
     [[unroll]] for (int row = 0; row < FRAGMENT_ROWS; row++) if (holds_row(row)) {
         float raised = row_maximum(shifts[row]);
         shifts[row] = is_infinite(vec4(raised)).x ? 0.0 : raised;
-        factors[row] = weight_of(highest[row], shifts[row]);
+        factors[row] = usable(weight_of(highest[row], shifts[row]));
         totals[row] *= factors[row];
         highest[row] = raised;
     }
     [[unroll]] for (int e = 0; e < ELEMENTS; e++) {
         int row = element_row(e);
         [[unroll]] for (int j = 0; j < SCORES; j++) {
-            scores[j][e] = weight_of(scores[j][e], shifts[row]);
-            totals[row] += scores[j][e];
+            float weight = weight_of(scores[j][e], shifts[row]);
+            totals[row] += weight;
+            scores[j][e] = usable(weight);
         }
         [[unroll]] for (int j = 0; j < RESULTS; j++) results[j][e] *= factors[row];
     }
@@ -156,7 +175,8 @@ void add_weighted_values() {
 void store_results(int first_query) {
     [[unroll]] for (int row = 0; row < FRAGMENT_ROWS; row++) if (holds_row(row)) {
         float total = row_sum(totals[row]);
-        totals[row] = total == 0.0 ? when_masked : 1.0 / total;
+        totals[row] = magnitude_bits(vec4(total)).x == 0 ? when_masked : 1.0 / total;
+        if (ZEROES_NAN && !is_finite(vec4(totals[row])).x) totals[row] = 0.0;
     }
     barrier();
     [[unroll]] for (int j = 0; j < RESULTS; j++) {

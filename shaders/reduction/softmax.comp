@@ -20,6 +20,7 @@ void main() {
     FOR_EACH_QUAD(-INFINITY, maxima = max(maxima, values))
     float highest = across_row(true, maxima);
     bool masked = floatBitsToUint(highest) == floatBitsToUint(-INFINITY);
+    if (masked) highest = 0.0;
     // For the logarithm the maxima are counted apart, or they would swamp the small terms.
     FOR_EACH_QUAD(-INFINITY,
         precise vec4 shifted = values - highest;
@@ -27,6 +28,7 @@ void main() {
         peaks += vec4(is_peak);
         sums += mix(exp(shifted), vec4(0.0), is_peak))
     precise float total = across_row(false, sums);
+    masked = masked && !is_nan(vec4(total)).x;  // The maximum passes over NaN.
     if (LOGARITHM) total += across_row(false, peaks) - 1.0;
     float inverse = 1.0 / total, logarithm = log1p(total);
     FOR_EACH_QUAD(-INFINITY,

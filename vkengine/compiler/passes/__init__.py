@@ -1,8 +1,9 @@
 """Rewrites that make a traced graph fast. Each keeps its meaning."""
 
 from vkengine.compiler.ir import Graph
+from vkengine.compiler.passes.attention import recognise_attention
 from vkengine.compiler.passes.fusion import fuse_chains, fuse_epilogues
-from vkengine.compiler.passes.patterns import recognise
+from vkengine.compiler.passes.patterns import recognise_norms
 from vkengine.compiler.passes.precision import choose_storage
 from vkengine.compiler.passes.simplify import extend_concatenations, simplify
 from vkengine.compiler.passes.weights import join_first_taps, merge_projections, pack_weights
@@ -10,7 +11,8 @@ from vkengine.kernels.common.builder import KernelBuilder
 
 _PASSES = (
     simplify,
-    recognise,
+    recognise_norms,
+    recognise_attention,
     simplify,
     merge_projections,
     join_first_taps,

@@ -10,9 +10,10 @@ durations in speech synthesis. A tiny error can change a step, so all that leads
 
 from vkengine.compiler.ir import Graph, Node
 from vkengine.compiler.passes.constants import constant_nodes
+from vkengine.compiler.primitives.attention import Attention
 from vkengine.compiler.primitives.boxes import PoolRegions
 from vkengine.compiler.primitives.elementwise import Elementwise
-from vkengine.compiler.primitives.matmul import Attention, Conv, MatMul
+from vkengine.compiler.primitives.matmul import Conv, MatMul
 from vkengine.compiler.primitives.movement import Concat, Overwrite
 from vkengine.compiler.primitives.quantized import IntegerMatMul
 from vkengine.compiler.primitives.reduce import Reduce

@@ -1,4 +1,4 @@
-"""Matrix products, convolution and attention.
+"""Matrix products and convolution.
 
 An `epilogue` is an elementwise chain that has been fused in. Its first input is the plain result,
 and its others follow the operands. With `half`, operands may be rounded to float16. With `packed`,
@@ -14,7 +14,6 @@ from vkengine.core.errors import InputError
 from vkengine.core.integers import round_up
 from vkengine.core.layout import Shape
 from vkengine.core.shapes import broadcast_shapes
-from vkengine.kernels.attention.dense import attend
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.formula import Formula
 from vkengine.kernels.matmul import first_layer, packed_weights
@@ -127,35 +126,6 @@ class JoinTaps(NamedTuple):
             builder, x.permute(order), y, self.stride, self.dilation, self.pad_before
         )
         return y.permute([order.index(axis) for axis in range(x.ndim)])
-
-
-class Attention(NamedTuple):
-    """softmax(scale q kᵀ + mask) v. A query whose keys are all masked out gives `when_masked`."""
-
-    scale: float
-    when_masked: float
-    half: bool = False
-
-    def infer(self, q: Operand, k: Operand, v: Operand, *mask: Operand) -> Spec:
-        if q.shape[-1] != k.shape[-1] or k.shape[-2] != v.shape[-2]:
-            raise InputError(
-                f"attention: query {q.shape}, key {k.shape} and value {v.shape} do not match."
-            )
-        batch = broadcast_shapes([x.shape[:-2] for x in (q, k, v)], "attention's batch")
-        scores = (*batch, q.shape[-2], k.shape[-2])
-        scores = broadcast_shapes([scores, *[m.shape for m in mask]], "attention's mask")
-        return Spec((*scores[:-1], v.shape[-1]), q.dtype)
-
-    def lower(
-        self, builder: KernelBuilder, out: Spec, q: Tensor, k: Tensor, v: Tensor, *mask: Tensor
-    ) -> Tensor:
-        # Heads go inside positions, so that merging them again is a view.
-        last = len(out.shape) - 1
-        order = (0, last - 1, *range(1, last - 1), last) if last >= 3 else None
-        result = builder.empty(*out, order)
-        q = q.broadcast((*out.shape[:-1], q.shape[-1]))
-        attend(builder, q, k, v, mask[0] if mask else None, result, *self)
-        return result
 
 
 class Pack(NamedTuple):

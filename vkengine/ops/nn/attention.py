@@ -6,7 +6,7 @@ from typing import NamedTuple
 from vkengine.array.array import Array, ArrayLike
 from vkengine.array.conversion import as_arrays, asarray
 from vkengine.array.dispatch import apply
-from vkengine.compiler.primitives.matmul import Attention
+from vkengine.compiler.primitives.attention import Attention, Scoring
 from vkengine.core import dtypes, symbolic
 from vkengine.core.errors import InputError
 from vkengine.ops import (
@@ -54,8 +54,9 @@ def scaled_dot_product_attention(
     masks = [] if mask is None else common_floats("attention's mask", mask)
     if scale is None:
         scale = symbolic.apply(pow, q.shape[-1], -0.5)
+    attention = Attention(Scoring(scale, when_masked=0.0))
     if not enable_gqa or q.shape[-3] == k.shape[-3]:
-        return apply(Attention(scale, 0.0), q, k, v, *masks)
+        return apply(attention, q, k, v, *masks)
 
     # Each head of keys serves a group of query heads, which becomes a batch axis of its own.
     heads, groups = q.shape[-3], k.shape[-3]
@@ -65,7 +66,7 @@ def scaled_dot_product_attention(
     q, *masks = [
         reshape(x, (*x.shape[:-3], groups, heads // groups, *x.shape[-2:])) for x in (q, *masks)
     ]
-    result = apply(Attention(scale, 0.0), q, expand_dims(k, -3), expand_dims(v, -3), *masks)
+    result = apply(attention, q, expand_dims(k, -3), expand_dims(v, -3), *masks)
     return reshape(result, (*result.shape[:-4], heads, *result.shape[-2:]))
 
 
