@@ -1,6 +1,5 @@
-"""Products of 8-bit integers, and weights that are packed in blocks of a few bits each."""
+"""Products of 8-bit integers."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from vkengine.core.integers import ceil_div
@@ -10,13 +9,9 @@ from vkengine.kernels.common.strided_iteration import access
 from vkengine.runtime.memory.tensor import Tensor
 from vkengine.runtime.pipelines.work import Dispatch
 
-CHUNK = 16  # the codes that one load brings; a block holds whole chunks
-
 _LARGE_TILE, _SMALL_TILE = 64, 32
 # Keeps a dispatch within the loop limit of software drivers.
 _LONGEST_DEPTH = 2**14
-_THREADS = 256
-_ROWS_PER_GROUP = 4
 
 
 def integer_matmul(
@@ -53,39 +48,3 @@ def _multiply_tiles(builder: KernelBuilder, tensors: dict[str, Tensor], accumula
     params |= {"rows": rows, "columns": columns, "depth": depth, "accumulates": accumulates}
     flops = 2 * batch * rows * columns * depth
     builder.emit(Dispatch("integer_matmul", groups(tile), tensors, constants, params, flops))
-
-
-def unpack_blocks(builder: KernelBuilder, bits: int, weights: Sequence[Tensor], y: Tensor) -> None:
-    """Expand `weights`: dense codes (rows, blocks, bytes), then scales and any zeros."""
-    for target, *part in split_to_fit(builder, [y, *weights], [[0] * (1 + len(weights))]):
-        tensors, params = _described(bits, part)
-        groups = ceil_div(target.size // 4, _THREADS)
-        builder.emit(
-            Dispatch("unpack_blocks", groups, {"y": target, **tensors}, {"BITS": bits}, params)
-        )
-
-
-def block_matvec(
-    builder: KernelBuilder, bits: int, x: Tensor, weights: Sequence[Tensor], y: Tensor
-) -> None:
-    """`y = x @ weights.T`, for a dense `x` of few rows, and weights as for `unpack_blocks`."""
-    for target, *part in split_to_fit(builder, [y, *weights], [[1] + [0] * len(weights)]):
-        tensors, params = _described(bits, part)
-        vectors, rows = target.shape
-        builder.emit(
-            Dispatch(
-                "block_matvec",
-                vectors * ceil_div(rows, _ROWS_PER_GROUP),
-                {"y": target, "x": x, **tensors},
-                {"BITS": bits},
-                {"vectors": vectors, "y_stride": target.strides[0], **params},
-                2 * x.size * rows,
-            )
-        )
-
-
-def _described(bits: int, weights: Sequence[Tensor]) -> tuple[dict[str, Tensor], dict[str, int]]:
-    """The tensors and parameters of `blocks.glsl`."""
-    rows, blocks, block_bytes = weights[0].shape
-    params = {"rows": rows, "blocks": blocks, "chunks_per_block": block_bytes * 8 // bits // CHUNK}
-    return dict(zip(("codes", "scales", "zeros"), weights, strict=False)), params

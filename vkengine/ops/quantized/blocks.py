@@ -3,12 +3,12 @@
 from math import prod
 
 from vkengine.array.dispatch import apply
-from vkengine.compiler.primitives.quantized import BlockMatVec, UnpackBlocks
+from vkengine.compiler.primitives.blocks import BlockMatVec, UnpackBlocks
 from vkengine.core import dtypes
 from vkengine.core.errors import InputError, UnsupportedError
 from vkengine.core.integers import ceil_div
 from vkengine.core.shapes import as_axis
-from vkengine.kernels.quantized.integers import CHUNK
+from vkengine.kernels.quantized.blocks import CHUNK
 from vkengine.ops import Array, asarray, pad, take
 from vkengine.ops.manipulation import narrow
 from vkengine.ops.quantized.linear import dequantize, lined_up
