@@ -14,6 +14,7 @@ _VULKAN_1_3 = 1 << 22 | 3 << 12
 _KINDS = ("other", "integrated", "discrete", "virtual", "software")  # by VkPhysicalDeviceType
 _MATRICES = "VK_KHR_cooperative_matrix"
 _MATRICES_NEED = {"coopmat", "fp16", "narrow", "subgroups"}
+_DOT_PRODUCTS = "VK_KHR_shader_integer_dot_product"
 _SIZE_CONTROL = "VK_EXT_subgroup_size_control"
 _PORTABILITY = "VK_KHR_portability_subset"
 
@@ -27,6 +28,7 @@ class _Features:
         self.v12 = vk.VkPhysicalDeviceVulkan12Features()
         self.sizes = vk.VkPhysicalDeviceSubgroupSizeControlFeatures()
         self.matrices = vk.VkPhysicalDeviceCooperativeMatrixFeaturesKHR()
+        self.dots = vk.VkPhysicalDeviceShaderIntegerDotProductFeatures()
 
     def switches(self) -> dict[str, list[tuple[Any, str]]]:
         """The Vulkan features that each of ours stands for."""
@@ -48,10 +50,12 @@ class _Features:
                 # Once the memory model is on, GLSL's ordinary atomics need this too.
                 (self.v12, "vulkanMemoryModelDeviceScope"),
             ],
+            "coopmat_int8": [(self.v12, "shaderInt8")],
+            "int8_dot": [(self.dots, "shaderIntegerDotProduct")],
         }
 
-    def linked(self, sizes: bool, matrices: bool) -> Any:
-        optional = [self.sizes] * sizes + [self.matrices] * matrices
+    def linked(self, sizes: bool, matrices: bool, dots: bool) -> Any:
+        optional = [self.sizes] * sizes + [self.matrices] * matrices + [self.dots] * dots
         return chain(self.core, self.v11, self.v12, *optional)
 
 
@@ -88,17 +92,21 @@ class Adapter:
         for name, switches in wanted.switches().items():
             for struct, field in switches:
                 setattr(struct, field, name in self.info.features)
-        wanted.linked("subgroups" in self.info.features, "coopmat" in self.info.features)
-        useful = {_PORTABILITY, _SIZE_CONTROL}
+        wanted.linked(*[f in self.info.features for f in ("subgroups", "coopmat", "int8_dot")])
+        useful = {_PORTABILITY, _SIZE_CONTROL, _DOT_PRODUCTS}
         if "coopmat" in self.info.features:
             useful.add(_MATRICES)
         return wanted, sorted(useful & self._extensions)
 
     def _describe(self, index: int) -> DeviceInfo:
         features = self._features() - _disabled_features()
-        shape = self._matrix_shape() if features >= _MATRICES_NEED else None
+        shape = self._matrix_shape("FLOAT16", "FLOAT32") if features >= _MATRICES_NEED else None
         if shape is None:
             features.discard("coopmat")
+        has_int8 = features >= {"coopmat", "coopmat_int8"}
+        int8_shape = self._matrix_shape("SINT8", "SINT32", depths=(8, 16, 32)) if has_int8 else None
+        if int8_shape is None:
+            features.discard("coopmat_int8")
         kind = _KINDS[self.properties.deviceType]
         limits = self.properties.limits
         return DeviceInfo(
@@ -119,12 +127,15 @@ class Adapter:
                 subgroup_size=self._v11.subgroupSize,
                 compute_units=quirks.compute_units(self.physical, self._extensions, kind),
                 matrix_shape=shape,
+                int8_matrix_shape=int8_shape,
             ),
         )
 
     def _features(self) -> set[str]:
         offered = _Features()
-        linked = offered.linked(self._has_size_control, _MATRICES in self._extensions)
+        linked = offered.linked(
+            self._has_size_control, _MATRICES in self._extensions, _DOT_PRODUCTS in self._extensions
+        )
         vk.vkGetPhysicalDeviceFeatures2(self.physical, linked)
         features = {
             name
@@ -136,8 +147,10 @@ class Adapter:
             features.discard("subgroups")
         return features
 
-    def _matrix_shape(self) -> tuple[int, int, int] | None:
-        """The largest float16 product with float32 sums, up to the 16 that tiles are made of."""
+    def _matrix_shape(
+        self, operands: str, sums: str, depths: tuple[int, ...] = (8, 16)
+    ) -> tuple[int, int, int] | None:
+        """The largest product of these component types, among those that tiles are made of."""
         products = query(
             instance().function("vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"),
             "VkCooperativeMatrixPropertiesKHR",
@@ -147,11 +160,14 @@ class Adapter:
         shapes = [
             (product.MSize, product.NSize, product.KSize)
             for product in products
-            if product.AType == product.BType == vk.VK_COMPONENT_TYPE_FLOAT16_KHR
-            and product.CType == product.ResultType == vk.VK_COMPONENT_TYPE_FLOAT32_KHR
+            if product.AType == product.BType == getattr(vk, f"VK_COMPONENT_TYPE_{operands}_KHR")
+            and product.CType == product.ResultType == getattr(vk, f"VK_COMPONENT_TYPE_{sums}_KHR")
             and product.scope == vk.VK_SCOPE_SUBGROUP_KHR
+            and not product.saturatingAccumulation
+            and {product.MSize, product.NSize} <= {8, 16}
+            and product.KSize in depths
         ]
-        return max((shape for shape in shapes if set(shape) <= {8, 16}), default=None)
+        return max(shapes, default=None)
 
 
 def _api_version(physical: Handle) -> int:

@@ -10,6 +10,8 @@ FEATURES = {
     "float64": "float64 arithmetic",
     "subgroups": "subgroup arithmetic and shuffles, at a known subgroup size",
     "coopmat": "float16 cooperative matrices that accumulate in float32",
+    "coopmat_int8": "int8 cooperative matrices that accumulate in int32",
+    "int8_dot": "dot products of four packed 8-bit integers",
 }
 
 KINDS = ("discrete", "integrated", "virtual", "other", "software")  # in order of preference
@@ -30,6 +32,8 @@ class Limits:
     """As the driver reports it, or an estimate."""
     matrix_shape: tuple[int, int, int] | None
     """Rows, columns and depth of one cooperative-matrix product."""
+    int8_matrix_shape: tuple[int, int, int] | None = None
+    """The same for 8-bit integers."""
 
 
 @dataclass(frozen=True, slots=True)
