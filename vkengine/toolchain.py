@@ -44,6 +44,8 @@ class CondaPackages:
 
     name: str
     specs: tuple[str, ...]
+    notice: str = ""
+    """What the user reads before the download starts: why, and how to do without it."""
 
     @property
     def prefix(self) -> Path:
@@ -69,7 +71,11 @@ class CondaPackages:
             self.prefix.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(f"{self.prefix}.lock"):
                 if not self.is_installed:
-                    logger.info("Installing %s into %s", ", ".join(self.specs), self.prefix)
+                    # A warning, since Python shows those even where logging is not set up.
+                    logger.warning(
+                        "Installing %s: downloading from conda-forge, once, into %s. %s",
+                        *(", ".join(self.specs), self.prefix, self.notice),
+                    )
                     shutil.rmtree(self.prefix, ignore_errors=True)
                     self._download_in_child()
                     self._marker.touch()
@@ -110,7 +116,12 @@ class CondaPackages:
         )
 
 
-GLSLANG = CondaPackages("glslang", ("glslang >=16",))
+GLSLANG = CondaPackages(
+    "glslang",
+    ("glslang >=16",),
+    "It compiles GLSL, and takes about 100 MB with the package index. "
+    "A recent glslangValidator on PATH would be used instead.",
+)
 SOFTWARE_DRIVER = CondaPackages("lavapipe", ("mesa-lavapipe 26.*", "libvulkan-loader"))
 
 

@@ -64,9 +64,58 @@ def test_mistakes_are_explained(vkengine, model, arguments, message):
     assert not Path("unpickled").exists()
 
 
-def test_integers_are_never_rounded_or_wrapped(vkengine, model):
-    np.save("x.npy", [2**40])
-    assert "do not fit" in vkengine("run", model(identity("int32[1]")), "-i", "x.npy", status=1).err
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        ("int32", 2**40),
+        ("uint64", -1),
+        ("int64", np.nan),
+        ("float16", 70000.0),
+        ("float16", 70000),
+        ("float", -1e300),
+        ("float", 2**24 + 1),
+        ("double", 2**53 + 1),
+    ],
+)
+def test_values_never_overflow_and_integers_never_change(vkengine, model, kind, value):
+    np.save("x.npy", [value])
+    error = vkengine("run", model(identity(f"{kind}[1]")), "-i", "x.npy", status=1).err
+    assert f"{value} do not fit" in error
+
+
+@pytest.mark.parametrize(("kind", "scale"), [("float16", 1000), ("int8", 1)])
+def test_nor_do_a_pictures_values_overflow(vkengine, model, kind, scale):
+    RGB.save("x.png")
+    path = model(identity(f"{kind}[h,w,3]"))
+    assert "do not fit" in vkengine("run", path, "-i", "x.png", "--scale", scale, status=1).err
+
+
+@pytest.mark.parametrize("command", ["run -o x.npy", "profile --trace model.onnx"])
+def test_what_is_read_is_not_overwritten(vkengine, model, command):
+    np.save("x.npy", np.float32([1]))
+    path = model(identity("float[1]"))
+    assert "would overwrite" in vkengine(*command.split(), path, "-i", "x.npy", status=1).err
+
+
+def test_a_picture_without_a_known_range_is_refused(vkengine, model):
+    Image.fromarray(np.int32([[-1000, 5]])).save("x.tif")
+    error = vkengine("run", model(identity("float[h,w]")), "-i", "x.tif", status=1).err
+    assert "-1000 to 5" in error
+
+
+@pytest.mark.large
+def test_a_photo_of_200_megapixels(vkengine, model):
+    Image.new("RGB", (16320, 12240), (200, 100, 50)).save("x.jpg")
+    path = model(identity("float[1,3,224,224]"))
+    result = vkengine("run", path, "-i", "x.jpg", "-o", "y.npy", "--scale=1")
+    np.testing.assert_allclose(np.load("y.npy")[0, :, 99, 99], [200, 100, 50], atol=1)
+    assert len(result.err.splitlines()) == 1
+
+
+def test_a_picture_that_claims_too_many_pixels_is_refused(vkengine, model):
+    Path("x.pgm").write_bytes(b"P5 40000 40000 255 ")
+    error = vkengine("run", model(identity("float[h,w]")), "-i", "x.pgm", status=1).err
+    assert "more than 1,073,741,824 pixels" in error
 
 
 def test_a_failed_write_leaves_the_old_file(vkengine, model, monkeypatch):

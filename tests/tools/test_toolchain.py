@@ -39,16 +39,13 @@ def test_an_interrupted_install_starts_again():
     assert not debris.exists()
 
 
-def test_of_simultaneous_processes_only_one_installs():
-    script = (
-        "import logging; logging.basicConfig(level=logging.INFO);"
-        "from vkengine import toolchain; toolchain.GLSLANG.install()"
-    )
+def test_of_simultaneous_processes_only_one_installs_and_it_says_so():
+    script = "from vkengine import toolchain; toolchain.GLSLANG.install()"
     command = [sys.executable, "-c", script]
     processes = [subprocess.Popen(command, stderr=subprocess.PIPE, text=True) for _ in range(2)]
     logs = "".join(process.communicate()[1] for process in processes)
     assert [process.returncode for process in processes] == [0, 0], logs
-    assert logs.count("Installing glslang") == 1
+    assert logs.count("Installing glslang") == logs.count("100 MB") == 1
 
 
 def test_installing_works_inside_an_event_loop():

@@ -57,6 +57,11 @@ def sample_feeds(
     return feeds
 
 
+def input_files(session: "vke.Session", options: Sequence[str] | None) -> list[Path]:
+    """The files that `--input` names."""
+    return [_split(option, [x.name for x in session.inputs])[1] for option in options or ()]
+
+
 def _split(option: str, names: list[str]) -> tuple[str | None, Path]:
     """Both a name and a path may contain "="."""
     for name in sorted(names, key=len, reverse=True):
@@ -93,11 +98,18 @@ def _converted(array: NDArray[Any], slot: ShapeSlot) -> NDArray[Any]:
         return array
     with np.errstate(all="ignore"):
         converted = array.astype(slot.dtype)
-    if slot.dtype.kind != "f" and not np.array_equal(converted, array):
+        if array.dtype.kind == slot.dtype.kind == "f":
+            is_lost = np.isinf(converted) & np.isfinite(array)
+        else:  # Comparing across types may itself round, so the way back is checked too.
+            is_lost = (converted != array) | (converted.astype(array.dtype) != array)
+    if is_lost.any():
         raise vke.InputError(
-            f"input {slot.name!r} is {slot.dtype}, and its values do not fit that."
+            f"input {slot.name!r} is {slot.dtype}, and values such as {array[is_lost][0]} "
+            "do not fit that."
         )
-    print_note(f"{slot.name}: converted from {array.dtype} to {slot.dtype}")
+    vanished = np.count_nonzero(array) - np.count_nonzero(converted)
+    detail = f"; tiny values that became 0: {vanished}" if vanished else ""
+    print_note(f"{slot.name}: converted from {array.dtype} to {slot.dtype}{detail}")
     return converted
 
 

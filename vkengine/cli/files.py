@@ -1,9 +1,11 @@
 """Reads arrays without running any code, and writes files whole or not at all."""
 
+import errno
 import os
+import shutil
 import zipfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -50,14 +52,33 @@ def write_arrays(path: Path, arrays: Mapping[str, NDArray[Any]]) -> None:
                     np.lib.format.write_array(member, array, allow_pickle=False)
 
 
+def check_not_overwritten(sources: Iterable[Path], targets: Iterable[Path]) -> None:
+    """Refuses to write to a file that is being read, under whatever name or link."""
+    by_identity = {_identity(path): path for path in sources if path.exists()}
+    for target in targets:
+        if target.exists() and (source := by_identity.get(_identity(target))):
+            raise InputError(f"that would overwrite {source}; choose another name for the output.")
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it is complete."""
+    """A file that takes the place of `path` once it is complete, with its owner and permissions."""
+    if path.exists() and not path.is_file():  # A device or a pipe is written, not replaced.
+        with path.open("wb") as stream:
+            yield stream
+        return
     target = path.resolve()  # A symbolic link stays one.
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".vkengine-{os.urandom(6).hex()}.partial")
     try:
         with partial.open("xb") as file:
+            if target.exists():
+                _take_over_access(target, partial)
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -66,3 +87,15 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         raise OSError(error.errno, error.strerror or str(error), str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _take_over_access(old: Path, new: Path) -> None:
+    """Done while `new` is still empty, so that private content is never open to others."""
+    if not os.access(old, os.W_OK):
+        raise PermissionError(errno.EACCES, "The file is write-protected")
+    if os.name == "posix":
+        with suppress(OSError):  # Members may set the group, but only root the owner.
+            os.chown(new, -1, old.stat().st_gid)
+            os.chown(new, old.stat().st_uid, -1)
+    with suppress(PermissionError):  # FAT and some network shares have no permissions.
+        shutil.copystat(old, new)

@@ -3,15 +3,20 @@
 from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypeAlias
 
+import numpy as np
 import typer
+from numpy.typing import NDArray
 
 import vkengine as vke
+from vkengine.cli.batches import Batch
 from vkengine.cli.options import DeviceOption, open_device
 from vkengine.cli.output import print_error, print_note, working
-from vkengine.cli.pictures import SUFFIXES, format_of, read_picture, write_picture
+from vkengine.cli.pictures import read_picture, write_picture
 from vkengine.cli.shapes import parse_sizes
+
+_Operation: TypeAlias = Callable[[vke.Array], vke.Array]
 
 SourceArgument = Annotated[Path, typer.Argument(help="A picture, or a folder of them.")]
 TargetOption = Annotated[
@@ -90,43 +95,44 @@ def resize(
     _apply(resized, source, output, device)
 
 
-def _apply(
-    operation: Callable[[vke.Array], vke.Array], source: Path, output: Path, device: str | None
-) -> None:
+def _apply(operation: _Operation, source: Path, output: Path, device: str | None) -> None:
     """A picture that fails does not stop the rest of its folder."""
-    jobs, gpu, failures = _jobs(source, output), open_device(device), 0
+    batch, gpu, failures = Batch(source, output), open_device(device), 0
+    total = len(batch.jobs)
     with working("Processing") as report:
-        for done, (path, target) in enumerate(jobs):
-            report(done, len(jobs))
+        for done, (path, target) in enumerate(batch.jobs):
+            report(done, total)
             try:
-                picture = read_picture(path)
-                result = operation(vke.asarray(picture.pixels, device=gpu))
-                write_picture(target, picture._replace(pixels=result.numpy()))
-            except (vke.InputError, vke.OutOfMemoryError, OSError) as error:
+                _convert(operation, path, target, gpu)
+                batch.mark_written(target)
+            except (vke.InputError, OSError) as error:
                 print_error(error)
                 failures += 1
     if source.is_dir():
-        print_note(f"Wrote {len(jobs) - failures} of {len(jobs)} pictures to {output}.")
+        print_note(f"Wrote {total - failures} of {total} pictures to {output}.")
     raise typer.Exit(1 if failures else 0)
 
 
-def _jobs(source: Path, output: Path) -> list[tuple[Path, Path]]:
-    """Each picture, and where its result goes."""
-    is_folder = source.is_dir()
-    if not is_folder and (output.is_dir() or not output.suffix):
-        output /= source.name
-    if output.exists() and output.samefile(source):
-        raise vke.InputError(f"that would overwrite {source}; choose another --output.")
-    if not is_folder:
-        format_of(output)
-        return [(source, output)]
-    is_nested = output.resolve().is_relative_to(source.resolve())
-    paths = [
-        path
-        for path in sorted(source.rglob("*"))
-        if path.suffix.lower() in SUFFIXES and path.is_file() and not path.name.startswith(".")
-        if not (is_nested and path.resolve().is_relative_to(output.resolve()))  # earlier results
-    ]
-    if not paths:
-        raise vke.InputError(f"{source} holds no pictures ({', '.join(SUFFIXES)}).")
-    return [(path, output / path.relative_to(source)) for path in paths]
+def _convert(operation: _Operation, path: Path, target: Path, gpu: vke.Device) -> None:
+    picture = read_picture(path)
+    try:
+        pixels = _filtered(operation, picture.pixels, gpu)
+    except (vke.InputError, vke.UnsupportedError, vke.OutOfMemoryError, MemoryError) as error:
+        raise vke.InputError(f"{path}: {error}") from None
+    write_picture(target, picture._replace(pixels=pixels))
+
+
+def _filtered(operation: _Operation, pixels: NDArray[Any], gpu: vke.Device) -> NDArray[Any]:
+    def filtered(plane: NDArray[Any]) -> NDArray[Any]:
+        return operation(vke.asarray(plane, device=gpu)).numpy()
+
+    if pixels.dtype in (np.uint8, np.uint16, np.float32):
+        return filtered(pixels)
+    # float32 has 24 bits. The operations are linear, so the rest of an integer can go separately.
+    leading = pixels.astype(np.float32)
+    result = filtered(leading).astype(np.float64)
+    if (rest := pixels - leading).any():
+        result += filtered(rest.astype(np.float32))
+    limits = np.iinfo(pixels.dtype)
+    rounded: NDArray[Any] = np.rint(result).clip(limits.min, limits.max).astype(pixels.dtype)
+    return rounded

@@ -50,9 +50,9 @@ def print_note(text: str) -> None:
 
 def print_error(error: BaseException) -> None:
     """Print without wrapping, so that paths and commands in the message can be copied."""
-    message = str(error)
+    message = "\n".join(map(printable, str(error).split("\n")))
     if isinstance(error, OSError) and error.filename:
-        message = f"{error.filename}: {error.strerror}."
+        message = printable(f"{error.filename}: {error.strerror}.")
     stderr.print(Text.assemble(("error: ", "bold red"), message), soft_wrap=True)
 
 

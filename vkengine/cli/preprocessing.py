@@ -14,6 +14,8 @@ from vkengine.cli.pictures import read_picture
 from vkengine.cli.shapes import GivenSizes, ShapeSlot, shape_text
 
 _CHANNELS = {1: "grey", 3: "RGB", 4: "RGBA"}
+# A picture with more pixels is resized before it becomes floats, which take four times the memory.
+_MOST_AS_FLOATS = 2**25
 
 
 class ChannelOrder(StrEnum):
@@ -35,18 +37,19 @@ class Preprocessing:
     def feed(self, path: Path, slot: ShapeSlot, device: vke.Device) -> NDArray[Any]:
         """The picture at the size that the input has. Says what it did, defaults included."""
         layout, (height, width, channels) = self._arrangement(slot)
-        pixels = read_picture(path).as_channels(channels)
-        size = height or pixels.shape[0], width or pixels.shape[1]
-        steps = [f"{pixels.shape[1]}x{pixels.shape[0]}"]
-        if size != pixels.shape[:2]:
-            pixels = vke.image.resize(
-                vke.asarray(pixels, device=device), size, antialias=True
-            ).numpy()
+        picture = read_picture(path).as_brightness(f"{path} has no known range; save it as .npy")
+        rows, columns, _ = picture.pixels.shape
+        size = height or rows, width or columns
+        steps = [f"{columns}x{rows}"]
+        if size != (rows, columns):
             steps += [f"resized to {size[1]}x{size[0]} (bilinear)"]
+        if rows * columns > _MOST_AS_FLOATS:
+            picture = picture._replace(pixels=_resized(picture.pixels, size, device))
+        pixels = _resized(picture.as_channels(channels), size, device)
         colours = _CHANNELS[channels]
         if self.bgr and channels > 1:
             pixels, colours = pixels[..., [2, 1, 0, 3][:channels]], colours.replace("RGB", "BGR")
-        values, formula = self._normalized(pixels, slot.dtype)
+        values, formula = self._normalized(pixels, slot)
         values = values.transpose(2, 0, 1) if layout is ChannelOrder.NCHW else values
         rank = 4 if slot.sizes is None else len(slot.sizes)
         values = {2: values[..., 0], 3: values, 4: values[None]}[rank]
@@ -77,8 +80,8 @@ class Preprocessing:
             "is not that of a picture with 1, 3 or 4 channels."
         )
 
-    def _normalized(self, pixels: NDArray[Any], dtype: np.dtype[Any]) -> tuple[NDArray[Any], str]:
-        channels = pixels.shape[2]
+    def _normalized(self, pixels: NDArray[Any], slot: ShapeSlot) -> tuple[NDArray[Any], str]:
+        channels, dtype = pixels.shape[2], slot.dtype
         if not {len(self.mean), len(self.std)} <= {1, channels} or 0 in self.std:
             raise vke.InputError(
                 f"--mean and --std take one number, or one for each of the {channels} channels, "
@@ -87,8 +90,28 @@ class Preprocessing:
         usual = 1 / 255 if dtype.kind == "f" else 1
         scale = usual if self.scale is None else self.scale
         values = (pixels * scale - self.mean) / self.std
-        if dtype.kind in "iu":
-            values = np.rint(values).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
         mean, std = (",".join(f"{x:g}" for x in numbers) for numbers in (self.mean, self.std))
         factor = "1/255" if scale == 1 / 255 else f"{scale:g}"
-        return values.astype(dtype), f"scale {factor}, mean {mean}, std {std}"
+        return _fitted(values, slot), f"scale {factor}, mean {mean}, std {std}"
+
+
+def _resized(pixels: NDArray[Any], size: tuple[int, int], device: vke.Device) -> NDArray[Any]:
+    if size == pixels.shape[:2]:
+        return pixels
+    return vke.image.resize(vke.asarray(pixels, device=device), size, antialias=True).numpy()
+
+
+def _fitted(values: NDArray[Any], slot: ShapeSlot) -> NDArray[Any]:
+    """In the input's dtype. An integer may be one step over, as 255 - 127.5 is for int8."""
+    if slot.dtype.kind == "b":
+        return values.astype(slot.dtype)
+    is_float = slot.dtype.kind == "f"
+    limits = np.finfo(slot.dtype) if is_float else np.iinfo(slot.dtype)
+    lowest, highest = float(limits.min), float(limits.max)
+    values = values if is_float else np.rint(values)
+    if values.size and not lowest - 1 <= values.min() <= values.max() <= highest + 1:
+        raise vke.InputError(
+            f"input {slot.name!r} is {slot.dtype}, and the picture's values, {values.min():g} to "
+            f"{values.max():g}, do not fit that; change --scale, --mean or --std."
+        )
+    return values.clip(lowest, highest).astype(slot.dtype)

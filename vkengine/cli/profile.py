@@ -7,7 +7,8 @@ import typer
 
 import vkengine as vke
 from vkengine.cli import options
-from vkengine.cli.feeds import sample_feeds
+from vkengine.cli.feeds import input_files, sample_feeds
+from vkengine.cli.files import check_not_overwritten, replacing
 from vkengine.cli.output import JsonOption, print_json, printable, working
 
 
@@ -22,13 +23,16 @@ def profile(
 ) -> None:
     """Show how long each kernel of one run takes on the GPU, and which node it belongs to."""
     session = options.open_session(options.fetched(model), precision, options.open_device(device))
+    if trace is not None:
+        check_not_overwritten([Path(model), *input_files(session, inputs)], [trace])
     feeds = sample_feeds(session, inputs, shapes)
     with working("Compiling"):
         session.run(None, feeds)
     with vke.profile(session.device) as timings:
         session.run(None, feeds)
     if trace is not None:
-        timings.save(trace)
+        with replacing(trace) as file:
+            timings.save(file.name)
     if as_json:
         kernels = [kernel._asdict() for kernel in timings.kernels]
         print_json({"device": session.device.name, "kernels": kernels})

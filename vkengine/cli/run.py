@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 import vkengine as vke
 from vkengine.cli import options
-from vkengine.cli.feeds import read_feeds
-from vkengine.cli.files import check_array_target, write_arrays
+from vkengine.cli.feeds import input_files, read_feeds
+from vkengine.cli.files import check_array_target, check_not_overwritten, write_arrays
 from vkengine.cli.output import JsonOption, print_json, print_table, working
 from vkengine.cli.preprocessing import ChannelOrder, Preprocessing
 from vkengine.cli.shapes import shape_text
@@ -52,6 +52,8 @@ def run(
     factor = None if scale is None else _number(scale)
     preprocessing = Preprocessing(layout, factor, _numbers(mean), _numbers(std), bgr)
     session = options.open_session(options.fetched(model), precision, options.open_device(device))
+    if output is not None:
+        check_not_overwritten([Path(model), *input_files(session, inputs)], [output])
     feeds = read_feeds(session, inputs, shapes, preprocessing)
     with working("Running"):
         arrays = dict(named_arrays([x.name for x in session.outputs], session.run(None, feeds)))

@@ -57,8 +57,13 @@ def _from_python(info: ValueInfo, feed: Any) -> Any:
         if info.dtype is None or not isinstance(feed, int | float | list | tuple):
             return array
         loses_fractions = array.dtype.kind == "f" and info.dtype.kind != "f" and array.size
-        return array if loses_fractions else np.asarray(feed, info.dtype)
-    except (TypeError, ValueError, OverflowError):
+        with np.errstate(over="raise"):
+            return array if loses_fractions else np.asarray(feed, info.dtype)
+    except (OverflowError, FloatingPointError):
+        raise InputTypeError(
+            f"input {info.name!r} must be an array of {info.dtype}, which its values do not fit."
+        ) from None
+    except (TypeError, ValueError):
         raise InputTypeError(
             f"input {info.name!r} must be an array of {info.dtype or 'numbers'}, "
             f"which this {type(feed).__name__} is not."
