@@ -117,6 +117,17 @@ def test_files_linked_into_a_blob_folder(tmp_path):
     assert_adds_weight(snapshot / "model.onnx")
 
 
+def test_data_beside_the_target_of_a_link(tmp_path):
+    model = with_external_data(tmp_path / "v1", location="w.data")
+    (tmp_path / "v1" / "w.data").write_bytes(WEIGHT.tobytes())
+    (tmp_path / "current.onnx").symlink_to("v1/model.onnx")
+    assert_adds_weight(tmp_path / "current.onnx")
+    (tmp_path / "blobs").mkdir()
+    for path in (model, tmp_path / "v1" / "w.data"):  # Now it lies beside neither end of the chain.
+        path.symlink_to(path.rename(tmp_path / "blobs" / f"blob-of-{path.name}"))
+    assert_adds_weight(tmp_path / "current.onnx")
+
+
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [

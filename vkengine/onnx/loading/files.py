@@ -1,6 +1,7 @@
 """Opens a model, and says what a file is if it is not one."""
 
 import os
+import stat
 from pathlib import Path
 from typing import TypeAlias
 
@@ -36,12 +37,21 @@ def open_model(source: Source) -> tuple[protos.ModelProto, WeightReader]:
         )
     path = Path(source).absolute()
     try:
-        data = path.read_bytes()  # Not mapped: the file may be overwritten while it is in use.
+        data = _read(path)
     except FileNotFoundError:
         raise
     except OSError as error:
         raise ModelError(f"cannot read {str(path)!r}: {error.strerror}.") from None
     return _parse(data, repr(str(path))), WeightReader(path, data)
+
+
+def _read(path: Path) -> bytes:
+    """A copy rather than a mapping, since the file may be overwritten while it is in use."""
+    with path.open("rb") as file:
+        before, data, after = os.fstat(file.fileno()), file.read(), os.fstat(file.fileno())
+    if stat.S_ISREG(before.st_mode) and before.st_mtime_ns != after.st_mtime_ns:
+        raise ModelError(f"{str(path)!r} changed while it was being read; open it again.")
+    return data
 
 
 def _parse(data: bytes, subject: str) -> protos.ModelProto:

@@ -1,17 +1,20 @@
 """Decodes a model's tensors, without copying them where their encoding allows."""
 
 import math
-import mmap
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vkengine.core import dtypes
 from vkengine.core.errors import ModelError, UnsupportedError
+from vkengine.core.layout import Shape
+from vkengine.core.mapped_files import MappedFile, file_behind
 from vkengine.onnx import limits
 from vkengine.onnx.loading import embedded
+from vkengine.onnx.loading.data_files import DataFiles
 from vkengine.onnx.messages import protos
 from vkengine.onnx.tracing.values import HostTensor
 from vkengine.onnx.types import dtype_of
@@ -23,13 +26,56 @@ _LISTS: dict[int, str] = {
     protos.TensorProto.INT64: "int64_data",
 }
 
+_Result = TypeVar("_Result")
+
+
+class _MappedTensor(HostTensor):
+    """A weight that still lies in its file, which is checked whenever the elements are wanted."""
+
+    __slots__ = ("_file", "_view")
+
+    def __init__(self, view: NDArray[Any], file: MappedFile) -> None:
+        self._file = file
+        super().__init__(view)
+
+    @property
+    def data(self) -> NDArray[Any]:
+        self._file.check()
+        return self._view
+
+    @data.setter
+    def data(self, view: NDArray[Any]) -> None:
+        self._view = view
+
+    @property
+    def shape(self) -> Shape:
+        return self._view.shape
+
+    @property
+    def ndim(self) -> int:
+        return self._view.ndim
+
+    @property
+    def size(self) -> int:
+        return self._view.size
+
+    @property
+    def is_symbolic(self) -> bool:
+        return False
+
+    def prepared(self, function: Callable[[NDArray[Any]], _Result]) -> _Result:
+        if function not in self._prepared:
+            result = function(self.data)
+            self._file.check()  # It may have changed during the reading.
+            self._prepared[function] = result
+        return super().prepared(function)
+
 
 class WeightReader:
     """The tensors of one model, given its file (beside which external data lies) and its bytes."""
 
     def __init__(self, path: Path | None = None, encoded: bytes = b"") -> None:
-        self._path = path
-        self._mapped = {embedded.LOCATION: memoryview(encoded)}
+        self._files = DataFiles(path, encoded)
 
     def dense(self, proto: protos.TensorProto) -> HostTensor:
         if proto.data_type in (proto.STRING, proto.COMPLEX64, proto.COMPLEX128):
@@ -37,11 +83,13 @@ class WeightReader:
             raise UnsupportedError(f"tensor {proto.name!r:.200} has the unsupported type {kind}.")
         shape = _checked_shape(proto.dims)
         try:
-            return HostTensor(self._elements(proto).reshape(shape))
+            data = self._elements(proto).reshape(shape)
         except (ValueError, TypeError) as error:
             raise ModelError(
                 f"the data of tensor {proto.name!r:.200} does not fit its shape {shape}: {error}"
             ) from None
+        file = file_behind(data)
+        return HostTensor(data) if file is None else _MappedTensor(data, file)
 
     def sparse(self, proto: protos.SparseTensorProto) -> HostTensor:
         values, indices = self.dense(proto.values).data, self.dense(proto.indices).data
@@ -57,7 +105,9 @@ class WeightReader:
         nbytes = math.prod(proto.dims) * dtype.itemsize if dtype in dtypes.CODES else None
         place = {entry.key: entry.value for entry in proto.external_data}
         if proto.data_location == proto.EXTERNAL or place.get("location") == embedded.LOCATION:
-            raw = self._external(proto.name, place, nbytes)
+            start, length = int(place.get("offset", 0)), int(place.get("length", 0)) or nbytes
+            location, is_decoded_now = place.get("location", ""), dtype not in dtypes.CODES
+            raw = self._files.part(proto.name, location, start, length, not is_decoded_now).data
         elif proto.HasField("raw_data"):
             raw = memoryview(proto.raw_data)
         else:
@@ -68,38 +118,6 @@ class WeightReader:
             protos.TensorProto(data_type=proto.data_type, dims=proto.dims, raw_data=bytes(raw))
         )
 
-    def _external(self, name: str, place: dict[str, str], nbytes: int | None) -> memoryview:
-        location = place.get("location", "")
-        if location not in self._mapped:
-            self._mapped[location] = self._map(location)
-        data = self._mapped[location]
-        start = int(place.get("offset", 0))
-        length = int(place.get("length", 0)) or (len(data) - start if nbytes is None else nbytes)
-        if not 0 <= start <= start + length <= len(data):
-            raise ModelError(
-                f"external data file {location!r:.200} is too short: it has {len(data):,} bytes, "
-                f"and tensor {name!r:.200} takes {length:,} from offset {start:,}."
-            )
-        return data[start : start + length]
-
-    def _map(self, location: str) -> memoryview:
-        if self._path is None:
-            raise ModelError(
-                f"the model keeps weights in the external data file {location!r:.200}; "
-                "open it by its path, so that this can be found."
-            )
-        try:
-            path = _inside_folder(self._path, location)
-            if not path.is_file():
-                raise ModelError(f"external data file {location!r:.200} is missing.")
-            with path.open("rb") as file:
-                is_empty = path.stat().st_size == 0
-                return memoryview(
-                    b"" if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-                )
-        except (OSError, ValueError, RuntimeError) as error:
-            raise ModelError(f"cannot read external data file {location!r:.200}: {error}") from None
-
 
 def _decoded(proto: protos.TensorProto) -> NDArray[Any]:
     """The elements of a tensor that lists them as numbers, or packs several in a byte."""
@@ -108,18 +126,6 @@ def _decoded(proto: protos.TensorProto) -> NDArray[Any]:
     from onnx import numpy_helper
 
     return numpy_helper.to_array(proto)
-
-
-def _inside_folder(model: Path, location: str) -> Path:
-    """Where a location leads, if that is beside the model or beside the file that it links to.
-
-    The second is for caches such as Hugging Face's, which link every file into one blob folder.
-    """
-    target = (model.parent / location).resolve()
-    folders = model.parent.resolve(), model.resolve().parent
-    if Path(location).is_absolute() or not any(map(target.is_relative_to, folders)):
-        raise ModelError(f"external data path {location!r:.200} leaves the model's folder.")
-    return target
 
 
 def _checked_shape(sizes: Any) -> tuple[int, ...]:

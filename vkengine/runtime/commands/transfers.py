@@ -1,6 +1,7 @@
 """Moves data between NumPy arrays and device memory, through mapped staging buffers."""
 
 import os
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from vkengine.core.dtypes import DType
 from vkengine.core.layout import Layout, Shape
+from vkengine.core.mapped_files import contiguous, file_behind
 from vkengine.runtime.commands.stream import Stream
 from vkengine.runtime.device.context import Context
 from vkengine.runtime.memory.blocks import Purpose
@@ -47,7 +49,7 @@ class Transfers:
         self.uploads = Pool(context, Purpose.UPLOAD, stream)
         self.downloads = Pool(context, Purpose.DOWNLOAD, stream)
 
-    def stage(self, array: NDArray[Any]) -> Buffer:
+    def stage(self, array: NDArray[Any], copy: Callable[..., None] = np.copyto) -> Buffer:
         """A copy of the array's elements in C order, ready to be the source of a `Copy`."""
         staging = self.uploads.allocate(array.nbytes)
         shares = min(array.nbytes // _SHARE_BYTES, _COPYING_THREADS)
@@ -55,9 +57,9 @@ class Transfers:
             # After a Ctrl-C the threads go on copying, so their shares must keep the buffer.
             target = np.asarray(_Lent(staging)).view(array.dtype)
             parts = np.array_split(target, shares), np.array_split(array.reshape(-1), shares)
-            call_each(self._copiers, np.copyto, *parts)
+            call_each(self._copiers, copy, *parts)
         else:
-            staging.mapped.view(array.dtype).reshape(array.shape)[...] = array
+            copy(staging.mapped.view(array.dtype).reshape(array.shape), array)
         return staging
 
     def unstage(self, staging: Buffer, shape: Shape, dtype: DType) -> NDArray[Any]:
@@ -90,10 +92,11 @@ class Transfers:
 
     def _upload(self, array: NDArray[Any], pool: Pool) -> Tensor:
         buffer = pool.allocate(array.nbytes)
-        data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        data = contiguous(array).reshape(-1).view(np.uint8)
+        copy = np.copyto if (file := file_behind(data)) is None else file.copy
         for start in range(0, array.nbytes, _PIECE_BYTES):
             if self.uploads.bytes_in_use >= _STAGED_BYTES:
                 self._stream.synchronize()
-            staging = self.stage(data[start : start + _PIECE_BYTES])
+            staging = self.stage(data[start : start + _PIECE_BYTES], copy)
             self._stream.enqueue([Copy(staging, buffer, staging.nbytes, 0, start)])
         return Tensor(buffer, array.dtype, Layout.dense(array.shape))
