@@ -12,7 +12,8 @@ from vkengine.compiler.primitives.sources import Held, Literal, Numbers
 from vkengine.compiler.trace import current
 from vkengine.core import dtypes
 from vkengine.core.errors import InputError
-from vkengine.core.symbolic import Symbolic, hint
+from vkengine.core.layout import Shape
+from vkengine.core.symbolic import Number, Symbolic, hint
 from vkengine.runtime.engine import Device
 
 
@@ -39,7 +40,7 @@ def asarray(
     items = np.asarray(obj, object) if isinstance(obj, Symbolic | list | tuple) else np.empty(0)
     if any(isinstance(item, Symbolic) for item in items.flat):
         example = host_array([hint(item) for item in items.flat], dtype)
-        return apply(Numbers(tuple(items.flat), items.shape, example.dtype))
+        return from_numbers(tuple(items.flat), items.shape, example.dtype)
     return constant(host_array(obj, dtype).copy())
 
 
@@ -50,6 +51,11 @@ def constant(array: NDArray[Any], device: Device | None = None) -> Array:
     them share one packed copy on the device.
     """
     return apply(Literal(Held(array)), device=device)
+
+
+def from_numbers(numbers: tuple[Number, ...], shape: Shape, dtype: dtypes.DType) -> Array:
+    """A small Array of numbers that may be symbolic, and so may differ from run to run."""
+    return apply(Numbers(numbers, shape, dtype))
 
 
 def host_array(obj: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:

@@ -1,8 +1,9 @@
-"""What operations and importers may ask of the current trace. All of it works eagerly too."""
+"""What operations and importers may ask of the current trace."""
 
 from contextlib import AbstractContextManager, nullcontext
 
 from vkengine.compiler.trace import current, tracing
+from vkengine.runtime.engine import Device
 
 
 def full_precision() -> AbstractContextManager[None]:
@@ -23,3 +24,10 @@ def current_label() -> str:
 def eagerly() -> AbstractContextManager[None]:
     """Runs the operations in its body at once, even while a function is being traced."""
     return tracing(None)
+
+
+def current_target() -> tuple[str, Device]:
+    """The precision and the device that `compile` needs to continue the current trace's work."""
+    trace = current.trace
+    assert trace is not None, "nothing is being traced"
+    return "fp16" if trace.origin.half else "fp32", trace.device

@@ -74,3 +74,10 @@ def array_dtype(dtype: DType) -> DType:
     if "int" in dtype.name:
         return UINT8 if dtype.name.startswith("u") else INT8
     raise UnsupportedError(f"tensors of type {dtype} are not supported.")
+
+
+def accumulator(dtype: DType) -> DType:
+    """The dtype in which sums and products of `dtype` are kept."""
+    if dtype.kind == "f":
+        return FLOAT32 if dtype == FLOAT16 else dtype
+    return UINT64 if dtype.kind == "u" else INT64

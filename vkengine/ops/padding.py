@@ -1,11 +1,13 @@
 """`pad`, as views of the array's own edges joined to it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from vkengine.array.array import Array, ArrayLike
 from vkengine.array.conversion import asarray
+from vkengine.core import symbolic
 from vkengine.core.errors import InputError
 from vkengine.core.shapes import as_shape
 from vkengine.ops.manipulation import broadcast_to, concat, copy, flip, narrow
@@ -79,3 +81,13 @@ def _continuation(x: Array, axis: int, width: int, mode: str) -> list[Array]:
             return [*parts, narrow(x, axis, skipped, width)]
         parts.append(narrow(x, axis, skipped, period))
         width -= period
+
+
+def fit_centred(x: Array, axes: Sequence[int], sizes: Sequence[int]) -> Array:
+    """`x` cropped, or padded with zeros, to these sizes. An odd element is at the far end."""
+    margins = [(0, 0)] * x.ndim
+    for axis, size in zip(axes, sizes, strict=True):
+        kept = symbolic.apply(min, size, x.shape[axis])
+        x = narrow(x, axis, (x.shape[axis] - kept) // 2, kept)
+        margins[axis] = (size - kept) // 2, (size - kept + 1) // 2
+    return pad(x, margins)

@@ -14,7 +14,7 @@ from vkengine.compiler.primitives.reduce import Reduce
 from vkengine.core import dtypes, symbolic
 from vkengine.core.errors import InputError
 from vkengine.core.shapes import as_axes, as_axis
-from vkengine.ops.elementwise import divide, sqrt, square
+from vkengine.ops.elementwise import divide, exp, isfinite, log, sqrt, square, where
 from vkengine.ops.manipulation import reshape
 
 __all__ = [
@@ -112,6 +112,14 @@ def all(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
 def count_nonzero(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
     """How many elements are not zero."""
     return reduced("sum", asarray(x, dtypes.BOOL), axis, keepdims)
+
+
+def log_sum_exp(x: Array, axis: Axes) -> Array:
+    """`log(sum(exp(x)))` without overflow, in float32 at least and with the axes kept."""
+    x = at_least_float32(x)
+    peak = reduced("max", x, axis)
+    shift = where(isfinite(peak), peak, 0)
+    return log(reduced("sum", exp(x - shift), axis)) + shift
 
 
 def _as_floats(x: ArrayLike) -> Array:

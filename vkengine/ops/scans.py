@@ -8,9 +8,9 @@ from vkengine.array.dispatch import apply
 from vkengine.compiler.primitives.indexed import resized
 from vkengine.compiler.primitives.reduce import Scan
 from vkengine.core import dtypes
+from vkengine.core.dtypes import accumulator
 from vkengine.core.errors import InputError
 from vkengine.core.shapes import as_axis
-from vkengine.kernels.reduction.groups import accumulator
 from vkengine.ops.creation import full
 from vkengine.ops.manipulation import broadcast_to, concat, reshape, slice_axis
 

@@ -1,5 +1,6 @@
 """Sorting, searching, and sets. Sorts are stable, and NaN counts as the largest value."""
 
+from math import prod
 from typing import Literal, NamedTuple
 
 from vkengine.array.array import Array, ArrayLike
@@ -9,10 +10,11 @@ from vkengine.compiler.primitives.sorting import Search, Sort
 from vkengine.core import dtypes, symbolic
 from vkengine.core.errors import InputError
 from vkengine.core.shapes import as_axis, as_shape
+from vkengine.ops import reductions
 from vkengine.ops.creation import ones, zeros
 from vkengine.ops.formulas import common_dtype, fits, operands
-from vkengine.ops.indexing import flatnonzero, scatter_elements, take, take_along_axis
-from vkengine.ops.manipulation import concat, reshape, swapaxes
+from vkengine.ops.indexing import arange, flatnonzero, scatter_elements, take, take_along_axis
+from vkengine.ops.manipulation import concat, moveaxis, reshape, swapaxes, unstack
 from vkengine.ops.scans import cumulative_sum, diff
 
 __all__ = [
@@ -125,7 +127,7 @@ def unique_all(x: ArrayLike, /) -> UniqueAll:
     flat = reshape(x, x.size)
     order = argsort(flat)
     ascending = take(flat, order)
-    first, inverse, counts = groups(order, ascending[1:] != ascending[:-1])
+    first, inverse, counts = _groups(order, ascending[1:] != ascending[:-1])
     return UniqueAll(take(flat, first), first, reshape(inverse, x.shape), counts)
 
 
@@ -147,7 +149,23 @@ def unique_values(x: ArrayLike, /) -> Array:
     return unique_counts(x).values
 
 
-def groups(order: Array, differs: Array) -> tuple[Array, Array, Array]:
+def unique_slices(x: Array, axis: int, ascending: bool = True) -> UniqueAll:
+    """`unique_all` of whole slices, in lexical order or else in that of their first occurrence."""
+    slices = moveaxis(x, axis, 0)
+    rows = reshape(slices, (slices.shape[0], prod(slices.shape[1:])))
+    order = arange(rows.shape[0], device=x.device)
+    for column in unstack(rows, 1)[::-1]:  # Stable sorts, of which the last decides most.
+        order = take(order, argsort(take(column, order)))
+    in_order = take(rows, order, 0)
+    first, inverse, counts = _groups(order, reductions.any(in_order[1:] != in_order[:-1], 1))
+    if not ascending:
+        by_first = argsort(first)
+        first, counts = take(first, by_first), take(counts, by_first)
+        inverse = take(argsort(by_first), inverse)
+    return UniqueAll(take(x, first, axis), first, inverse, counts)
+
+
+def _groups(order: Array, differs: Array) -> tuple[Array, Array, Array]:
     """The first of each group of equal items, the group of each item, and the groups' sizes.
 
     `order` sorts the items stably, and `differs` compares each in that order with the next.

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 from vkengine.compiler.ir import Operand, Spec
 from vkengine.core import dtypes
-from vkengine.core.dtypes import DType
+from vkengine.core.dtypes import DType, accumulator
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.movement.copy import contiguous, dense_copy
-from vkengine.kernels.reduction.groups import accumulator
 from vkengine.kernels.reduction.reduce import reduce
 from vkengine.kernels.reduction.scan import scan, total_runs
 from vkengine.runtime.memory.tensor import Tensor

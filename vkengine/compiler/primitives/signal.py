@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 from vkengine.compiler.ir import Operand, Spec
 from vkengine.core import dtypes
+from vkengine.core.cells import Cell
 from vkengine.core.layout import Layout
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.movement.copy import contiguous
 from vkengine.kernels.signal.fourier import Transform, fourier
-from vkengine.kernels.signal.recurrence import Cell, recur
+from vkengine.kernels.signal.recurrence import recur
 from vkengine.runtime.memory.tensor import Tensor
 
 

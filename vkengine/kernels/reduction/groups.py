@@ -32,13 +32,6 @@ def combine_code(builder: KernelBuilder, op: str, dtype: DType) -> int:
     return operation_codes("reduce")[op]
 
 
-def accumulator(dtype: DType) -> DType:
-    """The dtype in which sums and products of `dtype` are kept."""
-    if dtype.kind == "f":
-        return dtypes.FLOAT32 if dtype == dtypes.FLOAT16 else dtype
-    return dtypes.UINT64 if dtype.kind == "u" else dtypes.INT64
-
-
 def as_lines(tensors: Sequence[Tensor], axis: int) -> list[Tensor]:
     """The tensors with `axis` last, and the others merged in the memory order of the first."""
     others = [a for a in tensors[0].layout.order() if a != axis]

@@ -5,7 +5,7 @@ from math import prod
 from typing import NamedTuple
 
 from vkengine.core import dtypes
-from vkengine.core.dtypes import DType
+from vkengine.core.dtypes import DType, accumulator
 from vkengine.core.errors import UnsupportedError
 from vkengine.core.integers import ceil_div, next_power_of_two
 from vkengine.core.layout import Layout, collapse
@@ -15,7 +15,6 @@ from vkengine.kernels.common.formula import scalar_words
 from vkengine.kernels.movement.copy import contiguous
 from vkengine.kernels.reduction.groups import (
     OTHER_AXES,
-    accumulator,
     as_lines,
     largest_team,
     line_access,

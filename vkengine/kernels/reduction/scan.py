@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from math import prod
 
+from vkengine.core.dtypes import accumulator
 from vkengine.core.integers import ceil_div, next_power_of_two
 from vkengine.kernels.common.binding_splits import axis_splits
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.movement.copy import contiguous
 from vkengine.kernels.reduction.groups import (
     OTHER_AXES,
-    accumulator,
     as_lines,
     innermost_first,
     largest_team,

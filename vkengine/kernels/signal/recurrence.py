@@ -1,9 +1,7 @@
 """Recurrent layers: one dispatch for each time step, which serves both directions."""
 
-from enum import IntEnum
-from typing import NamedTuple
-
 from vkengine.core import dtypes
+from vkengine.core.cells import ACTIVATIONS, Cell
 from vkengine.core.integers import ceil_div
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.strided_iteration import access
@@ -11,53 +9,9 @@ from vkengine.kernels.movement.copy import contiguous, copy
 from vkengine.runtime.memory.tensor import Tensor
 from vkengine.runtime.pipelines.work import Dispatch
 
-# In the order that the shader numbers them.
-FUNCTIONS = (
-    "sigmoid",
-    "tanh",
-    "relu",
-    "affine",
-    "leakyrelu",
-    "thresholdedrelu",
-    "scaledtanh",
-    "hardsigmoid",
-    "elu",
-    "softsign",
-    "softplus",
-)
-
 _UNITS_PER_GROUP = 8
 _FUNCTION_SLOTS = 3  # for each direction
 _GRU_RESET = 3
-
-
-class Kind(IntEnum):
-    RNN = 0
-    GRU = 1
-    LSTM = 2
-
-    @property
-    def gates(self) -> int:
-        return (1, 3, 4)[self]
-
-
-class Activation(NamedTuple):
-    function: str
-    alpha: float = 0.0
-    beta: float = 0.0
-
-
-class Direction(NamedTuple):
-    backward: bool
-    activations: tuple[Activation, ...]
-
-
-class Cell(NamedTuple):
-    kind: Kind
-    directions: tuple[Direction, ...]
-    limit: float = 0.0  # if positive, bounds what gates are activated on
-    coupled: bool = False  # an LSTM forgets as much as it takes in
-    resets_first: bool = False  # a GRU gates its state before multiplying by the weights
 
 
 def recur(
@@ -86,7 +40,7 @@ def recur(
     constants = {
         "ACCESS": access(shared["weights"].layout.offset, (hidden, 1)),
         "COUPLED": cell.coupled,
-        "FUNCTION": tuple(FUNCTIONS.index(activation.function) for activation in slots),
+        "FUNCTION": tuple(ACTIVATIONS.index(activation.function) for activation in slots),
     }
     units = directions * batch * hidden
     params = {

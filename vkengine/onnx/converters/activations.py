@@ -41,7 +41,7 @@ def _(x: Array, *, alpha: float = 1.6732631921768188, gamma: float = 1.050701022
 
 @converts("Celu", since=12)
 def _(x: Array, *, alpha: float = 1.0) -> Array:
-    return ops.where(x < 0, ops.expm1(x / alpha) * alpha, x)
+    return activations.celu(x, alpha)
 
 
 @converts("Erf", since=9)
@@ -61,12 +61,12 @@ def _(x: Array) -> Array:
 
 @converts("Swish", since=24)
 def _(x: Array, *, alpha: float = 1.0) -> Array:
-    return activations.silu(x) if alpha == 1 else x * sigmoid(x * alpha)
+    return activations.swish(x, alpha)
 
 
 @converts("HardSigmoid", since=6)
 def _(x: Array, *, alpha: float = 0.2, beta: float = 0.5) -> Array:
-    return ops.clip(x * alpha + beta, 0, 1)
+    return activations.clipped_line(x, alpha, beta)
 
 
 @converts("HardSwish", since=14)
@@ -81,7 +81,7 @@ def _(x: Array) -> Array:
 
 @converts("Softsign")
 def _(x: Array) -> Array:
-    return x / (abs(x) + 1)
+    return activations.softsign(x)
 
 
 @converts("Mish", since=18)
@@ -91,5 +91,4 @@ def _(x: Array) -> Array:
 
 @converts("Shrink", since=9)
 def _(x: Array, *, bias: float = 0.0, lambd: float = 0.5) -> Array:
-    shrunk = ops.where(x < -lambd, x + bias, ops.where(x > lambd, x - bias, 0))
-    return ops.astype(shrunk, x.dtype, copy=False)
+    return activations.shrink(x, lambd, bias)

@@ -5,16 +5,15 @@ from typing import Literal
 import numpy as np
 
 from vkengine import ops
-from vkengine.array import dispatch
 from vkengine.array.array import Array
-from vkengine.compiler.primitives.bits import Reinterpret
 from vkengine.core import dtypes
 from vkengine.core.dtypes import DType
-from vkengine.core.errors import InputTypeError, UnsupportedError
+from vkengine.core.errors import UnsupportedError
 from vkengine.onnx.converters.registry import converts, evaluates
 from vkengine.onnx.tracing.arithmetic import compute
 from vkengine.onnx.tracing.values import HostTensor, OnnxTensor, is_small, to_array
 from vkengine.onnx.types import ElementType, dtype_of
+from vkengine.ops.bits import reinterpret
 
 # This and `saturate` concern only the 8-bit floats, which nothing is cast to.
 _RoundMode = Literal["up", "down", "nearest"]
@@ -48,7 +47,4 @@ def _(
 
 @converts("BitCast", since=26)
 def _(x: Array, *, to: ElementType) -> Array:
-    dtype = dtype_of(to)
-    if dtype.itemsize != x.dtype.itemsize:
-        raise InputTypeError(f"{x.dtype} and {dtype} differ in width.")
-    return dispatch.apply(Reinterpret(x.dtype, dtype), x)
+    return reinterpret(x, dtype_of(to))

@@ -1,11 +1,7 @@
 """Convolution, its transpose, and Col2Im."""
 
-from math import prod
 from typing import Literal
 
-from vkengine.array.dispatch import apply
-from vkengine.compiler.primitives.pooling import Fold
-from vkengine.core.errors import InputError
 from vkengine.onnx.converters.registry import Ints, converts
 from vkengine.onnx.tracing.sliding import (
     AutoPad,
@@ -14,12 +10,9 @@ from vkengine.onnx.tracing.sliding import (
     weight_window,
     with_total_padding,
 )
-from vkengine.ops import Array, concat, moveaxis, sigmoid, zeros
-from vkengine.ops.manipulation import narrow
-from vkengine.ops.nn.layers import convolve
-from vkengine.ops.nn.pooling import pooled_size
-from vkengine.ops.nn.sliding import check_float
-from vkengine.ops.nn.transposed import convolve_transposed, extended, unfolded_size
+from vkengine.ops import Array, nn
+from vkengine.ops.nn.layers import convolve, convolve_causally
+from vkengine.ops.nn.transposed import convolve_transposed, extended, fold, unfolded_size
 
 
 @converts("Conv")
@@ -82,14 +75,7 @@ def _(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Array:
-    check_float(x, "Col2Im")
-    window = explicit_window(block_shape, strides, dilations, pads)
-    positions, taps = pooled_size(image_shape, window), prod(block_shape)
-    batch, rows, columns = x.shape
-    if rows % taps or columns != prod(positions):
-        raise InputError(f"{x.shape} does not hold {positions} blocks of shape {block_shape}.")
-    patches = moveaxis(x.reshape(batch, rows // taps, taps, *positions), 2, -1)
-    return apply(Fold(window, image_shape), patches)
+    return fold(x, image_shape, explicit_window(block_shape, strides, dilations, pads))
 
 
 @converts("CausalConvWithState", since=27)
@@ -102,11 +88,5 @@ def _(
     activation: Literal["none", "silu", "swish"] = "none",
     dilation: int = 1,
 ) -> tuple[Array, Array]:
-    window = explicit_window(weight.shape[2:], (), (dilation,), ())
-    batch, channels, length = x.shape
-    remembered = window.spans[0] - 1
-    if past is None:
-        past = zeros((batch, channels, remembered), x.dtype)
-    history = concat([past, x], 2)
-    y = x if length == 0 else convolve(history, weight, bias, window, channels)
-    return y if activation == "none" else y * sigmoid(y), narrow(history, 2, length, remembered)
+    y, state = convolve_causally(x, weight, bias, past, dilation)
+    return y if activation == "none" else nn.silu(y), state

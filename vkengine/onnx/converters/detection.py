@@ -2,16 +2,12 @@
 
 from typing import Literal
 
-from vkengine import ops
 from vkengine.array.array import Array
-from vkengine.array.dispatch import apply
-from vkengine.compiler.primitives.boxes import PoolRegions
-from vkengine.core import dtypes, symbolic
+from vkengine.core import symbolic
 from vkengine.core.errors import InputError
-from vkengine.kernels.image.boxes import Bins, Criteria, Pooling
 from vkengine.onnx.converters.registry import Floats, Ints, converts
-from vkengine.ops.image.detection import suppress
-from vkengine.ops.resampling import check_samplable
+from vkengine.ops.image.detection import suppress_by_class
+from vkengine.ops.nn.regions import roi_align, roi_max_pool
 
 
 @converts("NonMaxSuppression", since=10)
@@ -25,15 +21,14 @@ def _(
     center_point_box: bool = False,
 ) -> Array:
     # The last three inputs are single numbers, but an empty tensor counts as absent.
-    criteria = Criteria(
+    return suppress_by_class(
+        boxes,
+        scores,
         next(iter(iou_threshold), 0.0),
         next(iter(score_threshold), None),
         symbolic.apply(max, 0, next(iter(max_output_boxes_per_class), 0)),
-        bool(center_point_box),
+        is_centred=center_point_box,
     )
-    counts, indices = suppress(boxes, scores, criteria)
-    image, label, place = ops.nonzero(ops.arange(indices.shape[2]) < counts)
-    return ops.stack([image, label, indices[image, label, place]], axis=1)
 
 
 @converts("RoiAlign", since=16)
@@ -49,10 +44,10 @@ def _roi_align(
     sampling_ratio: int = 0,
     spatial_scale: float = 1.0,
 ) -> Array:
-    pooling = Pooling.SAMPLE_MEAN if mode == "avg" else Pooling.CORNER_MAXIMUM
-    samples, half_pixel = max(sampling_ratio, 0), coordinate_transformation_mode == "half_pixel"
-    bins = Bins(output_height, output_width, pooling, spatial_scale, samples, half_pixel)
-    return _pool("RoiAlign", x, rois, batch_indices, bins)
+    size, half_pixel = (output_height, output_width), coordinate_transformation_mode == "half_pixel"
+    return roi_align(
+        x, rois, batch_indices, size, spatial_scale, max(sampling_ratio, 0), half_pixel, mode
+    )
 
 
 @converts("RoiAlign", since=10)
@@ -84,19 +79,4 @@ def _(
 def _(x: Array, rois: Array, *, pooled_shape: Ints, spatial_scale: float = 1.0) -> Array:
     if rois.shape[1:] != (5,) or len(pooled_shape) != 2:
         raise InputError(f"rois {rois.shape} needs five columns, and pooled_shape two values.")
-    bins = Bins(pooled_shape[0], pooled_shape[1], Pooling.PIXEL_MAXIMUM, spatial_scale)
-    return _pool("MaxRoiPool", x, rois[:, 1:], rois[:, 0], bins)
-
-
-def _pool(operation: str, x: Array, boxes: Array, images: Array, bins: Bins) -> Array:
-    if x.ndim != 4 or images.ndim != 1 or boxes.shape != (images.shape[0], 4):
-        raise InputError(
-            "expected NCHW maps, rows of four coordinates and a batch index for each, "
-            f"not shapes {x.shape}, {boxes.shape} and {images.shape}."
-        )
-    check_samplable(operation, x)
-    if x.shape[0] == 0 and boxes.shape[0] != 0:
-        raise InputError("there are regions, but the batch of maps is empty.")
-    if min(bins.rows, bins.columns) < 1:
-        raise InputError(f"the output size must be positive, not {bins.rows}x{bins.columns}.")
-    return apply(PoolRegions(bins), x, ops.asarray(boxes, dtypes.FLOAT32), images)
+    return roi_max_pool(x, rois[:, 1:], rois[:, 0], pooled_shape, spatial_scale)

@@ -5,17 +5,14 @@ from typing import Literal
 
 from vkengine.core import dtypes
 from vkengine.core.errors import UnsupportedError
-from vkengine.onnx.converters.normalization import moments
 from vkengine.onnx.converters.registry import Floats, Ints, converts
 from vkengine.onnx.tracing.sliding import AutoPad, auto_padded, weight_window
 from vkengine.ops import Array, asarray, clip, moveaxis, nn, reductions, split, sqrt, zeros
+from vkengine.ops.nn.activations import clipped_line, swish
 from vkengine.ops.nn.layers import convolve
+from vkengine.ops.nn.normalization import moments
 
 _DOMAIN = "com.microsoft"
-
-
-def _hard_sigmoid(x: Array, alpha: float = 0.2, beta: float = 0.5) -> Array:
-    return clip(alpha * x + beta, 0, 1)
 
 
 # Each takes the parameters of its ONNX operator, in order.
@@ -29,7 +26,7 @@ _ACTIVATIONS: dict[str, Callable[..., Array]] = {
     "LeakyRelu": nn.leaky_relu,
     "Elu": nn.elu,
     "Clip": clip,
-    "HardSigmoid": _hard_sigmoid,
+    "HardSigmoid": clipped_line,
 }
 
 
@@ -58,7 +55,7 @@ def _(x: Array, bias: Array | None = None) -> Array:
 
 @converts("QuickGelu", domain=_DOMAIN)
 def _(x: Array, *, alpha: float = 1.702) -> Array:
-    return x * nn.sigmoid(alpha * x)
+    return swish(x, alpha)
 
 
 @converts("BiasSplitGelu", domain=_DOMAIN)

@@ -4,27 +4,14 @@ from collections.abc import Callable
 from math import prod
 from typing import Literal
 
-from vkengine.array.tracing import full_precision
-from vkengine.core import dtypes
-from vkengine.core.attributes import PoolMode, Statistic
 from vkengine.core.dtypes import array_dtype
 from vkengine.core.shapes import as_axis
 from vkengine.onnx.converters.registry import Ints, converts
 from vkengine.onnx.messages import protos
-from vkengine.onnx.tracing.sliding import explicit_window, padded_pool
 from vkengine.onnx.types import dtype_of
-from vkengine.ops import Array, arange, asarray, exp, log1p, moveaxis, nn, reductions, sqrt, where
-
-
-def widened(x: Array) -> Array:
-    return asarray(x, dtypes.promote([x.dtype, dtypes.FLOAT32]))
-
-
-def moments(x: Array, axes: Ints) -> tuple[Array, Array]:
-    """The mean and the variance, in float32 at least, with the axes kept."""
-    with full_precision():
-        mean = reductions.mean(widened(x), axes, keepdims=True)
-        return mean, reductions.mean((x - mean) ** 2, axes, keepdims=True)
+from vkengine.ops import Array, asarray, nn, sqrt
+from vkengine.ops.nn.activations import hardmax
+from vkengine.ops.nn.normalization import local_response_norm, moments, standardize, unit_norm
 
 
 def _axes_from(axis: int, x: Array) -> Ints:
@@ -121,44 +108,17 @@ def _(
 
 @converts("MeanVarianceNormalization", since=9)
 def _(x: Array, *, axes: Ints = (0, 2, 3), epsilon: float = 1e-9) -> Array:
-    mean, variance = moments(x, axes)
-    with full_precision():
-        return asarray((x - mean) / (sqrt(variance) + epsilon), x.dtype)
+    return standardize(x, axes, epsilon)
 
 
 @converts("LpNormalization")
 def _(x: Array, *, axis: int = -1, p: Literal[1, 2] = 2) -> Array:
-    with full_precision():
-        total = reductions.sum(abs(widened(x)) ** p, axis, keepdims=True)
-        return asarray(where(total == 0, 0, x / (total if p == 1 else sqrt(total))), x.dtype)
+    return unit_norm(x, axis, p)
 
 
 @converts("LRN")
 def _(x: Array, *, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0, size: int) -> Array:
-    window = explicit_window((size, 1), (), (), ())
-    with full_precision():
-        squares = widened(x).reshape(x.shape[0], 1, x.shape[1], prod(x.shape[2:])) ** 2
-        means = padded_pool(squares, Statistic(PoolMode.PADDED_MEAN), window, "SAME_UPPER", False)
-        return asarray(x / (bias + alpha * means.reshape(x.shape)) ** beta, x.dtype)
-
-
-def _softmax(x: Array, axis: int) -> Array:
-    return exp(_log_softmax(x, axis)) if x.dtype == dtypes.FLOAT64 else nn.softmax(x, axis)
-
-
-def _log_softmax(x: Array, axis: int) -> Array:
-    if x.dtype != dtypes.FLOAT64:  # which the fused kernel lacks
-        return nn.log_softmax(x, axis)
-    shifted = x - reductions.reduced("max", x, axis)
-    # The maxima are counted apart, or they would swamp the small terms.
-    rest = reductions.sum(where(shifted == 0, 0, exp(shifted)), axis, keepdims=True)
-    return shifted - log1p(rest + (reductions.count_nonzero(shifted == 0, axis, keepdims=True) - 1))
-
-
-def _hardmax(x: Array, axis: int) -> Array:
-    places = arange(x.shape[axis], dtype=dtypes.INT64)
-    winners = moveaxis(reductions.argmax(x, axis, keepdims=True), axis, -1)
-    return moveaxis((places == winners).astype(x.dtype), -1, axis)
+    return local_response_norm(x, size, alpha, beta, bias)
 
 
 def _register_along_axis(name: str, function: Callable[[Array, int], Array]) -> None:
@@ -174,6 +134,6 @@ def _register_along_axis(name: str, function: Callable[[Array, int], Array]) -> 
         return function(x, as_axis(axis, x.ndim))
 
 
-_register_along_axis("Softmax", _softmax)
-_register_along_axis("LogSoftmax", _log_softmax)
-_register_along_axis("Hardmax", _hardmax)
+_register_along_axis("Softmax", nn.softmax)
+_register_along_axis("LogSoftmax", nn.log_softmax)
+_register_along_axis("Hardmax", hardmax)

@@ -6,8 +6,8 @@ from vkengine.core import dtypes
 from vkengine.core.attributes import PoolMode, Statistic
 from vkengine.onnx.converters.registry import Ints, converts
 from vkengine.onnx.tracing.sliding import AutoPad, explicit_window, padded_pool
-from vkengine.ops import Array, arange, reductions, zeros
-from vkengine.ops.nn.pooling import pool
+from vkengine.ops import Array, arange, reductions
+from vkengine.ops.nn.pooling import global_norm_pool, max_unpool
 from vkengine.ops.nn.transposed import unfolded_size
 
 
@@ -77,9 +77,7 @@ def _(x: Array) -> Array:
 
 @converts("GlobalLpPool")
 def _(x: Array, *, p: float = 2) -> Array:
-    planes = x.reshape(*x.shape[:2], prod(x.shape[2:]))
-    norms = pool(planes, Statistic(PoolMode.NORM, p), explicit_window(planes.shape[2:], (), (), ()))
-    return norms.reshape(*x.shape[:2], *[1] * (x.ndim - 2))
+    return global_norm_pool(x, p)
 
 
 @converts("MaxUnpool", since=9)
@@ -94,6 +92,4 @@ def _(
 ) -> Array:
     window = explicit_window(kernel_shape, strides, (), pads)
     shape = output_shape or (*x.shape[:2], *unfolded_size(x.shape[2:], window))
-    result = zeros(prod(shape), x.dtype)
-    result[indices.ravel()] = x.ravel()
-    return result.reshape(shape)
+    return max_unpool(x, indices, shape)

@@ -1,9 +1,10 @@
-"""Matrix products."""
+"""Matrix products and determinants."""
 
 from vkengine import ops
 from vkengine.array.array import Array
 from vkengine.core.errors import InputError
 from vkengine.onnx.converters.registry import converts
+from vkengine.ops.linalg import det
 
 
 @converts("MatMul")
@@ -40,3 +41,8 @@ def _scaled(x: Array, factor: float) -> Array:
 @converts("Einsum", since=12)
 def _(first: Array, *rest: Array, equation: str) -> Array:
     return ops.astype(ops.einsum(equation, first, *rest), first.dtype, copy=False)
+
+
+@converts("Det", since=11)
+def _(x: Array) -> Array:
+    return det(x)

@@ -5,22 +5,20 @@ from typing import Literal
 
 from vkengine.array.array import Array
 from vkengine.array.conversion import asarray
-from vkengine.compiler.trace import tracing
+from vkengine.array.tracing import eagerly
 from vkengine.core.dtypes import DType
-from vkengine.core.errors import InputError
 from vkengine.onnx.converters.registry import ArrayOrNumber, Ints, converts
 from vkengine.onnx.tracing.values import OnnxTensor
 from vkengine.onnx.types import ElementType, dtype_of
-from vkengine.ops import random, reductions
-from vkengine.ops.elementwise import exp, where
+from vkengine.ops import random
 from vkengine.ops.manipulation import broadcast_to
-from vkengine.ops.scans import cumulative_sum
+from vkengine.ops.nn.stochastic import categorical, dropout
 
 
 def _generator(seed: float | None) -> random.Generator:
     if seed is None:
         return random.shared
-    with tracing(None):  # Seeded inside the trace, it would start again on every run.
+    with eagerly():  # Seeded inside the trace, it would start again on every run.
         return random.Generator(int.from_bytes(struct.pack("<d", seed), "little"))
 
 
@@ -85,10 +83,7 @@ def _(chance: Array, *, dtype: ElementType | None = None, seed: float | None = N
 def _(
     logits: Array, *, dtype: Literal[6, 7] = 6, sample_size: int = 1, seed: float | None = None
 ) -> Array:
-    logits = reductions.at_least_float32(logits)
-    bounds = cumulative_sum(exp(logits - reductions.max(logits, 1, keepdims=True)), 1)[:, None]
-    draws = _generator(seed).uniform(size=(logits.shape[0], sample_size, 1)) * bounds[..., -1:]
-    return asarray(reductions.sum(bounds[..., :-1] <= draws, 2), dtype_of(dtype))
+    return asarray(categorical(_generator(seed), logits, sample_size), dtype_of(dtype))
 
 
 @converts("Dropout", since=12)
@@ -97,10 +92,7 @@ def _dropout(
 ) -> tuple[Array, Array]:
     if not training:
         return x, broadcast_to(True, x.shape)
-    if not isinstance(ratio, Array) and not 0 <= ratio < 1:
-        raise InputError(f"the ratio must be from 0 up to 1, not {ratio}.")
-    is_kept = _generator(seed).uniform(size=x.shape) >= ratio
-    return asarray(where(is_kept, x / (1 - ratio), 0), x.dtype), is_kept
+    return dropout(_generator(seed), x, ratio)
 
 
 @converts("Dropout", since=10)

@@ -8,16 +8,15 @@ from vkengine.array.conversion import asarray
 from vkengine.core.shapes import as_axis
 from vkengine.onnx.converters.registry import Ints, converts
 from vkengine.ops import elementwise, reductions, scans
-from vkengine.ops.comparisons import isfinite
 from vkengine.ops.manipulation import flip, narrow, squeeze
 from vkengine.ops.reductions import at_least_float32, reduced
 
 # It keeps the reduced axes, and may return another dtype.
-_Reduction: TypeAlias = Callable[[Array, Ints], Array]
+_Reducer: TypeAlias = Callable[[Array, Ints], Array]
 
 
-def _reduces(name: str, axes_as_input_since: int = 18) -> Callable[[_Reduction], _Reduction]:
-    def register(reduction: _Reduction) -> _Reduction:
+def _reduces(name: str, axes_as_input_since: int = 18) -> Callable[[_Reducer], _Reducer]:
+    def register(reduction: _Reducer) -> _Reducer:
         @converts(name, since=axes_as_input_since)
         def convert(
             x: Array, axes: Ints = (), *, keepdims: bool = True, noop_with_empty_axes: bool = False
@@ -86,10 +85,7 @@ def _(x: Array, axes: Ints) -> Array:
 
 @_reduces("ReduceLogSumExp")
 def _(x: Array, axes: Ints) -> Array:
-    x = at_least_float32(x)
-    peak = reduced("max", x, axes)
-    shift = elementwise.where(isfinite(peak), peak, 0)
-    return elementwise.log(_sum(elementwise.exp(x - shift), axes)) + shift
+    return reductions.log_sum_exp(x, axes)
 
 
 def _locates(name: str, find: Callable[..., Array]) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 from vkengine.array import dispatch, trees
 from vkengine.array.array import Array
 from vkengine.array.compiled import Compiled
-from vkengine.compiler.trace import current
+from vkengine.array.tracing import current_target
 from vkengine.onnx.tracing import interpreter
 from vkengine.onnx.tracing.graphs import Subgraph
 from vkengine.onnx.tracing.values import HostTensor, OnnxValue, to_arrays
@@ -39,9 +39,7 @@ def run_stepwise(
         results = interpreter.call(Subgraph(graph, {**constants, **captured}), *inputs)
         return [to_arrays(result) for result in results]
 
-    trace = current.trace
-    assert trace is not None
-    step = Compiled(one_step, "fp16" if trace.origin.half else "fp32", trace.device)
+    step = Compiled(one_step, *current_target())
 
     def all_steps(count: int, *arrays: Array) -> list[Any]:
         captured, values = trees.unflatten(skeleton, iter(arrays))

@@ -5,7 +5,7 @@ from math import prod
 from typing import Any
 
 from vkengine.array.array import Array
-from vkengine.compiler.trace import current
+from vkengine.array.tracing import labelled
 from vkengine.core.errors import Error, ModelError
 from vkengine.core.layout import Shape
 from vkengine.core.symbolic import hints
@@ -49,9 +49,8 @@ def _needed(graph: OnnxGraph, outputs: Sequence[str]) -> list[OnnxNode]:
 
 
 def _results(node: OnnxNode, values: dict[str, OnnxValue]) -> Sequence[OnnxValue]:
-    assert current.trace is not None
     try:
-        with current.trace.within(label=node.name):
+        with labelled(node.name):
             results = _convert(node, values)
         for result in results:
             if isinstance(result, Array):

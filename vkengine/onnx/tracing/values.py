@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from vkengine.array import dispatch
 from vkengine.array.array import Array
-from vkengine.array.conversion import constant
-from vkengine.compiler.primitives.sources import Numbers
+from vkengine.array.conversion import constant, from_numbers
 from vkengine.core import dtypes
 from vkengine.core.dtypes import DType, array_dtype
 from vkengine.core.layout import Shape
@@ -91,7 +90,7 @@ def to_array(tensor: OnnxTensor) -> Array:
     if isinstance(tensor, Array):
         return tensor
     if tensor.is_symbolic:
-        return dispatch.apply(Numbers(tensor.numbers(), tensor.shape, tensor.dtype))
+        return from_numbers(tensor.numbers(), tensor.shape, tensor.dtype)
     return constant(tensor.prepared(_widened))
 
 

@@ -35,14 +35,32 @@ def non_max_suppression(
     if limit < 0:
         raise InputError(f"non_max_suppression: max_boxes must not be negative, but is {limit}.")
     criteria = Criteria(iou_threshold, score_threshold, limit)
-    counts, indices = suppress(
+    counts, indices = _suppress(
         boxes[None], scores[None, None], criteria, *[x[None] for x in optional]
     )
     (count,) = on_host(lambda x: [x.numpy().item()], counts)
     return asarray(indices[0, 0, :count], dtypes.INT64)
 
 
-def suppress(
+def suppress_by_class(
+    boxes: Array,
+    scores: Array,
+    iou_threshold: float,
+    score_threshold: float | None,
+    limit: int,
+    is_centred: bool = False,
+) -> Array:
+    """Rows of (image, class, box) for boxes (image, box, 4) and scores (image, class, box).
+
+    At most `limit` are kept for each image and class. A centred box is (x, y, width, height).
+    """
+    criteria = Criteria(iou_threshold, score_threshold, limit, bool(is_centred))
+    counts, indices = _suppress(boxes, scores, criteria)
+    image, label, place = ops.nonzero(ops.arange(indices.shape[2], device=boxes.device) < counts)
+    return ops.stack([image, label, indices[image, label, place]], axis=1)
+
+
+def _suppress(
     boxes: Array, scores: Array, criteria: Criteria, *labels: Array
 ) -> tuple[Array, Array]:
     """How many boxes are kept for each image and class, and rows that begin with their indices."""

@@ -6,8 +6,10 @@ from vkengine.array.array import Array, ArrayLike
 from vkengine.array.conversion import as_arrays, asarray
 from vkengine.array.dispatch import apply
 from vkengine.compiler.primitives.rows import Softmax
+from vkengine.core import dtypes
 from vkengine.core.errors import InputError
 from vkengine.core.shapes import as_axis
+from vkengine.ops import reductions
 from vkengine.ops.elementwise import (
     abs,
     clip,
@@ -22,7 +24,8 @@ from vkengine.ops.elementwise import (
     tanh,
     where,
 )
-from vkengine.ops.manipulation import reshape
+from vkengine.ops.indexing import arange
+from vkengine.ops.manipulation import moveaxis, reshape
 from vkengine.ops.nn.sliding import check_float
 
 __all__ = [
@@ -70,7 +73,7 @@ def silu(input: ArrayLike) -> Array:
 
 
 def hardsigmoid(input: ArrayLike) -> Array:
-    return clip(asarray(input) * (1 / 6) + 0.5, 0, 1)
+    return clipped_line(asarray(input), 1 / 6, 0.5)
 
 
 def hardswish(input: ArrayLike) -> Array:
@@ -98,5 +101,47 @@ def log_softmax(input: ArrayLike, dim: int = -1) -> Array:
 
 
 def _softmax(x: Array, dim: int, logarithm: bool) -> Array:
+    if x.dtype == dtypes.FLOAT64:  # which the fused kernel lacks
+        logarithms = composed_log_softmax(x, as_axis(dim, x.ndim))
+        return logarithms if logarithm else exp(logarithms)
     check_float(x, "softmax")
     return apply(Softmax(as_axis(dim, x.ndim), logarithm), x)
+
+
+def composed_log_softmax(x: Array, axis: int) -> Array:
+    """`log_softmax` in float32 at least, which keeps the tiny logarithm of a near-certain class."""
+    shifted = reductions.at_least_float32(x) - reductions.reduced("max", x, axis)
+    # Each maximum adds 1 to the sum, in which the small terms would be lost, so they count apart.
+    rest = reductions.sum(where(shifted == 0, 0, exp(shifted)), axis, keepdims=True)
+    return shifted - log1p(rest + (reductions.count_nonzero(shifted == 0, axis, keepdims=True) - 1))
+
+
+def hardmax(x: Array, axis: int) -> Array:
+    """One at the first maximum along an axis, and zero elsewhere."""
+    places = arange(x.shape[axis], dtype=dtypes.INT64, device=x.device)
+    winners = moveaxis(reductions.argmax(x, axis, keepdims=True), axis, -1)
+    return moveaxis((places == winners).astype(x.dtype), -1, axis)
+
+
+def clipped_line(x: Array, slope: float = 0.2, offset: float = 0.5) -> Array:
+    """The general hard sigmoid: a straight line clipped to [0, 1]."""
+    return clip(x * slope + offset, 0, 1)
+
+
+def swish(x: Array, slope: float) -> Array:
+    """`silu` with a steeper or flatter gate."""
+    return silu(x) if slope == 1 else x * sigmoid(x * slope)
+
+
+def celu(x: Array, alpha: float) -> Array:
+    """`elu`, stretched so that its slope is continuous at zero."""
+    return where(x < 0, expm1(x / alpha) * alpha, x)
+
+
+def softsign(x: Array) -> Array:
+    return x / (abs(x) + 1)
+
+
+def shrink(x: Array, threshold: float, bias: float) -> Array:
+    """Zero within `threshold` of zero, and elsewhere `x` moved towards zero by `bias`."""
+    return asarray(where(x < -threshold, x + bias, where(x > threshold, x - bias, 0)), x.dtype)

@@ -1,6 +1,7 @@
 """Pooling, with PyTorch's names and arguments. Inputs are ([batch,] channels, *spatial axes)."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any, TypeAlias
 
 from vkengine.array.array import Array, ArrayLike
@@ -12,6 +13,7 @@ from vkengine.core.attributes import PoolMode, Statistic, Window
 from vkengine.core.errors import InputError
 from vkengine.core.integers import ceil_div
 from vkengine.core.layout import Shape
+from vkengine.ops.creation import zeros
 from vkengine.ops.nn.sliding import (
     Sizes,
     batched,
@@ -48,6 +50,22 @@ def pool(x: Array, statistic: Statistic, window: Window, ceil_mode: bool = False
             f"pooling: a window that spans {window.spans} does not fit an input of shape {x.shape}."
         )
     return apply(Pooled(statistic, window, size), x)
+
+
+def global_norm_pool(x: Array, power: float) -> Array:
+    """The p-norm of each plane, with the spatial axes kept."""
+    planes = x.reshape(*x.shape[:2], prod(x.shape[2:]))
+    norms = pool(
+        planes, Statistic(PoolMode.NORM, power), symmetric_window(1, planes.shape[2], 1, 0, 1)
+    )
+    return norms.reshape(*x.shape[:2], *[1] * (x.ndim - 2))
+
+
+def max_unpool(x: Array, indices: Array, shape: Shape) -> Array:
+    """Zeros of `shape`, with the elements of `x` at positions that count through all axes."""
+    result = zeros(prod(shape), x.dtype, device=x.device)
+    result[indices.ravel()] = x.ravel()
+    return result.reshape(shape)
 
 
 def pooled_size(sizes: Shape, window: Window, ceil_mode: bool = False) -> Shape:

@@ -10,6 +10,7 @@ from vkengine.core.attributes import Window
 from vkengine.core.errors import InputError
 from vkengine.core.layout import Shape
 from vkengine.ops.manipulation import moveaxis
+from vkengine.ops.nn.pooling import pooled_size
 from vkengine.ops.nn.sliding import (
     Sizes,
     batched,
@@ -54,6 +55,17 @@ def convolve_transposed(
     patches = moveaxis(products.reshape(groups, batch, *sizes, taps, features), 0, -2)
     patches = moveaxis(patches.reshape(batch, *sizes, taps, groups * features), -1, 1)
     return apply(Fold(window, size), patches, *([] if bias is None else [bias]))
+
+
+def fold(x: Array, size: Shape, window: Window) -> Array:
+    """Images of `size` from (batch, channels * taps, positions). Overlapping blocks add up."""
+    check_float(x, "fold")
+    positions, taps = pooled_size(size, window), prod(window.kernel)
+    batch, rows, columns = x.shape
+    if rows % taps or columns != prod(positions):
+        raise InputError(f"{x.shape} does not hold {positions} blocks of shape {window.kernel}.")
+    patches = moveaxis(x.reshape(batch, rows // taps, taps, *positions), 2, -1)
+    return apply(Fold(window, size), patches)
 
 
 def unfolded_size(sizes: Shape, window: Window) -> Shape:

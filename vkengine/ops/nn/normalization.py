@@ -1,0 +1,142 @@
+"""Normalisation layers. The public ones have PyTorch's names and arguments."""
+
+import math
+from collections.abc import Sequence
+
+from vkengine.array.array import Array, ArrayLike
+from vkengine.array.conversion import as_arrays, asarray
+from vkengine.array.dispatch import apply
+from vkengine.array.tracing import full_precision
+from vkengine.compiler.primitives.rows import Normalize
+from vkengine.core.attributes import PoolMode, Statistic, Window
+from vkengine.core.errors import InputError
+from vkengine.core.shapes import as_shape
+from vkengine.kernels.common.formula import Formula, Term
+from vkengine.ops import reductions
+from vkengine.ops.elementwise import add, divide, multiply, sqrt, subtract, where
+from vkengine.ops.manipulation import broadcast_to, reshape
+from vkengine.ops.nn.layers import per_channel
+from vkengine.ops.nn.pooling import pool
+from vkengine.ops.nn.sliding import (
+    Sizes,
+    check_float,
+    common_floats,
+)
+from vkengine.ops.reductions import at_least_float32
+
+__all__ = ["batch_norm", "group_norm", "layer_norm", "rms_norm"]
+
+
+def layer_norm(
+    input: ArrayLike,
+    normalized_shape: Sizes,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    eps: float = 1e-5,
+) -> Array:
+    """Zero mean and unit variance over the last axes, which have `normalized_shape`."""
+    return _over_last_axes(input, normalized_shape, weight, bias, centred=True, epsilon=eps)
+
+
+def rms_norm(
+    input: ArrayLike,
+    normalized_shape: Sizes,
+    weight: ArrayLike | None = None,
+    eps: float | None = None,
+) -> Array:
+    """Unit mean square over the last axes. `eps` defaults to the precision of float32."""
+    epsilon = 2.0**-23 if eps is None else eps
+    return _over_last_axes(input, normalized_shape, weight, None, centred=False, epsilon=epsilon)
+
+
+def group_norm(
+    input: ArrayLike,
+    num_groups: int,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    eps: float = 1e-5,
+) -> Array:
+    """Zero mean and unit variance over each group of channels, with all their pixels."""
+    x = asarray(input)
+    check_float(x, "group_norm")
+    if x.ndim < 2 or num_groups < 1 or x.shape[1] % num_groups != 0:
+        raise InputError(f"group_norm: the channels of {x.shape} do not form {num_groups} groups.")
+    groups = reshape(x, (x.shape[0], num_groups, math.prod(x.shape[1:]) // num_groups))
+    return per_channel(reshape(apply(Normalize(2, True, eps), groups), x.shape), weight, bias)
+
+
+def batch_norm(
+    input: ArrayLike,
+    running_mean: ArrayLike,
+    running_var: ArrayLike,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    *,
+    eps: float = 1e-5,
+) -> Array:
+    """Batch normalisation with stored statistics, as at inference."""
+    x, mean, variance = as_arrays(input, running_mean, running_var)
+    scale = divide(1 if weight is None else weight, sqrt(add(variance, eps)))
+    shift = subtract(0 if bias is None else bias, multiply(mean, scale))
+    return per_channel(x, scale, shift)
+
+
+def moments(x: Array, axes: Sequence[int]) -> tuple[Array, Array]:
+    """The mean and the variance, in float32 at least, with the axes kept."""
+    with full_precision():
+        mean = reductions.mean(at_least_float32(x), axes, keepdims=True)
+        return mean, reductions.mean((x - mean) ** 2, axes, keepdims=True)
+
+
+def standardize(x: Array, axes: Sequence[int], epsilon: float) -> Array:
+    """Zero mean and unit variance over any axes. `epsilon` is added to the standard deviation."""
+    mean, variance = moments(x, axes)
+    with full_precision():
+        return asarray((x - mean) / (sqrt(variance) + epsilon), x.dtype)
+
+
+def unit_norm(x: Array, axis: int, p: int) -> Array:
+    """`x` over its 1-norm or 2-norm along an axis. Zeros stay zeros."""
+    with full_precision():
+        total = reductions.sum(abs(at_least_float32(x)) ** p, axis, keepdims=True)
+        return asarray(where(total == 0, 0, x / (total if p == 1 else sqrt(total))), x.dtype)
+
+
+def local_response_norm(x: Array, size: int, alpha: float, beta: float, bias: float) -> Array:
+    """`x / (bias + alpha * mean) ** beta`, with the mean square of `size` nearby channels."""
+    window = Window((size, 1), (1, 1), (1, 1), ((size - 1) // 2, 0), (size // 2, 0))
+    with full_precision():
+        planes = at_least_float32(x).reshape(x.shape[0], 1, x.shape[1], math.prod(x.shape[2:]))
+        means = pool(planes**2, Statistic(PoolMode.PADDED_MEAN), window)
+        return asarray(x / (bias + alpha * means.reshape(x.shape)) ** beta, x.dtype)
+
+
+def _over_last_axes(
+    input: ArrayLike,
+    normalized_shape: Sizes,
+    weight: ArrayLike | None,
+    bias: ArrayLike | None,
+    centred: bool,
+    epsilon: float,
+) -> Array:
+    """The weight and the bias go in as an epilogue, so that even an eager call is one kernel."""
+    steps = {
+        op: values for op, values in (("multiply", weight), ("add", bias)) if values is not None
+    }
+    x, *extras = common_floats("norm", *as_arrays(input, *steps.values()))
+    sizes = as_shape(normalized_shape)
+    outer = x.ndim - len(sizes)
+    if outer < 0 or x.shape[outer:] != sizes:
+        raise InputError(f"norm: shape {x.shape} does not end in normalized_shape {sizes}.")
+    terms = [Term("input", x.dtype, (0,))]
+    for number, op in enumerate(steps, 1):
+        terms += [
+            Term("input", x.dtype, (number,)),
+            Term(op, x.dtype, (len(terms) - 1, len(terms))),
+        ]
+    primitive = Normalize(outer, centred, epsilon, Formula(tuple(terms)) if steps else None)
+    operands = [x, *[e if e.shape == sizes else broadcast_to(e, x.shape) for e in extras]]
+    if len(sizes) == 1:
+        return apply(primitive, *operands)
+    rows = [reshape(a, (*a.shape[: a.ndim - len(sizes)], math.prod(sizes))) for a in operands]
+    return reshape(apply(primitive, *rows), x.shape)
