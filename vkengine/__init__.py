@@ -1,5 +1,6 @@
 """Run ONNX models, array code and image operations on any GPU, through Vulkan."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from vkengine import image, nn, ops, random
@@ -17,15 +18,20 @@ from vkengine.ops import *  # noqa: F403
 from vkengine.runtime.device.info import DeviceInfo
 from vkengine.runtime.engine import Device, default_device, devices
 
+# Imported on first use, so that array code need not wait for protobuf and the ONNX layer.
+_LAZY = {
+    "LanguageModel": "vkengine.generation.language",
+    "Session": "vkengine.onnx.session",
+}
+
 if TYPE_CHECKING:
+    from vkengine.generation.language import LanguageModel as LanguageModel
     from vkengine.onnx.session import Session as Session
 else:
 
     def __getattr__(name: str) -> Any:
-        if name == "Session":  # Array code need not wait for protobuf and the ONNX layer.
-            from vkengine.onnx.session import Session
-
-            return Session
+        if name in _LAZY:
+            return getattr(importlib.import_module(_LAZY[name]), name)
         raise AttributeError(f"module 'vkengine' has no attribute '{name}'")
 
 
@@ -47,4 +53,4 @@ __all__ = [
     "random",
 ]
 if not TYPE_CHECKING:  # Type checkers follow the import above, but cannot evaluate this.
-    __all__ += [*ops.__all__, "Session"]
+    __all__ += [*ops.__all__, *_LAZY]

@@ -1,0 +1,1 @@
+"""Text generation and transcription, on one decoding loop."""

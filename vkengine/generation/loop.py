@@ -1,0 +1,73 @@
+"""The decoding loop. It keeps one step ahead of the host, so the GPU never waits for Python."""
+
+from collections.abc import Callable, Container, Generator, Sequence
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from vkengine import ops
+from vkengine.array.array import Array
+from vkengine.array.readback import read_later
+from vkengine.core import dtypes
+from vkengine.core.errors import ModelError
+from vkengine.generation.decoder import Cache, Decoder, Rule
+
+# The step that is already queued reads this too, and in ONNX it is a valid index.
+_NO_TOKEN = -1
+
+
+class Step(NamedTuple):
+    """A chosen token, with the cache of all before it and the rule's state after it."""
+
+    token: int
+    cache: Cache
+    state: Any
+
+
+class _Queued(NamedTuple):
+    token: Array
+    read: Callable[[], NDArray[Any]]
+    cache: Cache
+    state: Any
+
+
+def checked_token(token: Array, best_score: Array) -> Array:
+    """What a rule returns. Scores that are not numbers then raise an error, and choose nothing."""
+    return ops.where(ops.isfinite(best_score), token, _NO_TOKEN).astype(dtypes.INT64).reshape(1, 1)
+
+
+def decode(
+    decoder: Decoder,
+    cache: Cache,
+    ids: Sequence[int],
+    rule: Rule,
+    state: Any,
+    count: int,
+    stops: Container[int] = (),
+) -> Generator[Step, None, None]:
+    """Feed `ids` after what the cache holds, and choose `count` tokens, or up to a stop token."""
+    if count < 1:
+        return
+    queued = _queue(decoder, decoder.pieces(cache, ids), cache, rule, state)
+    del cache
+    for remaining in reversed(range(count)):
+        current = queued
+        if remaining:
+            queued = _queue(decoder, [current.token], current.cache, rule, current.state)
+        token = int(current.read().item())
+        if token == _NO_TOKEN:
+            raise ModelError(
+                f"the model's scores after {current.cache.length} tokens are NaN or infinite. "
+                'If it overflows half precision, precision="fp32" will help.'
+            )
+        yield Step(token, current.cache, current.state)
+        if token in stops:
+            return
+
+
+def _queue(
+    decoder: Decoder, pieces: Sequence[Any], cache: Cache, rule: Rule, state: Any
+) -> _Queued:
+    for piece in pieces:
+        token, cache, following = decoder.step(piece, cache, rule, state)
+    return _Queued(token, read_later(token), cache, following)
