@@ -12,6 +12,8 @@
 const int IMAGE = 0, CHANNEL = 1, POINT = 2;
 const ivec4 LANES = ivec4(0, 1, 2, 3);
 const float FAR = 16777216.0;  // Beyond this, floats skip pixels.
+const float ROUNDING = 1.0 / 4194304.0;  // of a mapped position, relative to the sum of its terms
+const float MOST_TIE_ERROR = 1.0 / 64.0;  // Far from the origin, whole positions must stay no ties.
 
 layout(local_size_x = 256) in;
 layout(constant_id = 0) const int TAPS = 1;  // along each axis: nearest, linear or cubic
@@ -46,6 +48,17 @@ vec3 grid_position(int image, int point) {
     return position;
 }
 
+// Scales such as 6 put whole rows halfway between two pixels, which float32 misses by up to `error`.
+// As in OpenCV, such ties go to the even pixel in a perspective warp. In an affine one they go up,
+// except from the image's far edges into a constant border.
+vec2 nearest_pixel(vec2 position, vec2 error) {
+    vec2 below = floor(position), halfway = below + 0.5;
+    vec2 up = below + (BORDER == CONSTANT ? vec2(notEqual(below, vec2(sizes.xy - 1))) : vec2(1.0));
+    vec2 of_ties = matrix_rows == 3 ? roundEven(halfway) : up;
+    bvec2 is_tie = lessThanEqual(abs(position - halfway), min(error, MOST_TIE_ERROR));
+    return mix(roundEven(position), of_ties, is_tie);
+}
+
 vec3 mapped_position(int image, int point) {
     mat3 transform = mat3(1.0);
     [[unroll]] for (int i = 0; i < 9; i++) {
@@ -53,8 +66,13 @@ vec3 mapped_position(int image, int point) {
         if (i / 3 < matrix_rows) transform[i % 3][i / 3] = matrix_load(at.x + at.y + at.z);
     }
     int row = first_point + point, column = take_coordinate(row, width);
-    vec3 mapped = (INVERT ? inverse(transform) : transform) * vec3(column, row, 1.0);
-    return vec3(matrix_rows == 3 ? mapped.xy / mapped.z : mapped.xy, 0.0);
+    if (INVERT) transform = inverse(transform);
+    vec3 target = vec3(column, row, 1.0), mapped = transform * target;
+    vec2 position = matrix_rows == 3 ? mapped.xy / mapped.z : mapped.xy;
+    if (TAPS > 1) return vec3(position, 0.0);
+
+    vec3 magnitudes = mat3(abs(transform[0]), abs(transform[1]), abs(transform[2])) * target;
+    return vec3(nearest_pixel(position, ROUNDING * magnitudes.xy / abs(mapped.z)), 0.0);
 }
 
 // Keys's cubic with a slope of -0.75 at distance 1, as in OpenCV and PyTorch.

@@ -1,10 +1,13 @@
+import math
+from fractions import Fraction
+
 import cv2
 import numpy as np
 import pytest
 
 import vkengine as vke
 from image_support import BORDERS, assert_close, stored_as
-from support import random_array
+from support import assert_same, random_array
 from vkengine.kernels.common import binding_splits
 
 MODES = {"nearest": cv2.INTER_NEAREST, "bilinear": cv2.INTER_LINEAR, "bicubic": cv2.INTER_CUBIC}
@@ -26,6 +29,52 @@ def test_warps_match_opencv(rng, name, mode, border):
     )
     warp = getattr(vke.image, f"warp_{name}")
     assert_close(warp(image, matrix, (29, 37), mode, border, colour), expected)
+
+
+def nearest_exactly(image, scale, shift, size, ties):
+    """A scaled and shifted image with replicated borders, from rational coordinates."""
+    rows, columns = (
+        np.clip([ties((i - Fraction(shift)) / Fraction(scale)) for i in range(n)], 0, source - 1)
+        for n, source in zip(size, image.shape, strict=False)
+    )
+    return image[np.ix_(rows, columns)]
+
+
+@pytest.mark.parametrize("place", [np.asarray, vke.asarray])
+@pytest.mark.parametrize(
+    ("scale", "shift"),
+    [("2", "0"), ("6", "0"), ("14", "-7"), ("6/5", "0"), ("3", "1/2"), ("-2", "91")],
+)
+def test_ties_between_nearest_pixels_survive_rounding(rng, scale, shift, place):
+    image, size = random_array(rng, (67, 131, 3), np.uint8), (101, 397)
+    s, t = float(Fraction(scale)), float(Fraction(shift))
+    matrix = np.float32([[s, 0, t], [0, s, t], [0, 0, 1]])
+    for warp, rows, ties in [
+        (vke.image.warp_affine, 2, lambda position: math.floor(position + Fraction(1, 2))),
+        (vke.image.warp_perspective, 3, round),
+    ]:
+        result = warp(image, place(matrix[:rows]), size, "nearest", "replicate")
+        assert_same(result, nearest_exactly(image, scale, shift, size, ties))
+
+
+@pytest.mark.parametrize("name", ["affine", "perspective"])
+@pytest.mark.parametrize(
+    "rows", [[[2, 0, 0], [0, 2, 0]], [[1, 0, 0.5], [0, 1, -2.5]], [[1, 0.5, 0], [0, 1, 0]]], ids=str
+)
+def test_ties_between_nearest_pixels_fall_as_in_opencv(rng, name, rows):
+    image = random_array(rng, (19, 23, 3), np.uint8)
+    matrix = np.float64(rows if name == "affine" else [*rows, [0, 0, 1]])
+    # With a constant border, versions of OpenCV differ at the far edges.
+    expected = getattr(cv2, f"warp{name.title()}")(
+        image, matrix, (47, 39), None, cv2.INTER_NEAREST, cv2.BORDER_REPLICATE
+    )
+    warp = getattr(vke.image, f"warp_{name}")
+    assert_same(warp(image, matrix, (39, 47), "nearest", "replicate"), expected)
+
+
+def test_doubling_by_nearest_pixels_leaves_no_border():
+    result = vke.image.warp_affine(np.uint8([[1, 2, 3]]), [[2, 0, 0], [0, 2, 0]], (3, 7), "nearest")
+    assert result.tolist() == [[1, 2, 2, 3, 3, 3, 0]] * 2 + [[0] * 7]
 
 
 @pytest.mark.parametrize("inverse", [False, True])
