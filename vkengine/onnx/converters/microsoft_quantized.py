@@ -3,9 +3,8 @@
 from math import prod
 
 from vkengine.array.tracing import full_precision
-from vkengine.core.attributes import PoolMode, Statistic
 from vkengine.onnx.converters.registry import Ints, converts
-from vkengine.onnx.tracing.sliding import AutoPad, explicit_window, padded_pool
+from vkengine.onnx.tracing.sliding import AutoPad, explicit_window, mean_statistic, padded_pool
 from vkengine.ops import Array, concat, moveaxis, nn, reductions, sigmoid
 from vkengine.ops.quantized.linear import (
     as_float,
@@ -177,7 +176,7 @@ def _(
 ) -> Array:
     channels = -1 if channels_last else 1
     window = explicit_window(kernel_shape, strides, (), pads)
-    statistic = Statistic(PoolMode.PADDED_MEAN if count_include_pad else PoolMode.MEAN)
+    statistic = mean_statistic(count_include_pad, window, counts_overhang=not ceil_mode)
     with full_precision():
         values = moveaxis(dequantize(x, scale, zero), channels, 1)
         y = moveaxis(padded_pool(values, statistic, window, auto_pad, ceil_mode), 1, channels)

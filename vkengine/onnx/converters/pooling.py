@@ -5,7 +5,7 @@ from math import prod
 from vkengine.core import dtypes
 from vkengine.core.attributes import PoolMode, Statistic
 from vkengine.onnx.converters.registry import Ints, converts
-from vkengine.onnx.tracing.sliding import AutoPad, explicit_window, padded_pool
+from vkengine.onnx.tracing.sliding import AutoPad, explicit_window, mean_statistic, padded_pool
 from vkengine.ops import Array, arange, reductions
 from vkengine.ops.nn.pooling import global_norm_pool, max_unpool
 from vkengine.ops.nn.transposed import unfolded_size
@@ -32,21 +32,27 @@ def _(
     return values, planes.reshape(*x.shape[:2], *[1] * (x.ndim - 2)) * prod(x.shape[2:]) + places
 
 
-@converts("AveragePool")
-def _(
-    x: Array,
-    *,
-    auto_pad: AutoPad = "NOTSET",
-    ceil_mode: bool = False,
-    count_include_pad: bool = False,
-    dilations: Ints = (),
-    kernel_shape: Ints,
-    pads: Ints = (),
-    strides: Ints = (),
-) -> Array:
-    window = explicit_window(kernel_shape, strides, dilations, pads)
-    statistic = Statistic(PoolMode.PADDED_MEAN if count_include_pad else PoolMode.MEAN)
-    return padded_pool(x, statistic, window, auto_pad, ceil_mode)
+def _register_average_pool(since: int, counts_overhang: bool) -> None:
+    @converts("AveragePool", since)
+    def _(
+        x: Array,
+        *,
+        auto_pad: AutoPad = "NOTSET",
+        ceil_mode: bool = False,
+        count_include_pad: bool = False,
+        dilations: Ints = (),
+        kernel_shape: Ints,
+        pads: Ints = (),
+        strides: Ints = (),
+    ) -> Array:
+        window = explicit_window(kernel_shape, strides, dilations, pads)
+        statistic = mean_statistic(count_include_pad, window, counts_overhang and not ceil_mode)
+        return padded_pool(x, statistic, window, auto_pad, ceil_mode)
+
+
+# The standard does not say what a window longer than its input divides by; this is onnxruntime's.
+_register_average_pool(1, counts_overhang=True)
+_register_average_pool(19, counts_overhang=False)
 
 
 @converts("LpPool")

@@ -1,9 +1,10 @@
 """The attributes that ONNX's convolutions and pools share, as a `Window`."""
 
+from math import prod
 from typing import Literal, TypeAlias
 
 from vkengine.core import symbolic
-from vkengine.core.attributes import Statistic, Window
+from vkengine.core.attributes import PoolMode, Statistic, Window
 from vkengine.core.errors import ModelError
 from vkengine.core.layout import Shape
 from vkengine.ops import Array
@@ -55,6 +56,19 @@ def weight_window(
 def padded_pool(
     x: Array, statistic: Statistic, window: Window, auto_pad: AutoPad, ceil_mode: bool
 ) -> Array:
-    """Automatic padding fixes the result's size, whatever `ceil_mode` says."""
-    is_explicit = auto_pad in ("", "NOTSET")
-    return pool(x, statistic, auto_padded(window, auto_pad, x.shape[2:]), ceil_mode and is_explicit)
+    """Automatic padding fixes the result's size, whatever `ceil_mode` says.
+
+    onnxruntime and ONNX's shape inference round sizes towards zero, so a window may be longer than
+    the input. Speech models rely on that for short clips.
+    """
+    rounds_up = ceil_mode and auto_pad in ("", "NOTSET")
+    return pool(
+        x, statistic, auto_padded(window, auto_pad, x.shape[2:]), rounds_up, may_overhang=True
+    )
+
+
+def mean_statistic(count_include_pad: bool, window: Window, counts_overhang: bool) -> Statistic:
+    """With `counts_overhang`, taps beyond the padding count as padding too."""
+    if not count_include_pad:
+        return Statistic(PoolMode.MEAN)
+    return Statistic(PoolMode.PADDED_MEAN, divisor=prod(window.kernel) if counts_overhang else 0)

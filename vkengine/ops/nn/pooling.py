@@ -38,14 +38,24 @@ __all__ = [
 OutputSize: TypeAlias = int | Sequence[int | None]  # None keeps the input's size
 
 
-def pool(x: Array, statistic: Statistic, window: Window, ceil_mode: bool = False) -> Array:
-    """A statistic of each window of a batch. ARGMAX counts positions within each plane."""
+def pool(
+    x: Array,
+    statistic: Statistic,
+    window: Window,
+    ceil_mode: bool = False,
+    may_overhang: bool = False,
+) -> Array:
+    """A statistic of each window of a batch. ARGMAX counts positions within each plane.
+
+    With `may_overhang`, a window that is longer than the padded input counts positions as in
+    `ceil_mode`: one if the excess is less than a stride, and none if it is less than two.
+    """
     check_window(window, x, "pooling")
     is_small_integer = x.dtype.kind in "iu" and x.dtype.itemsize <= 2
     if not (is_small_integer and statistic.mode in (PoolMode.MAX, PoolMode.ARGMAX)):
         check_float(x, "pooling")
-    size = pooled_size(x.shape[2:], window, ceil_mode)
-    if any(count < 1 for count in size):
+    size = pooled_size(x.shape[2:], window, ceil_mode, may_overhang)
+    if any(count < (0 if may_overhang else 1) for count in size):
         raise InputError(
             f"pooling: a window that spans {window.spans} does not fit an input of shape {x.shape}."
         )
@@ -68,16 +78,20 @@ def max_unpool(x: Array, indices: Array, shape: Shape) -> Array:
     return result.reshape(shape)
 
 
-def pooled_size(sizes: Shape, window: Window, ceil_mode: bool = False) -> Shape:
+def pooled_size(
+    sizes: Shape, window: Window, ceil_mode: bool = False, may_overhang: bool = False
+) -> Shape:
     """The number of positions that a window takes along each axis."""
     _, strides, _, pads_before, pads_after = window
     axes = zip(sizes, window.spans, strides, pads_before, pads_after, strict=True)
-    return tuple(symbolic.apply(_positions, *axis, ceil_mode) for axis in axes)
+    return tuple(symbolic.apply(_positions, *axis, ceil_mode, may_overhang) for axis in axes)
 
 
-def _positions(size: int, span: int, stride: int, before: int, after: int, ceil_mode: bool) -> int:
+def _positions(
+    size: int, span: int, stride: int, before: int, after: int, ceil_mode: bool, may_overhang: bool
+) -> int:
     room = size + before + after - span
-    if not ceil_mode:
+    if not (ceil_mode or (may_overhang and room < 0)):
         return room // stride + 1
     last = ceil_div(room, stride)
     return last if last * stride >= size + before else last + 1  # None starts in the padding.
