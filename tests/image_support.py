@@ -20,8 +20,12 @@ def stored_as(array, order, device=None):
 
 
 def assert_close(actual, expected, atol=2e-5):
-    """Equal in shape and dtype. Integers may differ by 1, and floats by their rounding."""
+    """Equal in shape and dtype. Floats may differ by rounding; integers by 1, but without bias."""
     actual = np.asarray(actual)
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
     atol, rtol = (atol, 4 * np.finfo(actual.dtype).eps) if actual.dtype.kind == "f" else (1, 0)
     np.testing.assert_allclose(actual.astype(np.float64), expected, rtol=rtol, atol=atol)
+    if actual.dtype.kind != "f" and actual.size:
+        # Truncating would shift the mean by 0.5. OpenCV's fixed-point resize is itself 1/6 low.
+        bias = np.mean(actual.astype(np.float64) - expected)
+        assert abs(bias) < 0.2 + 1 / np.sqrt(actual.size)
