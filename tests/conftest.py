@@ -1,4 +1,3 @@
-import dataclasses
 import logging
 import zlib
 
@@ -6,6 +5,7 @@ import numpy as np
 import pytest
 
 import vkengine as vke
+from support import device_posing_as
 from vkengine.executor import lowering
 from vkengine.runtime.device.instance import validation_log
 
@@ -49,10 +49,13 @@ def monkeypatch(monkeypatch):
 @pytest.fixture(scope="session")
 def small_bindings():
     """A device that refuses to bind more than 256 KiB, so that splits are quick to test."""
-    device = vke.Device(vke.default_device().info.index)
-    limits = dataclasses.replace(device.info.limits, binding_bytes=256 << 10)
-    device.info = device.context.info = dataclasses.replace(device.info, limits=limits)
-    return device
+    return device_posing_as(binding_bytes=256 << 10)
+
+
+@pytest.fixture(scope="session")
+def gpu_like():
+    """A device that plans its work as a large discrete GPU does. Its tiles are slow to compile."""
+    return device_posing_as("discrete", compute_units=132)
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,6 @@
 """Helpers that tests of every layer share."""
 
+import dataclasses
 import functools
 import os
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from unittest import mock
 import numpy as np
 
 import vkengine as vke
+from vkengine.runtime import engine
 
 
 def random_array(rng, shape, dtype=np.float32):
@@ -64,6 +66,21 @@ def device_without(features):
     index = vke.default_device().info.index
     with mock.patch.dict(os.environ, VKENGINE_DISABLE=features):
         return vke.Device(index)
+
+
+def device_posing_as(kind=None, **limits):
+    """The default device opened again, with a description that gives another kind or other limits.
+
+    Kernels choose their paths from that description alone, so this takes a software driver down
+    paths that only a GPU would choose. Keep the work small: its loops still end after 65,535 turns.
+    """
+    real = vke.default_device().info
+    (adapter,) = (each for each in engine.adapters() if each.info.index == real.index)
+    adapter.info = dataclasses.replace(
+        real, kind=kind or real.kind, limits=dataclasses.replace(real.limits, **limits)
+    )
+    with mock.patch.object(engine, "adapters", return_value=[adapter]):
+        return vke.Device(real.index)
 
 
 def softmax(x, axis=-1):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import vkengine as vke
-from support import PRODUCT_TOLERANCES, assert_accurate, random_array
+from support import PRODUCT_TOLERANCES, assert_accurate, device_posing_as, random_array
 from vkengine import nn
 
 
@@ -44,10 +44,9 @@ def test_conv_matches_numpy(rng, x_shape, weight_shape, options, dtype):
 
 
 @pytest.mark.parametrize("options", [{"stride": 2}, {"dilation": 2}])
-def test_depthwise_runs_of_pixels(rng, monkeypatch, options):
-    monkeypatch.setattr("vkengine.kernels.matmul.conv._RESULTS_PER_UNIT", 0)
-    options = options | {"groups": 10, "padding": 2}
-    check_conv(rng, (2, 10, 9, 13), (10, 1, 3, 3), options, np.float32)
+def test_depthwise_runs_of_pixels_on_a_busy_device(rng, options):
+    options, device = options | {"groups": 10, "padding": 2}, device_posing_as(compute_units=1)
+    check_conv(rng, (2, 10, 31, 37), (10, 1, 3, 3), options, np.float32, device)
 
 
 def check_constant_filters(rng, x_shape, weight_shape, options, precision, device=None):

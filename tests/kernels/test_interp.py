@@ -8,7 +8,6 @@ import vkengine as vke
 from image_support import assert_close, stored_as
 from support import assert_same, random_array
 from vkengine.kernels.common import binding_splits
-from vkengine.kernels.common.builder import KernelBuilder
 
 MODES = ["nearest", "bilinear", "bicubic"]
 OPENCV_MODES = {
@@ -141,13 +140,11 @@ def test_new_sizes_need_no_new_trace(rng):
 
 
 @pytest.mark.parametrize(("mode", "cost"), [("nearest", 1), ("bilinear", 4), ("bicubic", 16)])
-def test_cost_per_output_element(monkeypatch, mode, cost):
-    emitted = []
-    monkeypatch.setattr(
-        KernelBuilder, "emit", lambda builder, work: emitted.append((work.name, work.flops))
-    )
-    result = vke.nn.interpolate(np.ones((1, 2, 7, 9), np.float32), (11, 13), mode=mode)
-    assert emitted == [("interp", cost * result.size)]
+def test_cost_per_output_element(mode, cost):
+    x = vke.asarray(np.ones((1, 2, 7, 9), np.float32))
+    with vke.profile() as profile:
+        result = vke.nn.interpolate(x, (11, 13), mode=mode)
+    assert [(k.name, k.flops) for k in profile.kernels] == [("interp", cost * result.size)]
 
 
 def test_empty_batch():

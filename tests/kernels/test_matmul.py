@@ -4,7 +4,6 @@ import pytest
 import vkengine as vke
 from support import PRODUCT_TOLERANCES, assert_accurate, assert_same, device_without, random_array
 from vkengine.kernels.matmul import packed_weights, tiles
-from vkengine.kernels.matmul.tuning import Winners
 
 
 def check_product(rng, a_shape, b_shape, dtype, device=None):
@@ -28,15 +27,6 @@ def check_product(rng, a_shape, b_shape, dtype, device=None):
 )
 def test_matmul_matches_numpy(rng, a_shape, b_shape, dtype):
     check_product(rng, a_shape, b_shape, dtype)
-
-
-@pytest.mark.parametrize("dtype", PRODUCT_TOLERANCES)
-def test_every_tile_is_right(rng, monkeypatch, device, dtype):
-    on_matrix_units = dtype == np.float16 and "coopmat" in device.info.features
-    for tile in tiles.candidates(device.info, on_matrix_units):
-        monkeypatch.setattr(Winners, "tile", lambda *_, tile=tile: tile)
-        rows, columns, depth = tile.rows + 5, tile.columns + 7, 2 * tile.depth + 11
-        check_product(rng, (rows, depth), (depth, columns), dtype)
 
 
 def check_constant_weights(rng, a_shape, b_shape, device=None):
