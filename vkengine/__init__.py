@@ -18,6 +18,9 @@ from vkengine.ops import *  # noqa: F403
 from vkengine.runtime.device.info import DeviceInfo
 from vkengine.runtime.engine import Device, default_device, devices
 
+# A pickled Array is a call of this function, which it should name by its public path.
+ops.asarray.__module__ = __name__
+
 # Imported on first use, so that array code need not wait for protobuf and the ONNX layer.
 _LAZY = {
     "LanguageModel": "vkengine.generation.language",

@@ -1,1 +1,1 @@
-"""Module paths that pickles of format 1 name. Nothing else may use them."""
+"""Module paths that the pickles of commit 6b7894e name. Nothing else may use them."""

@@ -1,4 +1,4 @@
-"""A pickled `Array` of format 1 is a call of this `asarray`."""
+"""An `Array` that commit 6b7894e pickled is a call of this `asarray`."""
 
 from vkengine.array.conversion import asarray
 

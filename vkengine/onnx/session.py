@@ -44,6 +44,8 @@ class Session:
     its source, and opens again on the default device of the process that loads it.
     """
 
+    __module__ = "vkengine"  # the path that pickles name
+
     def __init__(
         self, model: Source, precision: str = "fp32", device: Device | None = None
     ) -> None:

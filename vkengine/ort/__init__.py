@@ -38,3 +38,8 @@ __all__ = [
     "get_available_providers", "get_device", "get_version_string", "install", "preload_dlls",
     "set_default_logger_severity", "set_default_logger_verbosity", "set_seed",
 ]  # fmt: skip
+
+# A pickle names a class by its `__module__`, and only this path is promised to stay.
+for _name in __all__:
+    if isinstance(_public := globals()[_name], type):
+        _public.__module__ = __name__

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Self
 
 from vkengine.core.dtypes import DType
 from vkengine.onnx.messages import protos
@@ -26,16 +27,20 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str]
 
 
+@dataclass
 class Description:
-    def __init__(self, model: protos.ModelProto, axis_sizes: Mapping[str, int]) -> None:
+    inputs: list[NodeArg]
+    overridable: list[NodeArg]
+    outputs: list[NodeArg]
+    metadata: ModelMetadata
+
+    @classmethod
+    def of(cls, model: protos.ModelProto, axis_sizes: Mapping[str, int]) -> Self:
         graph = model.graph
         stored = {x.name for x in graph.initializer}
         stored |= {x.values.name for x in graph.sparse_initializer}
         declared = [_node_arg(value_info(x), axis_sizes) for x in graph.input]
-        self.inputs = [x for x in declared if x.name not in stored]
-        self.overridable = [x for x in declared if x.name in stored]
-        self.outputs = [_node_arg(value_info(x), axis_sizes) for x in graph.output]
-        self.metadata = ModelMetadata(
+        metadata = ModelMetadata(
             producer_name=model.producer_name,
             graph_name=graph.name,
             graph_description=graph.doc_string,
@@ -43,6 +48,12 @@ class Description:
             description=model.doc_string,
             version=model.model_version,
             custom_metadata_map={entry.key: entry.value for entry in model.metadata_props},
+        )
+        return cls(
+            inputs=[x for x in declared if x.name not in stored],
+            overridable=[x for x in declared if x.name in stored],
+            outputs=[_node_arg(value_info(x), axis_sizes) for x in graph.output],
+            metadata=metadata,
         )
 
 

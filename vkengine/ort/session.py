@@ -46,7 +46,7 @@ class InferenceSession:
         self._source = hub.portable(path_or_bytes)
         with translated(InvalidProtobuf):
             model, _weights = open_model(hub.resolve(self._source))
-        self._description = Description(model, self._sess_options._axis_sizes)
+        self._description = Description.of(model, self._sess_options._axis_sizes)
         self._open(vulkan_options(providers, provider_options))
         if target := self._sess_options.optimized_model_filepath:
             # Applications go on to load that file, and the model itself serves as well.
@@ -137,10 +137,13 @@ class InferenceSession:
         return ""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "_by_process"}
+        state = {key: value for key, value in vars(self).items() if key != "_by_process"}
+        return state | {"_description": vars(self._description)}  # Its class is not public.
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+        if isinstance(fields := state["_description"], dict):  # Older pickles hold the object.
+            self._description = Description(**fields)
         self._open(self._options)
 
     def _open(self, options: dict[str, str]) -> None:
