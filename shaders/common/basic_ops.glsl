@@ -33,6 +33,12 @@ vec4 refine(vec4 rough, vec4 correction, vec4 smallest_operand) {
     return mix(rough, copy_sign(refined, rough), usable);
 }
 
+// Drivers take x - x for zero, even where x is not finite and the result is `precise`.
+vec4 subtract(vec4 a, vec4 b) {
+    bvec4 same = equal(floatBitsToUint(a), floatBitsToUint(b));
+    return mix(a - b, vec4(NAN), both(same, not(is_finite(a))));
+}
+
 // GPUs multiply by an approximate reciprocal, which vanishes for the largest divisors.
 vec4 divide(vec4 a, vec4 b) {
     if (HALF_RESULT) return a / b;
@@ -80,10 +86,10 @@ vec4 safe_tanh(vec4 x) {
 
 vec4 erf(vec4 x) {
     vec4 square = x * x, t = min(abs(x), 4.0);
-    if (HALF_RESULT) {  // One formula is within 1e-6, though not relative to the smallest results.
+    if (HALF_RESULT) {  // One formula is within 1e-6, and a line serves the smallest results.
         vec4 tail = exp2(t * (-1.62790259 + t * (-0.918421556 + t * (-0.148836864
             + t * (0.0297165743 + t * -0.00297510011)))));
-        return copy_sign(1.0 - tail, x);
+        return mix(copy_sign(1.0 - tail, x), x * 1.128379167, lessThan(abs(x), vec4(0.01)));
     }
     vec4 near = x * (1.128379155 + square * (-0.376125325 + square * (0.1128223
         + square * (-0.026781958 + square * (0.00501622931 + square * -0.000611129451)))));
@@ -96,7 +102,7 @@ Quad basic_operation(uint op, vec4 a, vec4 b) {
     bvec4 ordered = not(either(is_nan(a), is_nan(b)));
     switch (op) {
     case ADD: return quad_of(a + b);
-    case SUBTRACT: return quad_of(a - b);
+    case SUBTRACT: return quad_of(subtract(a, b));
     case MULTIPLY: return quad_of(a * b);
     case DIVIDE: return quad_of(divide(a, b));
     case MAXIMUM: return quad_of(mix(a, b, either(is_nan(b), lessThan(a, b))));

@@ -52,8 +52,9 @@ int position(int slot, int row, int column) {
 // Stores four neighbours of the result, of which at least the first exists.
 void write_inside(int row, int column, vec4 values) {
     int index = row_start(0, row) + column;
-    if (ACCESS(0) == VECTOR && (WHOLE_QUADS || column + 4 <= columns)) y_store4(index, values);
-    else y_put(STRIDED, index, 1, columns - column, quad_of(encode(y_type, values)));
+    int count = columns - column;
+    if (ACCESS(0) == VECTOR && (WHOLE_QUADS || count >= 4)) y_store4(index, values);
+    else y_put(STRIDED, index, 1, count, quad_of(encode(y_type, values, count)));
 }
 
 void write_result(int row, int column, vec4 values) {

@@ -86,7 +86,7 @@ Quad widen(uint type, Quad raw) {
     return Quad(uvec4(extended), uvec4(extended >> 31));
 }
 
-Quad narrow(uint type, Quad widened) {
+Quad raw_of(uint type, Quad widened) {
     return type == F16 ? quad_of(split_shorts(pack_halves(floats(widened)))) : widened;
 }
 
@@ -95,14 +95,6 @@ vec4 decode(uint type, uvec4 raw) {
     uvec4 bits = widen(type, quad_of(raw)).low;
     if (IS_FLOAT(type)) return uintBitsToFloat(bits);
     return IS_SIGNED(type) ? vec4(ivec4(bits)) : vec4(bits);
-}
-
-// Numbers as raw floats, or as 8- and 16-bit integers, rounded to nearest and clamped.
-uvec4 encode(uint type, vec4 values) {
-    if (IS_FLOAT(type)) return narrow(type, quad_of(values)).low;
-    float span = float(1u << 8 * min(SIZE_OF(type), 2u));
-    float lowest = IS_SIGNED(type) ? -span / 2.0 : 0.0;
-    return uvec4(ivec4(clamp(roundEven(values), lowest, lowest + span - 1.0)));
 }
 
 // A raw integer as an int; one that does not fit becomes the nearest that does.

@@ -10,12 +10,12 @@
 //   Quad  x_fetch(access, i, stride, count)   `count` (1 to 4) raw elements, `stride` apart
 //
 // `OUTPUT(y, slot)` adds y_store, y_store4, y_store_raw, y_store_raw4 and y_put, their mirrors.
+// Slots go up to 10. Floats that `narrow` or `encode` has not made raw escape overflow detection.
 // The arrays x (words), x_pairs and x_quads start at the binding; element 0 is at x_offset().
 #ifndef TENSOR_GLSL
 #define TENSOR_GLSL
 
-#include "launch.glsl"
-#include "dtypes.glsl"
+#include "narrowing.glsl"
 
 // How four consecutive elements along an axis can be reached.
 const uint VECTOR = 0, REPEATED = 1, STRIDED = 2;
@@ -111,6 +111,7 @@ const uint VECTOR = 0, REPEATED = 1, STRIDED = 2;
         T##_store_raw(index, uvec2(encode(T##_type, vec4(value)).x, 0));                        \
     }                                                                                           \
     void T##_store4(int index, vec4 values) {                                                   \
+        if (T##_type == F16) watch_range(values, 4);                                            \
         if (T##_type == F16) T##_pairs[index + offsets[slot] >> 2] = pack_halves(values);       \
         else T##_store_raw4(index, quad_of(encode(T##_type, values)));                          \
     }

@@ -60,5 +60,5 @@ Quad execute(uint op, uint type, uint source_type, Quad a, Quad b, Quad c) {
 void main() {
     if (!locate()) return;
     LOAD(x0, 0); LOAD(x1, 1); LOAD(x2, 2); LOAD(x3, 3); LOAD(x4, 4); LOAD(x5, 5);
-    WRITE(y, 0, narrow(y_type, evaluate()));
+    WRITE(y, 0, narrow(y_type, evaluate(), lanes));
 }

@@ -4,15 +4,8 @@ OPERATION(FLOOR, 20) OPERATION(CEIL, 21) OPERATION(ROUND, 22) OPERATION(TRUNC, 2
 OPERATION(SIGN, 24) OPERATION(COPYSIGN, 25) OPERATION(SIGNBIT, 26) OPERATION(ISNAN, 27)
 OPERATION(ISINF, 28) OPERATION(ISFINITE, 29)
 
-// Drivers take x - x for zero, even where x is not finite and the result is `precise`.
-vec4 subtract(vec4 a, vec4 b) {
-    bvec4 same = equal(floatBitsToUint(a), floatBitsToUint(b));
-    return mix(a - b, vec4(NAN), both(same, not(is_finite(a))));
-}
-
 Quad float_operation(uint op, vec4 a, vec4 b) {
     switch (op) {
-    case SUBTRACT: return quad_of(subtract(a, b));
     case FLOOR: return quad_of(copy_sign(floor(a), a));
     case CEIL: return quad_of(copy_sign(ceil(a), a));
     case ROUND: return quad_of(copy_sign(roundEven(a), a));

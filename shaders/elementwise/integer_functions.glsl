@@ -79,7 +79,7 @@ Quad next_after(uint type, Quad a, Quad b) {
     Quad width = quad_of(uvec4(8 * SIZE_OF(type) - 1)), sign_bit = shift_left(LONG_ONE, width);
     Quad infinity = repeated(type == F64 ? uvec2(0, 0x7ff00000u)
                                          : uvec2(type == F32 ? 0x7f800000u : 0x7c00u, 0));
-    Quad from = narrow(type, a), to = narrow(type, b);
+    Quad from = raw_of(type, a), to = raw_of(type, b);
     bvec4 from_negative = not(long_less(false, from, sign_bit));
     bvec4 to_negative = not(long_less(false, to, sign_bit));
     Quad from_size = choose(from_negative, long_subtract(from, sign_bit), from);

@@ -64,5 +64,6 @@ void write_raw(int row, Quad quad) {
 
 // Integers are rounded half up, as OpenCV's fixed-point arithmetic does.
 void write(int row, vec4 values) {
-    write_raw(row, quad_of(encode(y_type, IS_FLOAT(y_type) ? values : floor(values + 0.5))));
+    int count = row < y_shape[ROW] ? line_length() - element : 0;
+    write_raw(row, quad_of(encode(y_type, IS_FLOAT(y_type) ? values : floor(values + 0.5), count)));
 }

@@ -124,5 +124,6 @@ void main() {
         }
     }
     ivec3 at = ivec3(image, channel, point) * y_strides;
-    y_put(Y_ACCESS, at.x + at.y + at.z, y_strides[CHANNEL], count, quad_of(encode(y_type, sum)));
+    Quad raw = quad_of(encode(y_type, sum, count));
+    y_put(Y_ACCESS, at.x + at.y + at.z, y_strides[CHANNEL], count, raw);
 }

@@ -27,5 +27,5 @@ Targets find_targets(ivec4 resolved) {
 
 // Raw elements as another type: in a program, float16 and float32 stand in for each other.
 Quad stored_as(uint target, uint source, Quad raw) {
-    return target == source ? raw : narrow(target, widen(source, raw));
+    return target == source ? raw : narrow(target, widen(source, raw), lanes);
 }

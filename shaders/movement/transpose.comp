@@ -45,7 +45,7 @@ void main() {
         int row = min(first_row + pass + line, rows - 1);
         int column = min(first_column + along, columns - 1 & ~3);
         Quad quad = x_fetch(X_ACCESS, source + row * x_row_stride + column, 1, columns - column);
-        if (x_type != y_type) quad = narrow(y_type, widen(x_type, quad));
+        if (x_type != y_type) quad = narrow(y_type, widen(x_type, quad), columns - column);
         [[unroll]] for (int lane = 0; lane < 4; lane++) {
             tile[pass + line][along + lane] = quad.low[lane];
         }

@@ -42,5 +42,5 @@ void main() {
             }
         }
     }
-    write(encode(y_type, sum));
+    write(encode(y_type, sum, lanes));
 }

@@ -67,8 +67,8 @@ int taps_between(ivec3 low, ivec3 high) {
 }
 
 uvec4 result() {
-    if (MODE == MAX) return encode(y_type, value);
-    if (MODE == NORM) return encode(y_type, raise(value, 1.0 / power));
+    if (MODE == MAX) return encode(y_type, value, lanes);
+    if (MODE == NORM) return encode(y_type, raise(value, 1.0 / power), lanes);
     if (MODE == ARGMAX) {
         uvec4 indices;
         [[unroll]] for (int lane = 0; lane < 4; lane++) {
@@ -78,7 +78,7 @@ uvec4 result() {
     }
     int count = MODE == PADDED_MEAN ? taps_between(-pads_before, x_size + pads_after)
                                     : taps_between(ivec3(0), x_size);
-    return encode(y_type, value / (divisor != 0.0 ? divisor : float(max(count, 1))));
+    return encode(y_type, value / (divisor != 0.0 ? divisor : float(max(count, 1))), lanes);
 }
 
 void main() {

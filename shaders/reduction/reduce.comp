@@ -120,6 +120,8 @@ void main() {
             : quad_of(divide(floats(total.value), floats(repeated(divisor))));
     }
     int index = line_start(y_strides) + part * y_strides.w;
-    if (y_type != ABSENT) y_put(STRIDED, index, y_strides.x, lines, narrow(y_type, total.value));
+    if (y_type != ABSENT) {
+        y_put(STRIDED, index, y_strides.x, lines, narrow(y_type, total.value, lines));
+    }
     if (LOCATES) y_position_put(STRIDED, index, y_strides.x, lines, quad_of(total.position));
 }

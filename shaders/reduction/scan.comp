@@ -72,7 +72,7 @@ void main() {
     }
     UNROLLED for (int i = 0; i < QUADS; i++) {
         int index = line_start(y_strides) + (first + 4 * i) * y_strides.w;
-        Quad result = narrow(y_type, combine(x_type, before, running[i]));
+        Quad result = narrow(y_type, combine(x_type, before, running[i]), remaining - 4 * i);
         y_put(Y_ACCESS, index, y_strides.w, min(remaining - 4 * i, 4), result);
     }
 }

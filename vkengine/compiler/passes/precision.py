@@ -2,97 +2,173 @@
 
 Kernels compute in float32 whatever they load, so storage is all that precision decides. With
 "fp32", nothing is stored in less. With "fp16", the activations that flow between matrix products
-are halved. What half precision would break never descends from such a product (masks, positions),
-comes after the last one (coordinates, probabilities), or is a statistic or about to become one.
-The exception is whatever gets rounded to whole steps that later products depend on, such as the
-durations in speech synthesis. A tiny error can change a step, so all that leads there is exempt.
+are halved, and products may round their operands. Masks descend from no product, coordinates and
+probabilities come after the last one, and statistics are small, so those stay in float32. So does
+what `sensitivity` finds, and what has been seen to leave float16's range.
 """
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Container
+from typing import Any, NamedTuple, TypeAlias
 
 from vkengine.compiler.ir import Graph, Node
 from vkengine.compiler.passes.constants import constant_nodes
+from vkengine.compiler.passes.sensitivity import from_integers, needs_of
 from vkengine.compiler.primitives.attention import Attention
 from vkengine.compiler.primitives.boxes import PoolRegions
 from vkengine.compiler.primitives.elementwise import Elementwise
-from vkengine.compiler.primitives.matmul import Conv, MatMul
+from vkengine.compiler.primitives.images import Interp
+from vkengine.compiler.primitives.matmul import Conv, JoinTaps, MatMul
 from vkengine.compiler.primitives.movement import Concat, Overwrite
-from vkengine.compiler.primitives.quantized import IntegerMatMul
+from vkengine.compiler.primitives.pooling import Pooled
 from vkengine.compiler.primitives.reduce import Reduce
 from vkengine.compiler.primitives.rows import Normalize, Softmax
-from vkengine.compiler.primitives.sources import Input
 from vkengine.compiler.primitives.views import View
 from vkengine.compiler.primitives.warps import GridSample, Warp
 from vkengine.core import dtypes
 from vkengine.core.dtypes import DType
+from vkengine.kernels.common.half_range import fits_half
 
+_log = logging.getLogger("vkengine")
 _HALF, _SINGLE = dtypes.FLOAT16, dtypes.FLOAT32
 _PRODUCT_OPERANDS: dict[type, int] = {MatMul: 2, Conv: 2, Attention: 3}
-_ROUNDINGS = {"ceil", "floor", "round", "trunc"}
+_KEEP_MAGNITUDES = View | Concat | Overwrite | JoinTaps | Pooled | Interp
 _Use = tuple[Node | None, bool]  # a reader (None is the caller), and whether it multiplies by this
 
+PeakOf: TypeAlias = Callable[[Node], float]  # the largest magnitude in a constant
 
-def choose_storage(graph: Graph) -> None:
+
+class Site(NamedTuple):
+    """Where float32 becomes float16, named so that it is found again in another trace."""
+
+    kind: str
+    labels: tuple[str, ...]  # of the model's node, and of those that were fused into it
+    number: int  # from 1, among the nodes of this kind and labels
+    in_operands: bool = False  # or else in the result
+
+    def __str__(self) -> str:
+        name = f"{self.kind} number {self.number}"
+        if self.labels:
+            first, *fused = (f"{label!r:.200}" for label in self.labels)
+            name = f"node {first}" + (f" (fused with {', '.join(fused)})" if fused else "")
+        return f"{'an operand' if self.in_operands else 'the result'} of {name}"
+
+
+class Sites(NamedTuple):
+    """Those of one node."""
+
+    result: Site | None
+    operands: Site | None
+
+
+def choose_storage(
+    graph: Graph, peak_of: PeakOf | None = None, widened: Container[Site] = (), survey: bool = False
+) -> dict[Node, Sites]:
+    """Returns the nodes that narrow values, which must be watched for leaving float16's range.
+
+    A `survey` narrows nothing, but has the same results watched.
+    """
     constants, users = constant_nodes(graph), graph.users()
+    nodes = [node for node in users if node not in constants]
+    operands = {node: count for node in nodes if (count := _operand_count(node))}
+    uses, leads_to_product = _all_uses(users, operands)
+    needs, exact_products = needs_of(list(users), operands, leads_to_product)
+    too_wide = from_integers(list(users), operands, constants)
+    stored = {node: node.dtype for node in users}
+    watched: dict[Node, Sites] = {}
+    seen: Counter[tuple[str, tuple[str, ...]]] = Counter()
+    for node in nodes:
+        primitive: Any = node.primitive
+        seen[name := (type(primitive).__name__, (node.origin.label,))] += 1
+        result, inner = Site(*name, seen[name]), Site(*name, seen[name], in_operands=True)
+        rounds = halves = False
+        if node in operands and node.origin.half:
+            factors = node.inputs[: operands[node]]
+            if node in exact_products:
+                _log.debug("%s stays in float32: a later function magnifies its errors.", inner)
+            elif peak_of and not all(_fits(x, peak_of) for x in factors if x in constants):
+                _log.debug("%s stays in float32: its weights do not fit float16.", inner)
+            else:
+                rounds = inner not in widened and too_wide.isdisjoint(factors)
+            node.primitive = primitive._replace(half=rounds and not survey)
+        inherits = isinstance(primitive, _KEEP_MAGNITUDES) and not too_wide.isdisjoint(node.inputs)
+        if inherits or result in widened:
+            too_wide.add(node)
+        if isinstance(primitive, View):
+            stored[node], node.dtype = stored[node.inputs[0]], node.inputs[0].dtype
+        elif node.dtype in (_HALF, _SINGLE) and node.inputs and any(r for r, _ in uses[node]):
+            moves = isinstance(primitive, Concat | Overwrite)
+            lossless = moves and all(stored[x] == _HALF for x in node.inputs)
+            if node.origin.half and node in leads_to_product and not lossless:
+                others = {stored[x] for x in _other_inputs(node, operands) if x not in constants}
+                harmless = not needs[node] and node not in too_wide
+                halves = harmless and _gains(node, uses[node], others, node in operands)
+            stored[node] = _HALF if halves or lossless else _SINGLE
+            node.dtype = _SINGLE if survey else stored[node]
+        if halves or rounds:
+            watched[node] = Sites(result if halves else None, inner if rounds else None)
+    return watched
+
+
+def _operand_count(node: Node) -> int:
+    """How many of its first inputs a product multiplies, or 0 for anything else."""
+    return getattr(node.primitive, "operands", _PRODUCT_OPERANDS.get(type(node.primitive), 0))
+
+
+def _fits(weights: Node, peak_of: PeakOf) -> bool:
+    """If the largest weight is a normal float16, the others' errors are small beside it."""
+    return weights.dtype != _SINGLE or fits_half(peak_of(weights))
+
+
+def _all_uses(
+    users: dict[Node, list[Node | None]], operands: dict[Node, int]
+) -> tuple[dict[Node, list[_Use]], set[Node]]:
+    """How each node is used, looking through views, and the nodes that a product depends on."""
     uses: dict[Node, list[_Use]] = {}
     leads_to_product: set[Node] = set()
-    exempt: set[Node] = set()
     for node, readers in reversed(users.items()):
         # One use of each kind, or a chain of views would collect ever longer lists.
         kinds = {
             (user and type(user.primitive), user in leads_to_product, multiplies): user
             for reader in readers
-            for user, multiplies in _uses(node, reader, uses)
+            for user, multiplies in _uses(node, reader, uses, operands)
         }
         uses[node] = [(user, multiplies) for (_, _, multiplies), user in kinds.items()]
         if any(multiplies or reader in leads_to_product for reader, multiplies in uses[node]):
             leads_to_product.add(node)
-        if not exempt.isdisjoint(readers) or _takes_steps(node, node in leads_to_product):
-            exempt.add(node)
-
-    for node in users:
-        if node.dtype not in (_HALF, _SINGLE) or node in constants:
-            continue
-        half = node.origin.half and node not in exempt
-        if isinstance(node.primitive, MatMul | Conv | Attention):
-            node.primitive = node.primitive._replace(half=half)
-        if isinstance(node.primitive, View):
-            node.dtype = node.inputs[0].dtype
-        elif not isinstance(node.primitive, Input) and any(reader for reader, _ in uses[node]):
-            may_halve = half and node in leads_to_product
-            node.dtype = _storage(node, uses[node], constants, may_halve)
+    return uses, leads_to_product
 
 
-def _takes_steps(node: Node, leads_to_product: bool) -> bool:
-    """Quantizing exempts itself, and counts only if the product is of integers anyway."""
-    if isinstance(node.primitive, Elementwise) and node.origin.half and leads_to_product:
-        return any(term.op in _ROUNDINGS for term in node.primitive.formula.terms)
-    return isinstance(node.primitive, IntegerMatMul)
-
-
-def _uses(node: Node, reader: Node | None, uses: dict[Node, list[_Use]]) -> list[_Use]:
+def _uses(
+    node: Node, reader: Node | None, uses: dict[Node, list[_Use]], operands: dict[Node, int]
+) -> list[_Use]:
     if reader is None:
         return [(None, False)]
     if isinstance(reader.primitive, GridSample | Warp | PoolRegions) and node in reader.inputs[1:]:
         return [(None, False)]  # Coordinates need their precision as much as results do.
     if isinstance(reader.primitive, View):
         return uses[reader]
-    return [(reader, node in reader.inputs[: _PRODUCT_OPERANDS.get(type(reader.primitive), 0)])]
+    return [(reader, node in reader.inputs[: operands.get(reader, 0)])]
 
 
-def _storage(node: Node, uses: list[_Use], constants: set[Node], may_halve: bool) -> DType:
-    primitive = node.primitive
-    if isinstance(primitive, Concat | Overwrite) and all(x.dtype == _HALF for x in node.inputs):
-        return _HALF  # Nothing is lost by moving them as they are.
-    if not may_halve:
-        return _SINGLE
+def _other_inputs(node: Node, operands: dict[Node, int]) -> list[Node]:
+    """Those that the result is as precise as: all but what is multiplied or normalised."""
+    return node.inputs[1 if isinstance(node.primitive, Normalize) else operands.get(node, 0) :]
+
+
+def _gains(node: Node, uses: list[_Use], others: set[DType], is_product: bool) -> bool:
+    """Whether float16 suits the result, given how `_other_inputs` are stored."""
     if any(multiplies for _, multiplies in uses):
-        return _HALF
+        return True
+    primitive = node.primitive
     readers = [reader.primitive for reader, _ in uses if reader is not None]
     if isinstance(primitive, Reduce) or any(isinstance(r, Softmax | Attention) for r in readers):
-        return _SINGLE
+        return False
     if isinstance(primitive, Elementwise) and any(isinstance(r, Reduce) for r in readers):
-        return _SINGLE
-    own = 1 if isinstance(primitive, Normalize) else _PRODUCT_OPERANDS.get(type(primitive), 0)
-    others = {x.dtype for x in node.inputs[own:] if x not in constants}
+        return False
     if isinstance(primitive, Attention):
-        return _HALF
-    return _HALF if _SINGLE not in others and (own or _HALF in others) else _SINGLE
+        return True
+    return _SINGLE not in others and (
+        is_product or isinstance(primitive, Normalize) or _HALF in others
+    )

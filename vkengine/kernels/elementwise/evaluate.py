@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any
 
-from vkengine.core.dtypes import FLOAT64
+from vkengine.core.dtypes import FLOAT16, FLOAT64
 from vkengine.core.errors import UnsupportedError
 from vkengine.core.layout import Shape
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.formula import Formula, operation_codes, scalar_words
+from vkengine.kernels.common.half_range import fits_half
 from vkengine.kernels.common.strided_iteration import walk
 from vkengine.runtime.memory.tensor import Tensor
 
@@ -80,6 +81,8 @@ def _select(
             return False
         slots[name] = inputs[number] if op == "input" else None
         value = 0 if op == "input" else formula.scalars[number]
+        if out.dtype == FLOAT16 and not fits_half(value):
+            return False  # A formula narrows it on the device, where a program notices overflow.
         params[f"{name}_scalar"] = scalar_words(value, out.dtype)
     walk(builder, "select", slots, {}, params)
     return True

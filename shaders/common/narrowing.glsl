@@ -1,0 +1,62 @@
+// Turns widened values into raw elements, and notices when they leave float16's range.
+//
+// With a `range_flag` bound, each invocation keeps the largest finite magnitude that it narrows,
+// at two instructions an element, and reports it when the shader's `main` has returned. Infinity
+// and NaN do not count, as they survive narrowing. Nor do the lanes from `count` on, which may
+// hold whatever lay in padding. vkengine/kernels/common/half_range.py reads the flag.
+#include "launch.glsl"
+#include "dtypes.glsl"
+
+layout(constant_id = 211) const uint range_flag_type = ABSENT;
+layout(binding = 11) writeonly buffer RangeFlag { uint range_flag[]; };
+const int OVERFLOWED = 0, SAW_SUBNORMAL = 2, SAW_NORMAL = 3;
+
+// Underflow is a fault only if a whole tensor is tiny, so sound work has something to report too.
+// Only about this many workgroups do, since stores to one address take turns.
+const uint SAMPLED_GROUPS = 8;
+
+// Orders magnitudes, with infinity and NaN wrapped round to below zero.
+#define RANK(x) ((floatBitsToUint(x) << 1) + (1u << 24))
+
+uint highest_rank = 0;
+
+void watch_range(vec4 values, int count) {
+    if (range_flag_type == ABSENT) return;
+    uvec4 ranks = mix(uvec4(0), RANK(values), lessThan(ivec4(0, 1, 2, 3), ivec4(count)));
+    highest_rank = max(max(max(highest_rank, ranks.x), ranks.y), max(ranks.z, ranks.w));
+}
+
+void report_range() {
+    uint place, fraction;  // Multiples of the golden ratio spread evenly, whatever the tiling.
+    umulExtended(gl_WorkGroupID.x * 0x9e3779b9u, gl_NumWorkGroups.x, place, fraction);
+    bool overflowed = highest_rank >= RANK(65520.0);
+    if (overflowed || place < SAMPLED_GROUPS && highest_rank > RANK(0.0)) {
+        bool subnormal = highest_rank < RANK(exp2(-14.0));
+        range_flag[overflowed ? OVERFLOWED : subnormal ? SAW_SUBNORMAL : SAW_NORMAL] = 1;
+    }
+}
+
+Quad narrow(uint type, Quad widened, int count) {
+    if (type == F16 || type == F32) watch_range(floats(widened), count);
+    return raw_of(type, widened);
+}
+
+// Numbers as raw floats, or as 8- and 16-bit integers, rounded to nearest and clamped.
+uvec4 encode(uint type, vec4 values, int count) {
+    if (IS_FLOAT(type)) return narrow(type, quad_of(values), count).low;
+    float span = float(1u << 8 * min(SIZE_OF(type), 2u));
+    float lowest = IS_SIGNED(type) ? -span / 2.0 : 0.0;
+    return uvec4(ivec4(clamp(roundEven(values), lowest, lowest + span - 1.0)));
+}
+
+Quad narrow(uint type, Quad widened) { return narrow(type, widened, 4); }
+uvec4 encode(uint type, vec4 values) { return encode(type, values, 4); }
+
+void shader_main();
+
+void main() {
+    shader_main();
+    if (range_flag_type != ABSENT) report_range();
+}
+
+#define main shader_main
