@@ -25,10 +25,12 @@ ops.asarray.__module__ = __name__
 _LAZY = {
     "LanguageModel": "vkengine.generation.language",
     "Session": "vkengine.onnx.session",
+    "SpeechModel": "vkengine.generation.speech",
 }
 
 if TYPE_CHECKING:
     from vkengine.generation.language import LanguageModel as LanguageModel
+    from vkengine.generation.speech import SpeechModel as SpeechModel
     from vkengine.onnx.session import Session as Session
 else:
 

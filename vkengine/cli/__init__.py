@@ -11,6 +11,7 @@ from collections.abc import Callable
 import typer
 
 from vkengine.cli.bench import bench
+from vkengine.cli.chat import chat
 from vkengine.cli.devices import devices
 from vkengine.cli.doctor import doctor
 from vkengine.cli.execute import execute
@@ -20,6 +21,7 @@ from vkengine.cli.install_driver import install_driver
 from vkengine.cli.output import REPORTED_ERRORS, print_error
 from vkengine.cli.profile import profile
 from vkengine.cli.run import run
+from vkengine.cli.transcribe import transcribe
 from vkengine.cli.tune import tune
 from vkengine.cli.verify import verify
 
@@ -35,6 +37,8 @@ _COMMANDS: dict[str, tuple[Callable[..., None], list[str]]] = {
             "resnet.onnx -i cat.jpg --mean .485,.456,.406 --std .229,.224,.225",
         ],
     ),
+    "chat": (chat, ["hf://owner/repo --variant q4", "smollm2/ --prompt 'Why is the sky blue?'"]),
+    "transcribe": (transcribe, ["whisper/ talk.mp3", "whisper/ *.m4a -o '{name}.srt'"]),
     "bench": (bench, ["model.onnx --shape x=8x3x224x224 --precision fp16"]),
     "profile": (profile, ["model.onnx --shape batch=8 --trace trace.json"]),
     "verify": (verify, ["model.onnx -i inputs.npz", "model.onnx --precision fp16 --against fp32"]),

@@ -31,7 +31,7 @@ def bench(
     started = time.perf_counter()
     session = options.open_session(source, precision, gpu)
     load = time.perf_counter() - started
-    feeds = sample_feeds(session, inputs, shapes)
+    feeds = sample_feeds(session, model, inputs, shapes)
     resident = {name: vke.asarray(feed, device=gpu) for name, feed in feeds.items()}
 
     def from_host() -> None:

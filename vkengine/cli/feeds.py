@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import vkengine as vke
+from vkengine.cli.decoders import step_feeds
 from vkengine.cli.files import ARRAY_SUFFIXES, read_arrays
 from vkengine.cli.output import print_note
 from vkengine.cli.preprocessing import Preprocessing
@@ -44,12 +45,18 @@ def read_feeds(
 
 
 def sample_feeds(
-    session: "vke.Session", options: Sequence[str] | None, shape_options: Sequence[str] | None
+    session: "vke.Session",
+    model: str,
+    options: Sequence[str] | None,
+    shape_options: Sequence[str] | None,
 ) -> Feeds:
     """The inputs that `--input` gives, and made-up ones for the rest."""
     feeds = read_feeds(session, options, shape_options)
     shapes = parse_shapes(shape_options or (), session.inputs)
-    axes = axis_sizes(session.inputs, shapes | {name: x.shape for name, x in feeds.items()})
+    given = shapes | {name: x.shape for name, x in feeds.items()}
+    axes = axis_sizes(session.inputs, given)
+    if len(feeds) < len(session.inputs):
+        feeds = step_feeds(model, session.inputs, given, axes) | feeds
     rng = np.random.default_rng(0)
     for info in session.inputs:
         if info.name not in feeds and not info.optional:

@@ -10,6 +10,7 @@ from rich.filesize import decimal
 
 import vkengine as vke
 from vkengine.cli import options
+from vkengine.cli.decoders import by_layer
 from vkengine.cli.output import JsonOption, print_fields, print_json, print_table
 from vkengine.cli.shapes import shape_text
 
@@ -73,14 +74,11 @@ def _value(proto: "onnx.ValueInfoProto") -> dict[str, Any]:
 
 
 def _print(report: dict[str, Any]) -> None:
-    print_table(
-        ["", "Name", "Type", "Shape"],
-        [
-            (role, x["name"], _type_text(x), shape_text(x["shape"]))
-            for role in ("input", "output")
-            for x in report[f"{role}s"]
-        ],
-    )
+    rows = []
+    for role in ("input", "output"):
+        values = {x["name"]: (_type_text(x), shape_text(x["shape"])) for x in report[f"{role}s"]}
+        rows += [(role, title, *values[names[0]]) for title, names in by_layer(values).items()]
+    print_table(["", "Name", "Type", "Shape"], rows)
     verdict = f"yes, on {report['device']}" if report["runs"] else f"no: {report['problem']}"
     print_fields(
         {

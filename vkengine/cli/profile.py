@@ -25,7 +25,7 @@ def profile(
     session = options.open_session(options.fetched(model), precision, options.open_device(device))
     if trace is not None:
         check_not_overwritten([Path(model), *input_files(session, inputs)], [trace])
-    feeds = sample_feeds(session, inputs, shapes)
+    feeds = sample_feeds(session, model, inputs, shapes)
     with working("Compiling"):
         session.run(None, feeds)
     with vke.profile(session.device) as timings:

@@ -19,7 +19,7 @@ def tune(
     """Find the fastest tile for each matrix product and convolution, and remember it."""
     source, gpu = options.fetched(model), options.open_device(device)
     with options.open_session(source, precision, gpu) as session:
-        feeds = sample_feeds(session, inputs, shapes)
+        feeds = sample_feeds(session, model, inputs, shapes)
 
     def run() -> None:
         with vke.Session(source, precision.value, gpu) as session:

@@ -10,6 +10,7 @@ import typer
 
 import vkengine as vke
 from vkengine.cli import options
+from vkengine.cli.decoders import by_layer
 from vkengine.cli.divergence import Comparison, first_diverging_node, opened_up
 from vkengine.cli.feeds import Feeds, sample_feeds
 from vkengine.cli.options import Precision
@@ -53,7 +54,7 @@ def verify(
     limit = _TOLERANCES[precision] if tolerance is None else tolerance
     source, gpu = options.fetched(model), options.open_device(device)
     session = options.open_session(source, precision, gpu)
-    feeds = sample_feeds(session, inputs, shapes)
+    feeds = sample_feeds(session, model, inputs, shapes)
 
     def comparison(ours: "vke.Session", source: "Source") -> Comparison:
         expected = _runner(reference, source, feeds, gpu)
@@ -86,7 +87,9 @@ def verify(
             }
         )
     else:
-        print_table(["Output", "Relative error"], [(n, f"{e:.1e}") for n, e in errors.items()])
+        groups = by_layer({name: error > limit for name, error in errors.items()})
+        worst = {title: max(errors[name] for name in names) for title, names in groups.items()}
+        print_table(["Output", "Relative error"], [(n, f"{e:.1e}") for n, e in worst.items()])
         verdict = f"differs from {reference} by over" if differing else f"matches {reference} to"
         print(f"{subject} {verdict} {limit:g}.")
         if culprit:

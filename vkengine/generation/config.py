@@ -26,6 +26,7 @@ class Config:
             genai.get("decoder") or {},
             model.get("text_config") or {},
             model,
+            folder.json("preprocessor_config.json", subfolder),
         ]
         given = [{key: value for key, value in x.items() if value is not None} for x in files]
         self.settings: ChainMap[str, Any] = ChainMap(*given)

@@ -80,7 +80,7 @@ class Folder:
             raise FileNotFoundError(
                 f"there is no folder {self.source!r}. A model on the Hub is hf://owner/repo."
             )
-        return str(root), _files_under(root, _PATTERNS[:2] if self.chosen else _PATTERNS)
+        return str(root), _files_under(root, ("*", "onnx/*") if self.chosen else _PATTERNS)
 
     def _list_repository(self) -> tuple[str, list[str]]:
         parts = _ADDRESS.fullmatch(self.source)

@@ -66,6 +66,7 @@ class LanguageModel:
         self._banned = tuple(config.tokens("suppress_tokens"))
         self._kept: tuple[list[int], Cache] | None = None
         self._lock = threading.Lock()
+        self.tokens_written = 0  # in all calls so far
 
     def generate(
         self,
@@ -95,7 +96,7 @@ class LanguageModel:
         seed: int | None = None,
     ) -> Generator[str, None, None]:
         """Like `generate`, in pieces as they are chosen. No piece ends inside a character."""
-        tokenizer, stops, before = self._tokenizer, self._stops, []
+        tokenizer, stops, before = self.tokenizer, self._stops, []
         if isinstance(prompt, str):
             ids = tokenizer.encode(prompt) or self._config.tokens("bos_token_id")
             before = [] if self._encoder else ids[-_TOKENS_BEFORE:]
@@ -120,14 +121,14 @@ class LanguageModel:
         return self._start(ids, max_tokens, self._stops, temperature, top_k, top_p, seed)
 
     @cached_property
-    def _tokenizer(self) -> Tokenizer:
+    def tokenizer(self) -> Tokenizer:
         return Tokenizer(self._folder, self._layout.subfolder, "text")
 
     def _pieces(
         self, tokens: Generator[int, None, None], before: list[int]
     ) -> Generator[str, None, None]:
         with closing(tokens):
-            yield from self._tokenizer.decode_pieces(tokens, before)
+            yield from self.tokenizer.decode_pieces(tokens, before)
 
     def _start(
         self, ids: Sequence[int], max_tokens: int, stops: Collection[int], *sampling: Any
@@ -155,6 +156,7 @@ class LanguageModel:
             for token, cache, _ in steps:  # noqa: B007
                 if token not in stops:
                     history.append(token)
+                    self.tokens_written += 1
                     yield token
             if self._encoder is None:
                 self._kept = history[: cache.length], cache

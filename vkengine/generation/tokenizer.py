@@ -28,6 +28,9 @@ class Tokenizer:
     def token(self, spelling: str | None) -> int | None:
         return None if spelling is None else self._tokenizer.token_to_id(spelling)
 
+    def spelling(self, token: int) -> str:
+        return self._tokenizer.id_to_token(token) or ""
+
     def encode(self, text: str) -> list[int]:
         """With the tokens that the model expects around a text, such as the one that begins it."""
         return _ids(self._tokenizer, text, add_special_tokens=True)

@@ -1,0 +1,193 @@
+"""`SpeechModel`: Whisper, over recordings of any length."""
+
+import logging
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from vkengine.core.errors import InputError, ModelError
+from vkengine.generation.audio import RATE, Audio, Recording, Samples
+from vkengine.generation.config import Config
+from vkengine.generation.decoder import Cache, open_decoder
+from vkengine.generation.encoder import Encoder
+from vkengine.generation.features import log_mel
+from vkengine.generation.folders import Folder, ModelSource
+from vkengine.generation.layouts import choose_layout
+from vkengine.generation.loop import decode
+from vkengine.generation.networks import Network
+from vkengine.generation.segments import Span, Spans
+from vkengine.generation.tokenizer import Tokenizer
+from vkengine.generation.whisper_tokens import TASKS, Detection, SpecialTokens, Timestamped
+from vkengine.runtime.engine import Device, as_device
+
+_log = logging.getLogger("vkengine")
+
+# A few steps of 16-bit audio. Whisper invents words for anything this quiet.
+_SILENCE = 2e-4
+_LONGEST_LEAD_IN, _LEAD_IN = RATE, RATE // 4
+# Whisper's own test: a window has no speech if the model says so, and is unsure of its text too.
+_NO_SPEECH, _UNSURE = 0.6, -1.0
+# A segment that ends this near the end of a window may have been cut, so the next one redoes it.
+_EDGE = RATE
+_LEAST_ADVANCE = RATE // 2
+
+
+class Segment(NamedTuple):
+    """A phrase or a sentence, with its times in seconds."""
+
+    start: float
+    end: float
+    text: str
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """`language` is a code such as "en". It is None if it was not given and nobody speaks."""
+
+    text: str
+    language: str | None
+    segments: list[Segment]
+
+
+class SpeechModel:
+    """A Whisper model of any size, from a folder or `hf://owner/repo`.
+
+    `variant` picks among its files: "q4" means `encoder_model_q4.onnx` and so on.
+
+    >>> whisper = vke.SpeechModel("whisper-tiny")  # doctest: +SKIP
+    >>> whisper.transcribe("greeting.mp3").segments  # doctest: +SKIP
+    [Segment(start=0.0, end=1.5, text='Good morning.')]
+    """
+
+    def __init__(
+        self,
+        source: ModelSource,
+        precision: str = "fp16",
+        device: Device | None = None,
+        variant: str | None = None,
+    ) -> None:
+        folder = Folder(source)
+        layout = choose_layout(folder, variant, "automatic-speech-recognition")
+        if layout.encoder is None:
+            raise ModelError(f"{folder.source!r} is not a Whisper model: it has no encoder.")
+        config = Config(folder, layout.subfolder)
+        self.precision, self.device = precision, as_device(device)
+        self._tokenizer = Tokenizer(folder, layout.subfolder, "speech")
+        self._special = special = SpecialTokens(config, self._tokenizer)
+        self._detection = Detection(tuple(special.languages.values()), special.no_speech)
+        banned = tuple(config.tokens("suppress_tokens"))
+        self._rule = Timestamped(special.end, special.first_timestamp, banned)
+        self._most_tokens = min(config.context or 448, config.number("max_length") or 448)
+
+        network = Network(folder.path(layout.encoder))
+        declared = next(iter(network.inputs.values())).shape or (None,) * 3
+        bands, frames = (size if isinstance(size, int) else None for size in declared[-2:])
+        bands = bands or config.number("feature_size", "num_mel_bins") or 80
+        frames = frames or 2 * (config.number("max_source_positions") or 1500)
+        hop, length = config.number("hop_length") or 160, config.number("n_fft") or 400
+        self._window, self._tick = frames * hop, 2 * hop  # The encoder halves the frames.
+        features = partial(log_mel, bands=bands, length=length, hop=hop)
+        self._encoder = Encoder(network, precision, self.device, features)
+        self._decoder = open_decoder(folder, layout, config, precision, self.device)
+
+    def transcribe(
+        self, audio: Audio | Recording, language: str | None = None, task: str = "transcribe"
+    ) -> Transcript:
+        """The `text`, `language` and timed `segments` of a file, or of samples at 16 kHz.
+
+        `language` is a code such as "de"; by default it is detected where speech begins. With
+        `task="translate"` the text is in English.
+        """
+        language = self._checked(language, task)
+        segments, texts = [], []
+        with closing(audio if isinstance(audio, Recording) else Recording(audio)) as recording:
+            while len(ahead := recording.peek(self._window + 1)):
+                samples, is_last = ahead[: self._window], len(ahead) <= self._window
+                if quiet := _quiet_start(samples):
+                    recording.skip(quiet)
+                    continue
+                spans, heard = self._listen(samples, language, task)
+                kept, advance = self._settled(spans, len(samples), is_last)
+                for span in kept:
+                    start = span.start * self._tick
+                    end = advance if span.end is None else min(span.end * self._tick, advance)
+                    text = self._tokenizer.decode(span.tokens)
+                    if text.strip() and _is_audible(samples[start:end]).any():
+                        times = ((recording.position + x) / RATE for x in (start, end))
+                        segments.append(Segment(next(times), next(times), text.strip()))
+                        texts.append(text)
+                        language = heard
+                recording.skip(advance)
+        return Transcript("".join(texts).strip(), language, segments)
+
+    def _checked(self, language: str | None, task: str) -> str | None:
+        if task not in TASKS:
+            raise InputError(f"task must be 'transcribe' or 'translate', not {task!r}.")
+        known = sorted(self._special.languages) or ["en"]
+        if language is not None and str(language).lower() not in known:
+            raise InputError(f"this model has no language {language!r}. It has {', '.join(known)}.")
+        if task == "translate" and not self._special.languages:
+            raise InputError("this model knows only English, so it cannot translate.")
+        return language and language.lower()
+
+    def _listen(self, samples: Samples, language: str | None, task: str) -> tuple[Spans, str]:
+        """The segments of one window, and their language."""
+        special, rule, decoder = self._special, self._rule, self._decoder
+        cache = Cache(0, {}, self._encoder(np.pad(samples, (0, self._window - len(samples)))))
+        (detected,) = decode(decoder, cache, [special.start], self._detection, None, 1)
+        ids = [special.start]
+        if special.languages:
+            codes = {token: code for code, token in special.languages.items()}
+            language = language or codes[detected.token]
+            cache, ids = detected.cache, [special.languages[language], special.tasks[task]]
+        room = self._most_tokens - cache.length - len(ids)
+        spans, state = Spans(special.first_timestamp), rule.at_start(special.latest_start)
+        step = None
+        with closing(decode(decoder, cache, ids, rule, state, room - 1, [special.end])) as steps:
+            for step in steps:
+                if step.token != special.end:
+                    spans.add(step.token)
+                if spans.is_looping:
+                    _log.info("The decoder repeated itself, and was stopped.")
+                    break
+        if step is None:
+            raise ModelError(f"a length of {self._most_tokens} tokens leaves no room for text.")
+        if step.token < special.end and not spans.closed:
+            # It was stopped within its first segment. Its next timestamp says where to go on.
+            (last,) = decode(decoder, step.cache, [step.token], rule, rule.closing(step.state), 1)
+            if last.token != special.end:
+                spans.add(last.token)
+        chosen = step.cache.length + 1 - cache.length - len(ids)
+        if (
+            float(detected.state) > _NO_SPEECH
+            and float(step.state.log_probability) < _UNSURE * chosen
+        ):
+            spans = Spans(special.first_timestamp)
+        spans.is_cut_short = bool(spans.closed) and (step.token != special.end or bool(spans.open))
+        return spans, language or "en"
+
+    def _settled(self, spans: Spans, length: int, is_last: bool) -> tuple[list[Span], int]:
+        """The segments to keep, and the sample at which the next window begins."""
+        ends = [(span.end or 0) * self._tick for span in spans.closed]
+        if not is_last and len(ends) > 1 and ends[-1] > length - _EDGE:
+            ends.pop()
+        has_more = not is_last or spans.is_cut_short
+        if has_more and ends and _LEAST_ADVANCE <= ends[-1] <= length - _LEAST_ADVANCE:
+            return spans.closed[: len(ends)], ends[-1]
+        return [*spans.closed, *filter(None, [spans.open])], length
+
+
+def _is_audible(samples: Samples) -> np.ndarray:
+    return np.abs(samples) > _SILENCE
+
+
+def _quiet_start(samples: Samples) -> int:
+    """How much silence to pass over. Whisper places a window's first words in its first second."""
+    audible = _is_audible(samples)
+    first = int(audible.argmax())
+    if not audible[first]:
+        return len(samples)
+    return first - _LEAD_IN if first > _LONGEST_LEAD_IN else 0
