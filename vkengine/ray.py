@@ -26,6 +26,14 @@ class Predictor:
 
     The model is fed the columns that are named like its inputs. To work on a batch before or after
     it, override `__call__` and use `self.session`.
+
+    `model` and `precision` are as for `Session`. Pass them to `map_batches` in
+    `fn_constructor_kwargs`, and Ray makes one predictor in each worker.
+
+    >>> from vkengine.ray import Predictor
+    >>> predictor = Predictor("double.onnx")  # y = 2 * x
+    >>> predictor({"x": np.float32([1, 2])})
+    {'x': array([1., 2.], dtype=float32), 'y': array([2., 4.], dtype=float32)}
     """
 
     def __init__(

@@ -25,15 +25,25 @@ _Operator: TypeAlias = Callable[["Array", "ArrayLike"], "Array"]
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
 
 
-def _method(name: str) -> Callable[..., "Array"]:
-    def method(self: "Array", *args: Any, **kwargs: Any) -> Any:
-        return getattr(ops, name)(self, *args, **kwargs)
-
-    method.__doc__ = f"See `vkengine.{name}`."
+def _documented(
+    method: Callable[..., "Array"], name: str, arguments: str, result: str
+) -> Callable[..., "Array"]:
+    method.__name__, method.__qualname__ = name, f"Array.{name}"
+    method.__doc__ = (
+        f"`vkengine.{name}` of this array, with that function's other arguments.\n\n"
+        f">>> vke.asarray([[0, 4], [2, 4]]).{name}({arguments}).tolist()\n{result}\n"
+    )
     return method
 
 
-def _along_axis(name: str) -> Callable[..., "Array"]:
+def _method(name: str, example_arguments: str, example_result: str) -> Callable[..., "Array"]:
+    def method(self: "Array", *args: Any, **kwargs: Any) -> Any:
+        return getattr(ops, name)(self, *args, **kwargs)
+
+    return _documented(method, name, example_arguments, example_result)
+
+
+def _along_axis(name: str, example_result: str) -> Callable[..., "Array"]:
     """As in NumPy, methods also take the axis by position."""
 
     def method(self: "Array", axis: Any = None, **kwargs: Any) -> Any:
@@ -43,8 +53,7 @@ def _along_axis(name: str) -> Callable[..., "Array"]:
             given["correction"] = given.pop("ddof")
         return getattr(ops, name)(self, axis=axis, **given)
 
-    method.__doc__ = f"See `vkengine.{name}`."
-    return method
+    return _documented(method, name, "axis=0", example_result)
 
 
 def _operator(name: str, reflected: bool = False) -> _Operator:
@@ -67,7 +76,17 @@ def _operators(name: str) -> tuple[_Operator, _Operator, _Operator]:
 
 
 class Array:
-    """An n-dimensional array on a GPU. Make one with `vkengine.asarray`."""
+    """An n-dimensional array on a GPU. Make one with `vkengine.asarray`.
+
+    It has NumPy's operators, indexing and views. Operations are queued and return at once; only
+    reading a value, as `numpy`, `tolist`, `float` and `if` do, waits for the GPU. `device` is the
+    `Device` that holds it.
+
+    >>> x = vke.asarray([[1, 2], [3, 4]])
+    >>> x[0] += 10
+    >>> (x * 2).tolist()
+    [[22, 24], [6, 8]]
+    """
 
     __slots__ = ("content", "device")
 
@@ -77,42 +96,61 @@ class Array:
 
     @property
     def shape(self) -> Shape:
+        """The size of each axis. Inside a compiled function, sizes are symbolic integers."""
         return self.content.shape
 
     @property
     def dtype(self) -> DType:
+        """The type of the elements, as a NumPy dtype."""
         return self.content.dtype
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.content.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return prod(self.content.shape)
 
     @property
     def nbytes(self) -> int:
+        """The bytes that the elements would take in a dense array."""
         return self.size * self.dtype.itemsize
 
     @property
     def T(self) -> "Array":
+        """A view with the axes in reverse order."""
         return ops.transpose(self)
 
     @property
     def mT(self) -> "Array":
+        """A view with the last two axes exchanged."""
         return ops.matrix_transpose(self)
 
     def numpy(self) -> NDArray[Any]:
-        """A copy on the host. Waits for the GPU."""
+        """A copy on the host. Waits for the GPU.
+
+        >>> vke.asarray([1.0, 2.0]).numpy()
+        array([1., 2.], dtype=float32)
+        """
         return ops.dispatch.read(self)
 
     def tolist(self) -> Any:
-        """The elements as nested lists of Python numbers. Waits for the GPU."""
+        """The elements as nested lists of Python numbers. Waits for the GPU.
+
+        >>> vke.asarray([[1, 2], [3, 4]]).tolist()
+        [[1, 2], [3, 4]]
+        """
         return self.numpy().tolist()
 
     def item(self) -> Any:
-        """The only element, as a Python number. Waits for the GPU."""
+        """The only element, as a Python number. Waits for the GPU.
+
+        >>> vke.asarray([[2.5]]).item()
+        2.5
+        """
         if self.size != 1:
             raise InputError(
                 f"an array of shape {self.shape} is not one value; "
@@ -121,30 +159,66 @@ class Array:
         return self.numpy().item()
 
     def to_device(self, device: Device, /) -> "Array":
+        """A copy on another device, made through the host; or this array, if it is there already.
+
+        >>> x = vke.asarray([1, 2])
+        >>> x.to_device(x.device) is x
+        True
+        """
         return ops.asarray(self, device=device)
 
     def astype(self, dtype: DTypeLike, copy: bool = True) -> "Array":
+        """The elements in another dtype; see `vkengine.astype`.
+
+        >>> vke.asarray([1.9, -1.9]).astype(vke.int32).tolist()
+        [1, -1]
+        """
         return ops.astype(self, dtype, copy=copy)
 
     def reshape(self, *shape: Any) -> "Array":
+        """The elements under a new shape, given as a tuple or as sizes. A view where possible.
+
+        >>> vke.asarray([1, 2, 3, 4]).reshape(2, -1).tolist()
+        [[1, 2], [3, 4]]
+        """
         return ops.reshape(self, shape[0] if len(shape) == 1 else shape)
 
     def transpose(self, *axes: Any) -> "Array":
+        """A view with the axes in the given order, by default reversed.
+
+        >>> vke.zeros((2, 3, 4)).transpose(2, 0, 1).shape
+        (4, 2, 3)
+        """
         return ops.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
     def ravel(self) -> "Array":
+        """The elements as a vector, in C order. A view where possible.
+
+        >>> vke.asarray([[1, 2], [3, 4]]).ravel().tolist()
+        [1, 2, 3, 4]
+        """
         return ops.reshape(self, self.size)
 
     def flatten(self) -> "Array":
+        """A copy of the elements as a vector, in C order.
+
+        >>> vke.asarray([[1, 2], [3, 4]]).T.flatten().tolist()
+        [1, 3, 2, 4]
+        """
         return ops.reshape(self, self.size, copy=True)
 
-    copy, squeeze, swapaxes = _method("copy"), _method("squeeze"), _method("swapaxes")
-    clip, round, repeat = _method("clip"), _method("round"), _method("repeat")
-    sum, prod, mean = _along_axis("sum"), _along_axis("prod"), _along_axis("mean")
-    max, min = _along_axis("max"), _along_axis("min")
-    argmax, argmin = _along_axis("argmax"), _along_axis("argmin")
-    std, var = _along_axis("std"), _along_axis("var")
-    any, all = _along_axis("any"), _along_axis("all")
+    copy = _method("copy", "", "[[0, 4], [2, 4]]")
+    squeeze = _method("squeeze", "", "[[0, 4], [2, 4]]")
+    swapaxes = _method("swapaxes", "0, 1", "[[0, 2], [4, 4]]")
+    clip = _method("clip", "1, 3", "[[1, 3], [2, 3]]")
+    round = _method("round", "", "[[0, 4], [2, 4]]")
+    repeat = _method("repeat", "2, axis=1", "[[0, 0, 4, 4], [2, 2, 4, 4]]")
+    sum, prod = _along_axis("sum", "[2, 8]"), _along_axis("prod", "[0, 16]")
+    max, min = _along_axis("max", "[2, 4]"), _along_axis("min", "[0, 4]")
+    argmax, argmin = _along_axis("argmax", "[1, 0]"), _along_axis("argmin", "[0, 0]")
+    mean = _along_axis("mean", "[1.0, 4.0]")
+    std, var = _along_axis("std", "[1.0, 0.0]"), _along_axis("var", "[1.0, 0.0]")
+    any, all = _along_axis("any", "[True, True]"), _along_axis("all", "[False, True]")
 
     def __getitem__(self, key: Any) -> "Array":
         return ops.subscripts.getitem(self, key)

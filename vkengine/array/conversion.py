@@ -25,7 +25,16 @@ def asarray(
     device: Device | None = None,
     copy: bool | None = None,
 ) -> Array:
-    """`obj` as an Array. NumPy arrays keep their dtype, and Python floats become float32."""
+    """`obj` as an Array. NumPy arrays keep their dtype, and Python floats become float32.
+
+    `obj` may be an Array, a NumPy array, nested lists or a number. `device` defaults to that of an
+    Array, or else to the default device. An Array that already fits is returned itself, unless
+    `copy` is True; with `copy=False`, anything that needs a copy is an `InputError`.
+
+    >>> x = vke.asarray([[1.0, 2.0]])
+    >>> x.shape, x.dtype
+    ((1, 2), dtype('float32'))
+    """
     if isinstance(obj, Array) and device in (None, obj.device):
         if dtype is None or dtypes.as_dtype(dtype) == obj.dtype:
             return ops.copy(obj) if copy else obj

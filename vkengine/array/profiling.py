@@ -40,7 +40,12 @@ class Profile:
         return "\n".join(lines)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write a trace for Perfetto or `chrome://tracing`."""
+        """Write a trace for Perfetto or `chrome://tracing`.
+
+        >>> with vke.profile() as report:
+        ...     y = vke.ones(1000)
+        >>> report.save("trace.json")
+        """
         events = [
             {
                 "name": kernel.name,
@@ -69,7 +74,17 @@ def _seconds(kernels: list[Timing]) -> float:
 
 @contextmanager
 def profile(device: Device | None = None) -> Iterator[Profile]:
-    """Time every kernel that the block runs on a device. Kernels run one at a time meanwhile."""
+    """Time every kernel that the block runs on a device. Kernels run one at a time meanwhile.
+
+    The block gets a `Profile`, which is filled when the block ends: print it for a table, read its
+    `kernels`, or `save` it as a trace.
+
+    >>> x = vke.ones(1000)
+    >>> with vke.profile() as report:
+    ...     y = x + x
+    >>> len(report.kernels)
+    1
+    """
     device = as_device(device)
     result, stopwatch = Profile(), Stopwatch(device.context)
     with device.context.lock:

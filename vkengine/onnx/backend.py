@@ -10,11 +10,20 @@ from vkengine.onnx.session import Session
 
 
 class BackendRep(base.BackendRep):
+    """A model that `prepare` has opened. `session` is its `Session`."""
+
     def __init__(self, session: Session) -> None:
         self.session = session
 
     def run(self, inputs: Any, **_: Any) -> tuple[Any, ...]:
-        """`inputs` is a dict by name, a list in the model's order, or the only array."""
+        """The outputs, by position and by name.
+
+        `inputs` is a dict by name, a list in the model's order, or the only array.
+
+        >>> import onnx, vkengine.onnx.backend as backend
+        >>> backend.prepare(onnx.load("double.onnx")).run(np.float32([1, 2])).y
+        array([2., 4.], dtype=float32)
+        """
         if not isinstance(inputs, Mapping):
             feeds = inputs if isinstance(inputs, list | tuple) else [inputs]
             inputs = {x.name: feed for x, feed in zip(self.session.inputs, feeds, strict=True)}
@@ -23,9 +32,30 @@ class BackendRep(base.BackendRep):
 
 
 class Backend(base.Backend):
+    """The backend as a class. The module offers its methods as functions too."""
+
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **options: Any) -> BackendRep:
+        """Open a model on the default device, to `run` it many times. `precision` is an option.
+
+        >>> import onnx, vkengine.onnx.backend as backend
+        >>> model = backend.prepare(onnx.load("double.onnx"))  # y = 2 * x
+        >>> model.run({"x": np.float32([1, 2])})[0]
+        array([2., 4.], dtype=float32)
+        """
         return BackendRep(Session(model, options.get("precision", "fp32")))
+
+    @classmethod
+    def run_model(
+        cls, model: onnx.ModelProto, inputs: Any, device: str = "CPU", **options: Any
+    ) -> tuple[Any, ...]:
+        """`prepare` a model and run it once.
+
+        >>> import onnx, vkengine.onnx.backend as backend
+        >>> backend.run_model(onnx.load("double.onnx"), [np.float32([1, 2])])[0]  # y = 2 * x
+        array([2., 4.], dtype=float32)
+        """
+        return cls.prepare(model, device, **options).run(inputs)
 
     @classmethod
     def run_node(
@@ -36,6 +66,13 @@ class Backend(base.Backend):
         outputs_info: Any = None,
         **options: Any,
     ) -> tuple[Any, ...]:
+        """The outputs of one node, for a list of its inputs. The one option is `opset_version`.
+
+        >>> import onnx, vkengine.onnx.backend as backend
+        >>> node = onnx.helper.make_node("Neg", ["x"], ["y"])
+        >>> backend.run_node(node, [np.float32([1, 2])])[0]
+        array([-1., -2.], dtype=float32)
+        """
         untyped = onnx.helper.make_empty_tensor_value_info
         feeds = dict(zip(filter(None, node.input), inputs, strict=True))
         outputs = [untyped(name) for name in node.output if name]
@@ -46,7 +83,12 @@ class Backend(base.Backend):
 
     @classmethod
     def supports_device(cls, device: str) -> bool:
-        """ONNX knows only "CPU" and "CUDA". The first says where inputs and outputs are."""
+        """ONNX knows only "CPU" and "CUDA". The first says where inputs and outputs are.
+
+        >>> import vkengine.onnx.backend as backend
+        >>> backend.supports_device("CPU"), backend.supports_device("CUDA")
+        (True, False)
+        """
         return device == "CPU"
 
 

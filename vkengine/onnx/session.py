@@ -40,8 +40,18 @@ class _OnHost(NamedTuple):
 class Session:
     """An ONNX model on a GPU. `model` is a path, an `hf://` address, bytes or a `ModelProto`.
 
-    `inputs` and `outputs` describe it. `run` is safe from many threads. A pickled session holds
-    its source, and opens again on the default device of the process that loads it.
+    `inputs` and `outputs` describe it. `run` is safe from many threads. A pickled session holds its
+    source, and opens again on the default device of the process that loads it.
+
+    With `precision="fp32"` nothing is computed below float32. "fp16" stores weights and activations
+    in half precision, and uses matrix units. Inputs and outputs keep their types either way. A
+    damaged file is a `ModelError`, and operators that vkengine lacks are an `UnsupportedError`.
+
+    >>> session = vke.Session("double.onnx")  # y = 2 * x
+    >>> [(x.name, x.shape) for x in session.inputs]
+    [('x', ('n',))]
+    >>> session.run(None, {"x": np.float32([1, 2])})
+    [array([2., 4.], dtype=float32)]
     """
 
     __module__ = "vkengine"  # the path that pickles name
@@ -80,7 +90,16 @@ class Session:
     def run(
         self, output_names: Sequence[str] | None, feeds: Mapping[str, Any], on_device: bool = False
     ) -> list[Any]:
-        """The named outputs (all, if None) as NumPy arrays, or as Arrays without waiting."""
+        """The named outputs (all, if None) as NumPy arrays, or as Arrays without waiting.
+
+        `feeds` maps the names of inputs to NumPy arrays or Arrays of the declared types. Sizes that
+        the model leaves open may change from run to run. `on_device` selects Arrays.
+
+        >>> session = vke.Session("double.onnx")  # y = 2 * x
+        >>> (y,) = session.run(["y"], {"x": np.float32([1, 2])}, on_device=True)
+        >>> session.run(None, {"x": y})
+        [array([4., 8.], dtype=float32)]
+        """
         compiled = self._compiled
         if compiled is None:
             raise InputError("this session is closed.")
@@ -107,7 +126,16 @@ class Session:
         return results
 
     def close(self) -> None:
-        """Give back the session's memory. Results that it returned stay valid."""
+        """Give back the session's memory. Results that it returned stay valid.
+
+        The end of a `with` block does the same.
+
+        >>> session = vke.Session("double.onnx")  # y = 2 * x
+        >>> (y,) = session.run(None, {"x": np.float32([1, 2])}, on_device=True)
+        >>> session.close()
+        >>> y.tolist()
+        [2.0, 4.0]
+        """
         compiled, self._compiled = self._compiled, None
         if compiled is not None:
             compiled.clear()

@@ -10,72 +10,128 @@ from vkengine.ops.formulas import ArrayFormula, common_dtype, fits, operands, op
 
 
 def equal(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """`x1 == x2`."""
+    """`x1 == x2`, as booleans. NaN equals nothing, and integers of any two dtypes compare exactly.
+
+    >>> vke.equal([1.0, 2.0, vke.nan], [1.0, 3.0, vke.nan]).tolist()
+    [True, False, False]
+    """
     return _compare("equal", x1, x2)
 
 
 def not_equal(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """`x1 != x2`."""
+    """`x1 != x2`, as booleans. NaN differs from everything.
+
+    >>> vke.not_equal([1.0, 2.0, vke.nan], [1.0, 3.0, vke.nan]).tolist()
+    [False, True, True]
+    """
     return _compare("not_equal", x1, x2)
 
 
 def less(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """`x1 < x2`."""
+    """`x1 < x2`, as booleans. It is false where either is NaN.
+
+    >>> vke.less([1, 2, 3], 2).tolist()
+    [True, False, False]
+    """
     return _compare("less", x1, x2)
 
 
 def less_equal(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """`x1 <= x2`."""
+    """`x1 <= x2`, as booleans. It is false where either is NaN.
+
+    >>> vke.less_equal([1, 2, 3], 2).tolist()
+    [True, True, False]
+    """
     return _compare("less_equal", x1, x2)
 
 
 def greater(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """`x1 > x2`."""
+    """`x1 > x2`, as booleans. It is false where either is NaN.
+
+    >>> vke.greater([1, 2, 3], 2).tolist()
+    [False, False, True]
+    """
     return _compare("less", x2, x1)
 
 
 def greater_equal(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """`x1 >= x2`."""
+    """`x1 >= x2`, as booleans. It is false where either is NaN.
+
+    >>> vke.greater_equal([1, 2, 3], 2).tolist()
+    [False, True, True]
+    """
     return _compare("less_equal", x2, x1)
 
 
 def logical_and(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """Where both are not zero."""
+    """Whether both are not zero. The operands may have any dtypes, and broadcast.
+
+    >>> vke.logical_and([0, 1, 2], [1, 0, 3]).tolist()
+    [False, False, True]
+    """
     return _logical("bitwise_and", x1, x2)
 
 
 def logical_or(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """Where either is not zero."""
+    """Whether either is not zero. The operands may have any dtypes, and broadcast.
+
+    >>> vke.logical_or([0, 0, 2], [1, 0, 3]).tolist()
+    [True, False, True]
+    """
     return _logical("bitwise_or", x1, x2)
 
 
 def logical_xor(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """Where exactly one is not zero."""
+    """Whether exactly one is not zero. The operands may have any dtypes, and broadcast.
+
+    >>> vke.logical_xor([0, 0, 2], [1, 0, 3]).tolist()
+    [True, False, False]
+    """
     return _logical("bitwise_xor", x1, x2)
 
 
 def logical_not(x: ArrayLike, /) -> Array:
-    """Where `x` is zero."""
+    """Whether each element is zero.
+
+    >>> vke.logical_not([0, 2]).tolist()
+    [True, False]
+    """
     return _logical("bitwise_invert", x)
 
 
 def isnan(x: ArrayLike, /) -> Array:
-    """Where `x` is NaN."""
+    """Whether each element is NaN. No integer is.
+
+    >>> vke.isnan([1.0, vke.inf, vke.nan]).tolist()
+    [False, False, True]
+    """
     return _classify("isnan", x)
 
 
 def isinf(x: ArrayLike, /) -> Array:
-    """Where `x` is an infinity."""
+    """Whether each element is an infinity of either sign.
+
+    >>> vke.isinf([1.0, -vke.inf, vke.nan]).tolist()
+    [False, True, False]
+    """
     return _classify("isinf", x)
 
 
 def isfinite(x: ArrayLike, /) -> Array:
-    """Where `x` is neither NaN nor an infinity."""
+    """Whether each element is neither NaN nor an infinity.
+
+    >>> vke.isfinite([1.0, vke.inf, vke.nan]).tolist()
+    [True, False, False]
+    """
     return _classify("isfinite", x)
 
 
 def signbit(x: ArrayLike, /) -> Array:
-    """Where the sign bit is set, as it is in -0.0."""
+    """Whether each element's sign bit is set, as it is in -0.0.
+
+    >>> vke.signbit([-1.0, -0.0, 0.0]).tolist()
+    [True, True, False]
+    """
     return _classify("signbit", x)
 
 

@@ -40,7 +40,14 @@ class _Labelled(NamedTuple):
 
 
 def einsum(subscripts: str, /, *operands: ArrayLike) -> Array:
-    """NumPy's Einstein summation. Operands are contracted from left to right."""
+    """NumPy's Einstein summation. Operands are contracted from left to right.
+
+    `subscripts` may hold letters, "..." and "->". There is no search for a cheaper order, so list
+    first the operands whose product is small.
+
+    >>> vke.einsum("ij,j->i", [[1.0, 2.0], [3.0, 4.0]], [1.0, 1.0]).tolist()
+    [3.0, 7.0]
+    """
     arrays = as_arrays(*operands)
     inputs, output = _parse(subscripts, arrays)
     dtype = dtypes.promote([x.dtype for x in arrays])
@@ -57,7 +64,11 @@ def einsum(subscripts: str, /, *operands: ArrayLike) -> Array:
 
 
 def tensordot(x1: ArrayLike, x2: ArrayLike, /, axes: int | Sequence[Sequence[int]] = 2) -> Array:
-    """The sum over the last `axes` of `x1` and the first of `x2`, or over two lists of axes."""
+    """The sum over the last `axes` of `x1` and the first of `x2`, or over two lists of axes.
+
+    >>> vke.tensordot([[1.0, 2.0], [3.0, 4.0]], [1.0, 1.0], axes=([0], [0])).tolist()
+    [4.0, 6.0]
+    """
     a, b = as_arrays(x1, x2)
     listed = axes if isinstance(axes, Sequence) else (range(-axes, 0), range(axes))
     if len(listed) != 2 or (not isinstance(axes, Sequence) and axes < 0):
@@ -72,7 +83,11 @@ def tensordot(x1: ArrayLike, x2: ArrayLike, /, axes: int | Sequence[Sequence[int
 
 
 def vecdot(x1: ArrayLike, x2: ArrayLike, /, axis: int = -1) -> Array:
-    """The dot products of the vectors along an axis. The other axes broadcast."""
+    """The dot products of the vectors along an axis. The other axes broadcast.
+
+    >>> vke.vecdot([[1.0, 2.0], [3.0, 4.0]], [1.0, 10.0]).tolist()
+    [21.0, 43.0]
+    """
     a, b = (moveaxis(x, as_axis(axis, x.ndim), -1) for x in as_arrays(x1, x2))
     if a.shape[-1] != b.shape[-1]:
         raise InputError(f"vecdot: vectors have lengths {a.shape[-1]} and {b.shape[-1]}.")

@@ -24,7 +24,11 @@ __all__ = [
 
 
 def from_dlpack(x: Any, /, *, device: Device | None = None, copy: bool | None = None) -> Array:
-    """A copy of another library's array, which must be in the host's memory."""
+    """A copy of another library's array, which must be in the host's memory.
+
+    >>> vke.from_dlpack(np.arange(3)).tolist()
+    [0, 1, 2]
+    """
     return asarray(x if isinstance(x, Array) else np.from_dlpack(x), device=device, copy=copy)
 
 
@@ -35,7 +39,13 @@ def full(
     *,
     device: Device | None = None,
 ) -> Array:
-    """A new array with `fill_value` everywhere. That may be an array which broadcasts."""
+    """A new array with `fill_value` everywhere. That may be an array which broadcasts.
+
+    The dtype defaults to that of `asarray(fill_value)`.
+
+    >>> vke.full((2, 2), 7).tolist()
+    [[7, 7], [7, 7]]
+    """
     sizes = _checked_shape(shape)
     return copy(broadcast_to(asarray(fill_value, dtype, device=device), sizes))
 
@@ -43,21 +53,33 @@ def full(
 def zeros(
     shape: int | Sequence[int], dtype: DTypeLike | None = None, *, device: Device | None = None
 ) -> Array:
-    """A new array of zeros, by default float32."""
+    """A new array of zeros, by default float32.
+
+    >>> vke.zeros((2, 1)).tolist()
+    [[0.0], [0.0]]
+    """
     return full(shape, 0.0, dtype, device=device)
 
 
 def ones(
     shape: int | Sequence[int], dtype: DTypeLike | None = None, *, device: Device | None = None
 ) -> Array:
-    """A new array of ones, by default float32."""
+    """A new array of ones, by default float32.
+
+    >>> vke.ones(3, vke.int32).tolist()
+    [1, 1, 1]
+    """
     return full(shape, 1.0, dtype, device=device)
 
 
 def empty(
     shape: int | Sequence[int], dtype: DTypeLike | None = None, *, device: Device | None = None
 ) -> Array:
-    """A new array whose elements are undefined, by default float32."""
+    """A new array whose elements are undefined, by default float32.
+
+    >>> vke.empty((2, 3)).shape
+    (2, 3)
+    """
     spec = Spec(_checked_shape(shape), dtypes.as_dtype(float if dtype is None else dtype))
     return apply(Undefined(spec), device=device)
 
@@ -77,28 +99,44 @@ def full_like(
     *,
     device: Device | None = None,
 ) -> Array:
-    """`full` with the shape of `x`, and by default its dtype and device."""
+    """`full` with the shape of `x`, and by default its dtype and device.
+
+    >>> vke.full_like([1.0, 2.0], 7).tolist()
+    [7.0, 7.0]
+    """
     return full(fill_value=fill_value, **_like(x, dtype, device))
 
 
 def zeros_like(
     x: ArrayLike, /, dtype: DTypeLike | None = None, *, device: Device | None = None
 ) -> Array:
-    """`zeros` with the shape of `x`, and by default its dtype and device."""
+    """`zeros` with the shape of `x`, and by default its dtype and device.
+
+    >>> vke.zeros_like([1, 2]).tolist()
+    [0, 0]
+    """
     return zeros(**_like(x, dtype, device))
 
 
 def ones_like(
     x: ArrayLike, /, dtype: DTypeLike | None = None, *, device: Device | None = None
 ) -> Array:
-    """`ones` with the shape of `x`, and by default its dtype and device."""
+    """`ones` with the shape of `x`, and by default its dtype and device.
+
+    >>> vke.ones_like([1, 2], vke.float32).tolist()
+    [1.0, 1.0]
+    """
     return ones(**_like(x, dtype, device))
 
 
 def empty_like(
     x: ArrayLike, /, dtype: DTypeLike | None = None, *, device: Device | None = None
 ) -> Array:
-    """`empty` with the shape of `x`, and by default its dtype and device."""
+    """`empty` with the shape of `x`, and by default its dtype and device.
+
+    >>> vke.empty_like([[1, 2, 3]]).shape
+    (1, 3)
+    """
     return empty(**_like(x, dtype, device))
 
 

@@ -32,7 +32,13 @@ def _dtype_of(given: Any) -> DType:
 
 
 def result_type(*arrays_and_dtypes: Any) -> DType:
-    """The dtype of `a + b + ...`, for arrays, dtypes and numbers."""
+    """The dtype of `a + b + ...`, for arrays, dtypes and numbers.
+
+    It is NumPy 2's, except that only float64 itself makes it float64.
+
+    >>> vke.result_type(vke.uint8, 1), vke.result_type(vke.int64, vke.float32)
+    (dtype('uint8'), dtype('float32'))
+    """
     if not arrays_and_dtypes:
         raise InputError("result_type needs at least one argument.")
     numbers = [x.item() if isinstance(x, np.generic) else x for x in arrays_and_dtypes]
@@ -43,12 +49,22 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
 
 
 def can_cast(from_: DTypeLike | Array, to: DTypeLike, /) -> builtins.bool:
-    """Whether `to` holds every value of a dtype, by NumPy's rule."""
+    """Whether `to` holds every value of a dtype, by NumPy's rule.
+
+    >>> vke.can_cast(vke.uint8, vke.int16), vke.can_cast(vke.int8, vke.uint16)
+    (True, False)
+    """
     return np.can_cast(_dtype_of(from_), dtypes.as_dtype(to))
 
 
 def isdtype(dtype: DTypeLike, kind: Any) -> builtins.bool:
-    """Whether a dtype is of a kind such as "integral" or "real floating", or any of a tuple."""
+    """Whether a dtype is of a kind such as "integral" or "real floating", or any of a tuple.
+
+    The other kinds are "bool", "signed integer", "unsigned integer", "numeric", and any dtype.
+
+    >>> vke.isdtype(vke.uint8, "integral")
+    True
+    """
     try:
         return np.isdtype(dtypes.as_dtype(dtype), kind)
     except (TypeError, ValueError) as error:
@@ -56,14 +72,22 @@ def isdtype(dtype: DTypeLike, kind: Any) -> builtins.bool:
 
 
 def finfo(type: DTypeLike | Array, /) -> "np.finfo[Any]":
-    """The limits of a float dtype."""
+    """The limits of a float dtype, or of an Array's: `bits`, `eps`, `max`, `min` and so on.
+
+    >>> float(vke.finfo(vke.float16).max)
+    65504.0
+    """
     if (dtype := _dtype_of(type)).kind != "f":
         raise InputTypeError(f"finfo takes a float dtype, not {dtype}.")
     return np.finfo(dtype)
 
 
 def iinfo(type: DTypeLike | Array, /) -> "np.iinfo[Any]":
-    """The limits of an integer dtype."""
+    """The limits of an integer dtype, or of an Array's: `bits`, `max` and `min`.
+
+    >>> vke.iinfo(vke.int8).min
+    -128
+    """
     if (dtype := _dtype_of(type)).kind not in "iu":
         raise InputTypeError(f"iinfo takes an integer dtype, not {dtype}.")
     return np.iinfo(dtype)

@@ -1,22 +1,26 @@
 """Elementwise functions, with NumPy's names, broadcasting and promotion.
 
 Most are one shader operation of the same name, and a rule for the dtype that it computes in.
+Arithmetic is defined here; the bitwise, comparing and float functions are gathered here.
 """
-
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeAlias
 
 from numpy.typing import DTypeLike
 
 from vkengine.array.array import Array, ArrayLike
 from vkengine.array.conversion import asarray
 from vkengine.array.dispatch import apply
-from vkengine.compiler.primitives.elementwise import Elementwise
 from vkengine.compiler.primitives.movement import Clone
 from vkengine.core import dtypes
-from vkengine.core.dtypes import BOOL, DType
+from vkengine.core.dtypes import BOOL
 from vkengine.core.errors import InputError, InputTypeError
-from vkengine.core.symbolic import hint
+from vkengine.ops.bits import (
+    bitwise_and,
+    bitwise_invert,
+    bitwise_left_shift,
+    bitwise_or,
+    bitwise_right_shift,
+    bitwise_xor,
+)
 from vkengine.ops.comparisons import (
     equal,
     greater,
@@ -34,6 +38,32 @@ from vkengine.ops.comparisons import (
     signbit,
 )
 from vkengine.ops.creation import zeros_like
+from vkengine.ops.float_functions import (
+    acos,
+    acosh,
+    asin,
+    asinh,
+    atan,
+    atan2,
+    atanh,
+    cos,
+    cosh,
+    erf,
+    exp,
+    expm1,
+    hypot,
+    log,
+    log1p,
+    log2,
+    log10,
+    logaddexp,
+    sigmoid,
+    sin,
+    sinh,
+    sqrt,
+    tan,
+    tanh,
+)
 from vkengine.ops.formulas import (
     ArrayFormula,
     common_dtype,
@@ -41,7 +71,14 @@ from vkengine.ops.formulas import (
     known_number,
     operands,
     operation,
-    single_step,
+)
+from vkengine.ops.promotion import (
+    compute,
+    counting_dtype,
+    floating_dtype,
+    numeric_dtype,
+    quotient_dtype,
+    shifting_dtype,
 )
 from vkengine.runtime.engine import Device
 
@@ -57,134 +94,178 @@ __all__ = [
     "subtract", "tan", "tanh", "trunc", "where",
 ]  # fmt: skip
 
-# The dtype that a function computes in, given its operands. None if it does not take them.
-_Rule: TypeAlias = Callable[[Sequence[Any]], DType | None]
-# Without scalars, the dtypes alone decide what a function does.
-_on_arrays: dict[Hashable, Elementwise] = {}
+
+def add(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """`x1 + x2`, broadcast. Integers wrap.
+
+    Dtypes combine as in NumPy 2, except that the result is float64 only if an operand is a float64
+    array. That holds for every function of several operands.
+
+    >>> vke.add([[10], [20]], [1, 2]).tolist()
+    [[11, 12], [21, 22]]
+    """
+    return compute("add", common_dtype, x1, x2)
 
 
-def _numeric(values: Sequence[Any]) -> DType | None:
-    dtype = common_dtype(values)
-    return None if dtype == BOOL else dtype
+def subtract(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """`x1 - x2`, broadcast. Integers wrap, and two booleans are refused.
+
+    >>> vke.subtract(np.uint8([5, 0]), 1).tolist()
+    [4, 255]
+    """
+    return compute("subtract", numeric_dtype, x1, x2)
 
 
-def _counting(values: Sequence[Any]) -> DType:
-    dtype = common_dtype(values)
-    return dtypes.INT8 if dtype == BOOL else dtype
+def multiply(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """`x1 * x2`, broadcast. Integers wrap.
+
+    >>> vke.multiply([1, 2], 0.5).tolist()
+    [0.5, 1.0]
+    """
+    return compute("multiply", common_dtype, x1, x2)
 
 
-def _bits(values: Sequence[Any]) -> DType | None:
-    dtype = common_dtype(values)
-    return None if dtype.kind == "f" else dtype
+def divide(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """`x1 / x2`, broadcast. Integers give float32, where NumPy gives float64.
+
+    >>> vke.divide([1, 3], [2, 0]).tolist()
+    [0.5, inf]
+    """
+    return compute("divide", quotient_dtype, x1, x2)
 
 
-def _shifting(values: Sequence[Any]) -> DType | None:
-    return None if _bits(values) is None else _counting(values)
+def floor_divide(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """`x1 // x2`, rounded down. An integer over zero gives zero, without a warning.
+
+    >>> vke.floor_divide([7, -7, 7], [2, 2, 0]).tolist()
+    [3, -4, 0]
+    """
+    return compute("floor_divide", counting_dtype, x1, x2)
 
 
-def _floating(values: Sequence[Any]) -> DType:
-    if all(isinstance(value, Array) for value in values):
-        return dtypes.promote([dtypes.floating(value.dtype) for value in values])
-    return dtypes.floating(common_dtype(values))
+def truncate_divide(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """C's integer division, towards zero."""
+    return compute("truncate_divide", shifting_dtype, x1, x2)
 
 
-def _quotient(values: Sequence[Any]) -> DType:
-    dtype = common_dtype(values)
-    return dtype if dtype.kind == "f" else dtypes.FLOAT32
+def remainder(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """`x1 % x2`, with the sign of `x2`, as in Python.
+
+    >>> vke.remainder([7, -7], 3).tolist()
+    [1, 2]
+    """
+    return compute("remainder", counting_dtype, x1, x2)
 
 
-def _compute(name: str, rule: _Rule, *objects: ArrayLike) -> Array:
-    """A function of one or two operands."""
-    first, last, key = objects[0], objects[-1], None
-    if type(first) is Array and type(last) is Array:
-        key = name, first.content.dtype, last.content.dtype, first is last
-        if known := _on_arrays.get(key):
-            return apply(known, first) if first is last else apply(known, first, last)
-    values = operands(*objects)
-    dtype = rule(values)
-    if dtype is None:
-        given = [x.dtype.name if isinstance(x, Array) else type(hint(x)).__name__ for x in values]
-        raise InputTypeError(f"{name} does not take {' and '.join(given)}; use astype.")
-    primitive, arrays = single_step(name, values, [dtype] * len(values), dtype)
-    if key is not None:
-        _on_arrays[key] = primitive
-    return apply(primitive, *arrays)
+def fmod(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """C's remainder, with the sign of `x1`.
+
+    >>> vke.fmod([7, -7], 3).tolist()
+    [1, -1]
+    """
+    return compute("fmod", counting_dtype, x1, x2)
 
 
-def _unary(name: str, rule: _Rule, summary: str) -> Callable[[ArrayLike], Array]:
-    def function(x: ArrayLike, /) -> Array:
-        return _compute(name, rule, x)
+def maximum(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """The larger of the two, or NaN if either is.
 
-    function.__name__, function.__qualname__, function.__doc__ = name, name, summary
-    return function
-
-
-def _binary(name: str, rule: _Rule, summary: str) -> Callable[[ArrayLike, ArrayLike], Array]:
-    def function(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-        return _compute(name, rule, x1, x2)
-
-    function.__name__, function.__qualname__, function.__doc__ = name, name, summary
-    return function
+    >>> vke.maximum([1.0, 5.0, vke.nan], 3).tolist()
+    [3.0, 5.0, nan]
+    """
+    return compute("maximum", common_dtype, x1, x2)
 
 
-add = _binary("add", common_dtype, "`x1 + x2`.")
-subtract = _binary("subtract", _numeric, "`x1 - x2`.")
-multiply = _binary("multiply", common_dtype, "`x1 * x2`.")
-divide = _binary("divide", _quotient, "`x1 / x2`, a float.")
-floor_divide = _binary("floor_divide", _counting, "`x1 // x2`. An integer over zero gives zero.")
-truncate_divide = _binary("truncate_divide", _shifting, "C's integer division, towards zero.")
-remainder = _binary("remainder", _counting, "`x1 % x2`, with the sign of `x2`.")
-fmod = _binary("fmod", _counting, "C's remainder, with the sign of `x1`.")
-maximum = _binary("maximum", common_dtype, "The larger of the two, or NaN if either is.")
-minimum = _binary("minimum", common_dtype, "The smaller of the two, or NaN if either is.")
-negative = _unary("negative", _numeric, "`-x`.")
-abs = _unary("abs", common_dtype, "The absolute value.")
-sign = _unary("sign", _numeric, "-1, 0, 1 or NaN.")
-copysign = _binary("copysign", _floating, "The magnitude of `x1` with the sign of `x2`.")
-nextafter = _binary("nextafter", _floating, "The neighbour of `x1` in the direction of `x2`.")
+def minimum(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """The smaller of the two, or NaN if either is.
 
-floor = _unary("floor", common_dtype, "The nearest whole number at or below `x`.")
-ceil = _unary("ceil", common_dtype, "The nearest whole number at or above `x`.")
-trunc = _unary("trunc", common_dtype, "`x` without its fraction.")
+    >>> vke.minimum([1.0, 5.0, vke.nan], 3).tolist()
+    [1.0, 3.0, nan]
+    """
+    return compute("minimum", common_dtype, x1, x2)
 
-bitwise_and = _binary("bitwise_and", _bits, "`x1 & x2`.")
-bitwise_or = _binary("bitwise_or", _bits, "`x1 | x2`.")
-bitwise_xor = _binary("bitwise_xor", _bits, "`x1 ^ x2`.")
-bitwise_invert = _unary("bitwise_invert", _bits, "`~x`.")
-bitwise_left_shift = _binary("bitwise_left_shift", _shifting, "`x1 << x2`.")
-bitwise_right_shift = _binary("bitwise_right_shift", _shifting, "`x1 >> x2`, keeping the sign.")
 
-sqrt = _unary("sqrt", _floating, "The square root.")
-hypot = _binary("hypot", _floating, "`sqrt(x1**2 + x2**2)`, without overflow on the way.")
-exp = _unary("exp", _floating, "e to the power of `x`.")
-expm1 = _unary("expm1", _floating, "`exp(x) - 1`, accurate near zero.")
-log = _unary("log", _floating, "The natural logarithm.")
-log1p = _unary("log1p", _floating, "`log(1 + x)`, accurate near zero.")
-log2 = _unary("log2", _floating, "The logarithm to base 2.")
-log10 = _unary("log10", _floating, "The logarithm to base 10.")
-logaddexp = _binary("logaddexp", _floating, "`log(exp(x1) + exp(x2))`, without overflow.")
-sigmoid = _unary("sigmoid", _floating, "`1 / (1 + exp(-x))`.")
-erf = _unary("erf", _floating, "The error function.")
+def negative(x: ArrayLike, /) -> Array:
+    """`-x`. Unsigned integers wrap, and booleans are refused.
 
-sin = _unary("sin", _floating, "The sine of an angle in radians.")
-cos = _unary("cos", _floating, "The cosine of an angle in radians.")
-tan = _unary("tan", _floating, "The tangent of an angle in radians.")
-asin = _unary("asin", _floating, "The inverse sine.")
-acos = _unary("acos", _floating, "The inverse cosine.")
-atan = _unary("atan", _floating, "The inverse tangent.")
-atan2 = _binary("atan2", _floating, "The angle of the point at height `x1` and abscissa `x2`.")
-sinh = _unary("sinh", _floating, "The hyperbolic sine.")
-cosh = _unary("cosh", _floating, "The hyperbolic cosine.")
-tanh = _unary("tanh", _floating, "The hyperbolic tangent.")
-asinh = _unary("asinh", _floating, "The inverse hyperbolic sine.")
-acosh = _unary("acosh", _floating, "The inverse hyperbolic cosine.")
-atanh = _unary("atanh", _floating, "The inverse hyperbolic tangent.")
+    >>> vke.negative([1, -2]).tolist()
+    [-1, 2]
+    """
+    return compute("negative", numeric_dtype, x)
+
+
+def abs(x: ArrayLike, /) -> Array:
+    """The absolute value, in the dtype of `x`. So the lowest signed integer stays as it is.
+
+    >>> vke.abs([-1.5, 2.0]).tolist()
+    [1.5, 2.0]
+    """
+    return compute("abs", common_dtype, x)
+
+
+def sign(x: ArrayLike, /) -> Array:
+    """-1, 0, 1 or NaN, in the dtype of `x`.
+
+    >>> vke.sign([-3.0, 0.0, 2.0]).tolist()
+    [-1.0, 0.0, 1.0]
+    """
+    return compute("sign", numeric_dtype, x)
+
+
+def copysign(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """The magnitude of `x1` with the sign of `x2`, as a float.
+
+    >>> vke.copysign([1.0, -2.0], [-0.0, 3.0]).tolist()
+    [-1.0, 2.0]
+    """
+    return compute("copysign", floating_dtype, x1, x2)
+
+
+def nextafter(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """The float next to `x1` in the direction of `x2`.
+
+    >>> vke.nextafter([1.0], 2.0).item() == 1 + 2**-23
+    True
+    """
+    return compute("nextafter", floating_dtype, x1, x2)
+
+
+def floor(x: ArrayLike, /) -> Array:
+    """The nearest whole number at or below `x`, in its dtype.
+
+    >>> vke.floor([-1.5, 1.5]).tolist()
+    [-2.0, 1.0]
+    """
+    return compute("floor", common_dtype, x)
+
+
+def ceil(x: ArrayLike, /) -> Array:
+    """The nearest whole number at or above `x`, in its dtype.
+
+    >>> vke.ceil([-1.5, 1.5]).tolist()
+    [-1.0, 2.0]
+    """
+    return compute("ceil", common_dtype, x)
+
+
+def trunc(x: ArrayLike, /) -> Array:
+    """`x` without its fraction, in its dtype.
+
+    >>> vke.trunc([-1.5, 1.5]).tolist()
+    [-1.0, 1.0]
+    """
+    return compute("trunc", common_dtype, x)
 
 
 def astype(
     x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: Device | None = None
 ) -> Array:
-    """`x` in another dtype. Floats become integers by truncation, and integers wrap."""
+    """`x` in another dtype. Floats become integers by truncation, and integers wrap.
+
+    The result is new unless `copy` is False and nothing changes. `device` moves it too.
+
+    >>> vke.astype(vke.asarray([1.9, -1.9]), vke.int32).tolist()
+    [1, -1]
+    """
     target = dtypes.as_dtype(dtype)
     if not isinstance(x, Array) or device not in (None, x.device):
         return asarray(x, target, device=device)
@@ -194,7 +275,13 @@ def astype(
 
 
 def where(condition: ArrayLike, x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """`x1` where the condition holds, and `x2` elsewhere."""
+    """`x1` where the condition holds, and `x2` elsewhere.
+
+    All three broadcast. Unlike NumPy's, it has no form with one argument; that is `nonzero`.
+
+    >>> vke.where([True, False], [1, 2], 0).tolist()
+    [1, 0]
+    """
     values = operands(condition, x1, x2)
     dtype = common_dtype(values[1:])
     if not isinstance(values[0], Array):
@@ -203,7 +290,13 @@ def where(condition: ArrayLike, x1: ArrayLike, x2: ArrayLike, /) -> Array:
 
 
 def clip(x: ArrayLike, /, min: ArrayLike | None = None, max: ArrayLike | None = None) -> Array:
-    """`x` held between two bounds. If they cross, `max` wins."""
+    """`x` held between two bounds. If they cross, `max` wins.
+
+    Either bound may be None, a number, or an array that broadcasts. NaN stays NaN.
+
+    >>> vke.clip([-5, 3, 9], 0, 6).tolist()
+    [0, 3, 6]
+    """
     bounds = {op: end for op, end in (("maximum", min), ("minimum", max)) if end is not None}
     values = operands(x, *bounds.values())
     dtype = common_dtype(values)
@@ -217,9 +310,15 @@ def clip(x: ArrayLike, /, min: ArrayLike | None = None, max: ArrayLike | None = 
 
 
 def pow(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """`x1 ** x2`. Integers to negative powers that come from an array truncate towards zero."""
+    """`x1 ** x2`. Integers to negative powers that come from an array truncate towards zero.
+
+    A negative Python exponent is refused for integers.
+
+    >>> vke.pow([2, 3], 2).tolist()
+    [4, 9]
+    """
     base, exponent = values = operands(x1, x2)
-    dtype = _counting(values)
+    dtype = counting_dtype(values)
     known = known_number(exponent, base.ndim) if isinstance(base, Array) else None
     if dtype.kind != "f" and known is not None and known < 0:
         raise InputError(f"pow: an array of {dtype} has no power {known}; convert it to a float.")
@@ -242,10 +341,16 @@ def pow(x1: ArrayLike, x2: ArrayLike, /) -> Array:
 
 
 def round(x: ArrayLike, /, decimals: int = 0) -> Array:
-    """The nearest number with so many decimal places. Ties go to the even one."""
+    """The nearest number with so many decimal places. Ties go to the even one.
+
+    Negative `decimals` round to tens, hundreds and so on, and need a float.
+
+    >>> vke.round([0.5, 1.5, 2.6]).tolist()
+    [0.0, 2.0, 3.0]
+    """
     x = asarray(x)
     if decimals == 0 or (decimals > 0 and x.dtype.kind != "f"):
-        return _compute("round", common_dtype, x)
+        return compute("round", common_dtype, x)
     if x.dtype.kind != "f":
         raise InputTypeError(f"round: negative decimals take a float, not {x.dtype}; use astype.")
     if decimals < 0:
@@ -254,31 +359,55 @@ def round(x: ArrayLike, /, decimals: int = 0) -> Array:
 
 
 def square(x: ArrayLike, /) -> Array:
-    """`x * x`."""
+    """`x * x`, in the dtype of `x`.
+
+    >>> vke.square([-3, 4]).tolist()
+    [9, 16]
+    """
     x = asarray(x)
-    return _compute("multiply", _counting, x, x)
+    return compute("multiply", counting_dtype, x, x)
 
 
 def reciprocal(x: ArrayLike, /) -> Array:
-    """`1 / x`, a float."""
+    """`1 / x`. Integers give float32, where NumPy gives integers.
+
+    >>> vke.reciprocal([2, 4]).tolist()
+    [0.5, 0.25]
+    """
     return divide(1, x)
 
 
 def positive(x: ArrayLike, /) -> Array:
-    """`+x`, a copy."""
+    """`+x`, a copy.
+
+    >>> vke.positive([1, -2]).tolist()
+    [1, -2]
+    """
     return asarray(x, copy=True)
 
 
 def real(x: ArrayLike, /) -> Array:
-    """`x` itself, since no dtype is complex."""
+    """`x` itself, since no dtype is complex.
+
+    >>> vke.real([1.0, -2.0]).tolist()
+    [1.0, -2.0]
+    """
     return asarray(x)
 
 
 def imag(x: ArrayLike, /) -> Array:
-    """Zeros, since no dtype is complex."""
+    """Zeros, since no dtype is complex.
+
+    >>> vke.imag([1.0, -2.0]).tolist()
+    [0.0, 0.0]
+    """
     return zeros_like(x)
 
 
 def conj(x: ArrayLike, /) -> Array:
-    """A copy, since no dtype is complex."""
+    """A copy, since no dtype is complex.
+
+    >>> vke.conj([1.0, -2.0]).tolist()
+    [1.0, -2.0]
+    """
     return positive(x)

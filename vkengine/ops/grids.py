@@ -23,19 +23,37 @@ def eye(
     *,
     device: Device | None = None,
 ) -> Array:
-    """A matrix with ones on the `k`th diagonal and zeros elsewhere, by default float32."""
+    """A matrix with ones on the `k`th diagonal and zeros elsewhere, by default float32.
+
+    It is square unless `n_cols` is given. A positive `k` lies above the main diagonal.
+
+    >>> vke.eye(2, 3, k=1).tolist()
+    [[0.0, 1.0, 0.0], [0.0, 0.0, 1.0]]
+    """
     diagonals = _diagonals((n_rows, n_rows if n_cols is None else n_cols), device)
     return astype(diagonals == k, float if dtype is None else dtype, copy=False)
 
 
 def tril(x: ArrayLike, /, k: int = 0) -> Array:
-    """Each matrix in `x` with zeros above its `k`th diagonal."""
+    """Each matrix in `x` with zeros above its `k`th diagonal.
+
+    The matrices are the last two axes. A positive `k` lies above the main diagonal.
+
+    >>> vke.tril([[1, 2], [3, 4]]).tolist()
+    [[1, 0], [3, 4]]
+    """
     x = asarray(x)
     return where(_diagonals(x.shape, x.device) <= k, x, False)
 
 
 def triu(x: ArrayLike, /, k: int = 0) -> Array:
-    """Each matrix in `x` with zeros below its `k`th diagonal."""
+    """Each matrix in `x` with zeros below its `k`th diagonal.
+
+    The matrices are the last two axes. A positive `k` lies above the main diagonal.
+
+    >>> vke.triu([[1, 2], [3, 4]]).tolist()
+    [[1, 2], [0, 4]]
+    """
     x = asarray(x)
     return where(_diagonals(x.shape, x.device) >= k, x, False)
 
@@ -58,7 +76,13 @@ def linspace(
     dtype: DTypeLike | None = None,
     device: Device | None = None,
 ) -> Array:
-    """`num` evenly spaced numbers from `start` to `stop`, by default float32."""
+    """`num` evenly spaced numbers from `start` to `stop`, by default float32.
+
+    Without `endpoint`, they end one step before `stop`. An integer `dtype` rounds them down.
+
+    >>> vke.linspace(0, 1, 5).tolist()
+    [0.0, 0.25, 0.5, 0.75, 1.0]
+    """
     if num < 0:
         raise InputError(f"linspace: cannot make {num} numbers.")
     target = dtypes.as_dtype(float if dtype is None else dtype)
@@ -73,7 +97,12 @@ def linspace(
 
 
 def meshgrid(*arrays: ArrayLike, indexing: str = "xy") -> tuple[Array, ...]:
-    """Coordinate arrays for the grid that vectors span. "xy" swaps the first two axes of "ij"."""
+    """Coordinate arrays for the grid that vectors span. "xy" swaps the first two axes of "ij".
+
+    >>> x, y = vke.meshgrid([1, 2, 3], [10, 20])
+    >>> x.tolist(), y.tolist()
+    ([[1, 2, 3], [1, 2, 3]], [[10, 10, 10], [20, 20, 20]])
+    """
     if indexing not in ("xy", "ij"):
         raise InputError(f"meshgrid: indexing must be 'xy' or 'ij', not {indexing!r}.")
     axes = list(range(len(arrays)))

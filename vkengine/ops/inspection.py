@@ -13,12 +13,18 @@ __array_api_version__ = "2024.12"
 
 
 class NamespaceInfo:
-    """The standard's inspection namespace."""
+    """The standard's inspection namespace.
+
+    >>> vke.__array_namespace_info__().default_dtypes()["real floating"]
+    dtype('float32')
+    """
 
     def capabilities(self) -> dict[str, Any]:
+        """Which of the standard's optional abilities this library has."""
         return {"boolean indexing": True, "data-dependent shapes": True, "max dimensions": 64}
 
     def default_device(self) -> Device:
+        """See `vkengine.default_device`."""
         return as_device(None)
 
     def devices(self) -> list[Device]:
@@ -26,6 +32,7 @@ class NamespaceInfo:
         return [self.default_device()]
 
     def default_dtypes(self, *, device: Device | None = None) -> dict[str, DType]:
+        """The dtypes that Python's numbers and indices get. They are the same on every device."""
         return {"real floating": dtypes.FLOAT32, "integral": dtypes.INT64, "indexing": dtypes.INT64}
 
     def dtypes(self, *, device: Device | None = None, kind: Any = None) -> dict[str, DType]:

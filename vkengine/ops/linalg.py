@@ -21,7 +21,13 @@ _MOST_TERMS_AT_ONCE = 1 << 24
 
 
 def matmul(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """The matrix product, with NumPy's rules for vectors and batches. Sums are at least float32."""
+    """The matrix product, with NumPy's rules for vectors and batches. Sums are at least float32.
+
+    float16 and float32 use the fast kernels. Other dtypes are exact, but much slower.
+
+    >>> vke.matmul([[1.0, 2.0], [3.0, 4.0]], [1.0, 1.0]).tolist()
+    [3.0, 7.0]
+    """
     a, b = as_arrays(x1, x2)
     if a.ndim == 0 or b.ndim == 0:
         raise InputError(f"matmul: operands of shapes {a.shape} and {b.shape} need an axis each.")

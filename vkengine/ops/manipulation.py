@@ -22,12 +22,26 @@ __all__ = [
 
 
 def copy(x: ArrayLike, /) -> Array:
-    """The same elements in new memory, in C order."""
+    """The same elements in new memory, in C order.
+
+    >>> x = vke.asarray([1, 2])
+    >>> y = vke.copy(x)
+    >>> y[0] = 9
+    >>> x.tolist(), y.tolist()
+    ([1, 2], [9, 2])
+    """
     return apply(Clone(), asarray(x))
 
 
 def reshape(x: ArrayLike, /, shape: int | Sequence[int], *, copy: bool | None = None) -> Array:
-    """The same elements under a new shape, in which one size may be -1. A view where possible."""
+    """The same elements under a new shape, in which one size may be -1. A view where possible.
+
+    Elements are read in C order. With `copy=True` the result is always new; with False, a shape
+    that no view can have is an `InputError`.
+
+    >>> vke.reshape([1, 2, 3, 4], (2, -1)).tolist()
+    [[1, 2], [3, 4]]
+    """
     x, sizes = asarray(x), list(as_shape(shape))
     open_axes = [axis for axis, size in enumerate(sizes) if size < 0]
     if len(open_axes) == 1 and sizes[open_axes[0]] == -1:
@@ -42,6 +56,11 @@ def reshape(x: ArrayLike, /, shape: int | Sequence[int], *, copy: bool | None = 
 
 
 def permute_dims(x: ArrayLike, /, axes: Sequence[int]) -> Array:
+    """A view whose axis `i` is axis `axes[i]` of `x`. Every axis must be listed once.
+
+    >>> vke.permute_dims(vke.zeros((2, 3, 4)), (2, 0, 1)).shape
+    (4, 2, 3)
+    """
     x = asarray(x)
     order = as_axes(axes, x.ndim)
     if len(order) != x.ndim:
@@ -50,7 +69,12 @@ def permute_dims(x: ArrayLike, /, axes: Sequence[int]) -> Array:
 
 
 def squeeze(x: ArrayLike, /, axis: int | Sequence[int] | None = None, copy: bool = False) -> Array:
-    """`x` without the given axes of size 1 (by default, all). A view unless `copy` is set."""
+    """`x` without the given axes of size 1 (by default, all). A view unless `copy` is set.
+
+    >>> x = vke.zeros((1, 3, 1))
+    >>> vke.squeeze(x).shape, vke.squeeze(x, 0).shape
+    ((3,), (3, 1))
+    """
     x = asarray(x)
     dropped = [a for a in as_axes(axis, x.ndim) if axis is not None or x.shape[a] == 1]
     for a in dropped:
@@ -61,7 +85,11 @@ def squeeze(x: ArrayLike, /, axis: int | Sequence[int] | None = None, copy: bool
 
 
 def expand_dims(x: ArrayLike, /, axis: int | Sequence[int] = 0) -> Array:
-    """A view with new axes of size 1 at these positions of the result."""
+    """A view with new axes of size 1 at these positions of the result.
+
+    >>> vke.expand_dims([1, 2, 3], (0, -1)).shape
+    (1, 3, 1)
+    """
     x = asarray(x)
     ndim = x.ndim + len(as_shape(axis))
     added, sizes = as_axes(axis, ndim), iter(x.shape)
@@ -69,7 +97,11 @@ def expand_dims(x: ArrayLike, /, axis: int | Sequence[int] = 0) -> Array:
 
 
 def broadcast_to(x: ArrayLike, /, shape: int | Sequence[int]) -> Array:
-    """A read-only view that repeats `x` to fill `shape`."""
+    """A read-only view that repeats `x` to fill `shape`.
+
+    >>> vke.broadcast_to([1, 2], (2, 2)).tolist()
+    [[1, 2], [1, 2]]
+    """
     x, sizes = asarray(x), as_shape(shape)
     if any(n < 0 for n in sizes) or broadcast_shapes([sizes, x.shape], "broadcast_to") != sizes:
         raise InputError(f"broadcast_to: shape {x.shape} does not broadcast to {sizes}.")
@@ -77,7 +109,13 @@ def broadcast_to(x: ArrayLike, /, shape: int | Sequence[int]) -> Array:
 
 
 def concat(arrays: Sequence[ArrayLike], /, axis: int | None = 0) -> Array:
-    """The arrays joined along an axis, or flattened and joined if it is None."""
+    """The arrays joined along an axis, or flattened and joined if it is None.
+
+    Their other axes must agree, and their dtypes are promoted.
+
+    >>> vke.concat([[[1, 2]], [[3, 4]]], axis=1).tolist()
+    [[1, 2, 3, 4]]
+    """
     parts = as_arrays(*arrays)
     if not parts:
         raise InputError("concat needs at least one array.")
@@ -88,7 +126,11 @@ def concat(arrays: Sequence[ArrayLike], /, axis: int | None = 0) -> Array:
 
 
 def stack(arrays: Sequence[ArrayLike], /, axis: int = 0) -> Array:
-    """Arrays of one shape joined along a new axis."""
+    """Arrays of one shape joined along a new axis.
+
+    >>> vke.stack([[1, 2], [3, 4]], axis=1).tolist()
+    [[1, 3], [2, 4]]
+    """
     parts = as_arrays(*arrays)
     for part in parts:
         if part.shape != parts[0].shape:
@@ -121,7 +163,13 @@ def _slice_length(size: int, *bounds: int | None) -> int:
 
 
 def split(x: ArrayLike, /, indices_or_sections: int | Sequence[int], axis: int = 0) -> list[Array]:
-    """Views of a number of equal sections along an axis, or of the stretches between indices."""
+    """Views of a number of equal sections along an axis, or of the parts between indices.
+
+    >>> [part.tolist() for part in vke.split([1, 2, 3, 4], 2)]
+    [[1, 2], [3, 4]]
+    >>> [part.tolist() for part in vke.split([1, 2, 3, 4], [1])]
+    [[1], [2, 3, 4]]
+    """
     x = asarray(x)
     size = x.shape[as_axis(axis, x.ndim)]
     cuts = as_shape(indices_or_sections)
@@ -135,14 +183,22 @@ def split(x: ArrayLike, /, indices_or_sections: int | Sequence[int], axis: int =
 
 
 def unstack(x: ArrayLike, /, axis: int = 0) -> tuple[Array, ...]:
-    """A view for each position along an axis, without that axis."""
+    """A view for each position along an axis, without that axis.
+
+    >>> [column.tolist() for column in vke.unstack([[1, 2], [3, 4]], axis=1)]
+    [[1, 3], [2, 4]]
+    """
     x = asarray(x)
     positions = range(x.shape[as_axis(axis, x.ndim)])
     return tuple(squeeze(narrow(x, axis, position, 1), axis) for position in positions)
 
 
 def flip(x: ArrayLike, /, axis: int | Sequence[int] | None = None) -> Array:
-    """A view with the given axes (by default, all) reversed."""
+    """A view with the given axes (by default, all) reversed.
+
+    >>> vke.flip([[1, 2], [3, 4]], axis=1).tolist()
+    [[2, 1], [4, 3]]
+    """
     x = asarray(x)
     for a in as_axes(axis, x.ndim):
         x = narrow(x, a, x.shape[a] - 1, x.shape[a], -1)
@@ -152,7 +208,11 @@ def flip(x: ArrayLike, /, axis: int | Sequence[int] | None = None) -> Array:
 def moveaxis(
     x: ArrayLike, source: int | Sequence[int], destination: int | Sequence[int], /
 ) -> Array:
-    """A view with some axes in new positions, and the others in their order."""
+    """A view with some axes in new positions, and the others in their order.
+
+    >>> vke.moveaxis(vke.zeros((4, 5, 3)), -1, 0).shape
+    (3, 4, 5)
+    """
     x = asarray(x)
     sources, destinations = as_axes(source, x.ndim), as_axes(destination, x.ndim)
     if len(sources) != len(destinations):
@@ -163,25 +223,41 @@ def moveaxis(
 
 
 def swapaxes(x: ArrayLike, /, axis1: int, axis2: int) -> Array:
-    """A view with two axes exchanged."""
+    """A view with two axes exchanged.
+
+    >>> vke.swapaxes(vke.zeros((2, 3, 4)), 0, 2).shape
+    (4, 3, 2)
+    """
     x = asarray(x)
     first, second = as_axis(axis1, x.ndim), as_axis(axis2, x.ndim)
     return permute_dims(x, [{first: second, second: first}.get(a, a) for a in range(x.ndim)])
 
 
 def transpose(x: ArrayLike, /, axes: Sequence[int] | None = None) -> Array:
-    """`permute_dims`, which by default reverses the axes."""
+    """`permute_dims`, which by default reverses the axes.
+
+    >>> vke.transpose([[1, 2, 3]]).tolist()
+    [[1], [2], [3]]
+    """
     x = asarray(x)
     return permute_dims(x, range(x.ndim)[::-1] if axes is None else axes)
 
 
 def matrix_transpose(x: ArrayLike, /) -> Array:
-    """A view with the last two axes exchanged."""
+    """A view with the last two axes exchanged.
+
+    >>> vke.matrix_transpose(vke.zeros((2, 3, 4))).shape
+    (2, 4, 3)
+    """
     return swapaxes(x, -2, -1)
 
 
 def broadcast_arrays(*arrays: ArrayLike) -> list[Array]:
-    """Read-only views of the arrays in their common shape."""
+    """Read-only views of the arrays in their common shape.
+
+    >>> [x.tolist() for x in vke.broadcast_arrays([1, 2], [[3], [4]])]
+    [[[1, 2], [1, 2]], [[3, 3], [4, 4]]]
+    """
     parts = as_arrays(*arrays)
     shape = broadcast_shapes([part.shape for part in parts], "broadcast_arrays")
     return [view(Broadcast(shape), part) for part in parts]
@@ -190,7 +266,11 @@ def broadcast_arrays(*arrays: ArrayLike) -> list[Array]:
 def roll(
     x: ArrayLike, /, shift: int | Sequence[int], axis: int | Sequence[int] | None = None
 ) -> Array:
-    """The elements moved forward along axes, wrapping round. Without an axis, as if flattened."""
+    """The elements moved forward along axes, wrapping round. Without an axis, as if flattened.
+
+    >>> vke.roll([1, 2, 3, 4], 1).tolist()
+    [4, 1, 2, 3]
+    """
     x = asarray(x)
     if axis is None:
         return reshape(roll(reshape(x, -1), shift, 0), x.shape)
@@ -208,7 +288,13 @@ def roll(
 
 
 def tile(x: ArrayLike, repetitions: int | Sequence[int], /) -> Array:
-    """Copies of the whole of `x` side by side, so many along each axis."""
+    """Copies of the whole of `x` side by side, so many along each axis.
+
+    `repetitions` and the shape are lined up at their ends, and the shorter is extended with ones.
+
+    >>> vke.tile([1, 2], (2, 2)).tolist()
+    [[1, 2, 1, 2], [1, 2, 1, 2]]
+    """
     x, counts = asarray(x), as_shape(repetitions)
     if any(count < 0 for count in counts):
         raise InputError(f"tile: repetitions {repetitions} include a negative number.")
@@ -220,7 +306,14 @@ def tile(x: ArrayLike, repetitions: int | Sequence[int], /) -> Array:
 
 
 def repeat(x: ArrayLike, repeats: ArrayLike, /, axis: int | None = None) -> Array:
-    """Each element along an axis repeated. An Array of counts makes the host wait for their sum."""
+    """Each element along an axis repeated. An Array of counts makes the host wait for their sum.
+
+    `repeats` is one count, or one for each position along the axis. Without an axis, `x` is
+    flattened.
+
+    >>> vke.repeat([1, 2], 2).tolist()
+    [1, 1, 2, 2]
+    """
     x = asarray(x)
     if axis is None:
         return repeat(reshape(x, -1), repeats, 0)

@@ -21,6 +21,11 @@ def pad(x: ArrayLike, /, pad_width: Any, mode: str = "constant", constant_values
     """`x` with borders, in NumPy's modes "constant", "edge", "reflect", "symmetric" and "wrap".
 
     `pad_width` and `constant_values` are one value, a pair (before, after), or a pair per axis.
+
+    >>> vke.pad([1, 2, 3], (1, 2)).tolist()
+    [0, 1, 2, 3, 0, 0]
+    >>> vke.pad([1, 2, 3], 2, mode="reflect").tolist()
+    [3, 2, 1, 2, 3, 2, 1]
     """
     if mode not in _MODES:
         raise InputError(f"pad: mode must be one of {', '.join(_MODES)}, not {mode!r}.")

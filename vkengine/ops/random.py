@@ -47,7 +47,16 @@ class _TracedDraws:
 
 
 class Generator:
-    """A stream of random arrays. The same seed gives the same stream on every device."""
+    """A stream of random arrays. The same seed gives the same stream on every device.
+
+    The algorithm is Philox 4x32-10, so the numbers are not NumPy's. The functions of
+    `vkengine.random` are the methods of one shared generator. A compiled function draws anew on
+    every call.
+
+    >>> first, second = vke.random.Generator(7), vke.random.Generator(7)
+    >>> first.uniform(size=3).tolist() == second.uniform(size=3).tolist()
+    True
+    """
 
     def __init__(self, seed: int | None = None) -> None:
         self._lock = threading.Lock()
@@ -56,7 +65,14 @@ class Generator:
         self.seed(seed)
 
     def seed(self, seed: int | None = None) -> None:
-        """Start again from a seed, an integer from 0 up to 2**64. None picks a fresh one."""
+        """Start again from a seed, an integer from 0 up to 2**64. None picks a fresh one.
+
+        >>> rng = vke.random.default_rng(7)
+        >>> before = rng.uniform(size=3).tolist()
+        >>> rng.seed(7)
+        >>> rng.uniform(size=3).tolist() == before
+        True
+        """
         if seed is not None and not (isinstance(seed, int | np.integer) and 0 <= seed < 2**64):
             raise InputError(f"a seed is None or an integer from 0 up to 2**64, not {seed!r}.")
         start = int.from_bytes(os.urandom(8), "little") if seed is None else int(seed)
@@ -76,7 +92,15 @@ class Generator:
         dtype: DTypeLike = float,
         device: Device | None = None,
     ) -> Array:
-        """Floats spread evenly from `low` up to `high`. Both may be arrays, which broadcast."""
+        """Floats spread evenly from `low` up to `high`. Both may be arrays, which broadcast.
+
+        `size` is the result's shape, by default that of the bounds. Numbers are drawn as float32,
+        whatever `dtype` they are returned in.
+
+        >>> x = vke.random.uniform(2, 3, size=100)
+        >>> bool(((x >= 2) & (x <= 3)).all()), x.dtype
+        (True, dtype('float32'))
+        """
         wanted, (start, stop) = _float_dtype(dtype), operands(low, high)
         unit = self._floats(False, size, [start, stop], device)
         if wanted == dtypes.FLOAT16:  # Rounding to nearest could reach 1.
@@ -92,7 +116,15 @@ class Generator:
         dtype: DTypeLike = float,
         device: Device | None = None,
     ) -> Array:
-        """Normal floats. The mean and the standard deviation may be arrays, which broadcast."""
+        """Normal floats. The mean and the standard deviation may be arrays, which broadcast.
+
+        `loc` is the mean and `scale` the standard deviation. `size` and `dtype` are as for
+        `uniform`. The last bits may differ between devices.
+
+        >>> x = vke.random.default_rng(0).normal(10, 2, size=1000)
+        >>> round(x.mean().item()), round(x.std().item())
+        (10, 2)
+        """
         wanted, (mean, deviation) = _float_dtype(dtype), operands(loc, scale)
         return _scaled(self._floats(True, size, [mean, deviation], device), mean, deviation, wanted)
 
@@ -105,7 +137,13 @@ class Generator:
         dtype: DTypeLike = dtypes.INT64,
         device: Device | None = None,
     ) -> Array:
-        """Integers from `low` up to, but without, `high`; with one bound, from 0."""
+        """Integers from `low` up to, but without, `high`; with one bound, from 0.
+
+        `size` is the result's shape. The bounds are Python integers that `dtype` must cover.
+
+        >>> vke.random.default_rng(0).integers(1, 7, size=5).tolist()
+        [4, 1, 2, 3, 6]
+        """
         wanted = dtypes.as_dtype(dtype)
         low, high = as_shape([0, low] if high is None else [low, high])
         if wanted.kind not in "iu":
@@ -148,7 +186,11 @@ class Generator:
 
 
 def default_rng(seed: int | None = None) -> Generator:
-    """A new generator."""
+    """A new `Generator`. The seed is an integer from 0 up to 2**64, and None picks a fresh one.
+
+    >>> vke.random.default_rng(0).normal(size=(2, 3)).shape
+    (2, 3)
+    """
     return Generator(seed)
 
 

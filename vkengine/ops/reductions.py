@@ -47,26 +47,51 @@ def at_least_float32(x: Array) -> Array:
 def sum(
     x: ArrayLike, /, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
 ) -> Array:
-    """The sum. Without `dtype`, integers and booleans give 64 bits."""
+    """The sum over `axis`: one axis, several, or by default all. `keepdims` leaves them as size 1.
+
+    Without `dtype`, integers and booleans give 64 bits. float16 is added in float32. The order of
+    the additions is not NumPy's, but it is the same on every run.
+
+    >>> vke.sum([[1, 2], [3, 4]], axis=0).tolist()
+    [4, 6]
+    """
     return asarray(reduced("sum", asarray(x, dtype), axis, keepdims), dtype)
 
 
 def prod(
     x: ArrayLike, /, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
 ) -> Array:
-    """The product. Without `dtype`, integers and booleans give 64 bits."""
+    """The product. Without `dtype`, integers and booleans give 64 bits.
+
+    `axis` and `keepdims` are as for `sum`.
+
+    >>> vke.prod([[1, 2], [3, 4]], axis=0).tolist()
+    [3, 8]
+    """
     return asarray(reduced("prod", asarray(x, dtype), axis, keepdims), dtype)
 
 
 def mean(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    """The arithmetic mean. Integers and booleans give float32."""
+    """The arithmetic mean. Integers and booleans give float32.
+
+    `axis` and `keepdims` are as for `sum`.
+
+    >>> vke.mean([[1, 2], [3, 4]], axis=1).tolist()
+    [1.5, 3.5]
+    """
     return reduced("mean", _as_floats(x), axis, keepdims)
 
 
 def var(
     x: ArrayLike, /, axis: Axes = None, *, correction: float = 0, keepdims: bool = False
 ) -> Array:
-    """The variance, whose divisor is the number of elements less `correction`."""
+    """The variance, whose divisor is the number of elements less `correction`.
+
+    `correction` is NumPy's `ddof`. Integers give float32. `axis` and `keepdims` are as for `sum`.
+
+    >>> vke.var([1.0, 3.0]).item(), vke.var([1.0, 3.0], correction=1).item()
+    (1.0, 2.0)
+    """
     x = _as_floats(x)
     return asarray(_variance(x, axis, correction, keepdims), x.dtype)
 
@@ -74,43 +99,83 @@ def var(
 def std(
     x: ArrayLike, /, axis: Axes = None, *, correction: float = 0, keepdims: bool = False
 ) -> Array:
-    """The standard deviation: the square root of `var`."""
+    """The standard deviation: the square root of `var`, with the same arguments.
+
+    >>> vke.std([1.0, 5.0]).item()
+    2.0
+    """
     x = _as_floats(x)
     return asarray(sqrt(_variance(x, axis, correction, keepdims)), x.dtype)
 
 
 def max(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    """The largest element, or NaN if there is one."""
+    """The largest element, or NaN if there is one.
+
+    `axis` and `keepdims` are as for `sum`. An empty axis is an `InputError`.
+
+    >>> vke.max([[1, 4], [3, 2]], axis=0).tolist()
+    [3, 4]
+    """
     return _extreme("max", asarray(x), axis, keepdims)
 
 
 def min(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    """The smallest element, or NaN if there is one."""
+    """The smallest element, or NaN if there is one.
+
+    `axis` and `keepdims` are as for `sum`. An empty axis is an `InputError`.
+
+    >>> vke.min([[1, 4], [3, 2]], axis=0).tolist()
+    [1, 2]
+    """
     return _extreme("min", asarray(x), axis, keepdims)
 
 
 def argmax(x: ArrayLike, /, axis: int | None = None, *, keepdims: bool = False) -> Array:
-    """The index of the first NaN, or else of the first largest element."""
+    """The index of the first NaN, or else of the first largest element.
+
+    The result is int64. Without an axis, it counts through the flattened array.
+
+    >>> vke.argmax([[1, 4], [3, 2]], axis=0).tolist()
+    [1, 0]
+    """
     return _position("argmax", asarray(x), axis, keepdims)
 
 
 def argmin(x: ArrayLike, /, axis: int | None = None, *, keepdims: bool = False) -> Array:
-    """The index of the first NaN, or else of the first smallest element."""
+    """The index of the first NaN, or else of the first smallest element.
+
+    The result is int64. Without an axis, it counts through the flattened array.
+
+    >>> vke.argmin([[1, 4], [3, 2]], axis=0).tolist()
+    [0, 1]
+    """
     return _position("argmin", asarray(x), axis, keepdims)
 
 
 def any(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    """Whether some element is not zero."""
+    """Whether some element is not zero. `axis` and `keepdims` are as for `sum`.
+
+    >>> vke.any([[0, 1], [0, 0]], axis=1).tolist()
+    [True, False]
+    """
     return reduced("max", asarray(x, dtypes.BOOL), axis, keepdims)
 
 
 def all(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    """Whether no element is zero."""
+    """Whether no element is zero. `axis` and `keepdims` are as for `sum`.
+
+    >>> vke.all([[0, 1], [2, 3]], axis=1).tolist()
+    [False, True]
+    """
     return reduced("min", asarray(x, dtypes.BOOL), axis, keepdims)
 
 
 def count_nonzero(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    """How many elements are not zero."""
+    """How many elements are not zero, as int64. `axis` and `keepdims` are as for `sum`.
+
+    >>> vke.count_nonzero([[0, 1], [2, 3]], axis=1).tolist()
+    [1, 2]
+    """
     return reduced("sum", asarray(x, dtypes.BOOL), axis, keepdims)
 
 

@@ -25,7 +25,13 @@ def cumulative_sum(
     *,
     include_initial: bool = False,
 ) -> Array:
-    """Running sums along an axis, which a vector need not name. Dtypes are as for `sum`."""
+    """Running sums along an axis, which a vector need not name. Dtypes are as for `sum`.
+
+    `include_initial` puts a zero first.
+
+    >>> vke.cumulative_sum([1, 2, 3]).tolist()
+    [1, 3, 6]
+    """
     return _running("add", 0, x, axis, dtype, include_initial)
 
 
@@ -37,7 +43,13 @@ def cumulative_prod(
     *,
     include_initial: bool = False,
 ) -> Array:
-    """Running products along an axis, which a vector need not name. Dtypes are as for `prod`."""
+    """Running products along an axis, which a vector need not name. Dtypes are as for `prod`.
+
+    `include_initial` puts a one first.
+
+    >>> vke.cumulative_prod([2, 3, 4]).tolist()
+    [2, 6, 24]
+    """
     return _running("multiply", 1, x, axis, dtype, include_initial)
 
 
@@ -73,7 +85,13 @@ def diff(
     prepend: ArrayLike | None = None,
     append: ArrayLike | None = None,
 ) -> Array:
-    """The differences of neighbours along an axis, taken `n` times, after extending the ends."""
+    """The differences of neighbours along an axis, taken `n` times, after extending the ends.
+
+    `prepend` and `append` are numbers or arrays. Booleans give whether neighbours differ.
+
+    >>> vke.diff([1, 4, 9], prepend=0).tolist()
+    [1, 3, 5]
+    """
     x = asarray(x)
     axis = as_axis(axis, x.ndim)
     if n < 0:

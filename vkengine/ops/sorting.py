@@ -48,7 +48,13 @@ class UniqueInverse(NamedTuple):
 def argsort(
     x: ArrayLike, /, axis: int | None = -1, *, descending: bool = False, stable: bool = True
 ) -> Array:
-    """The indices that sort `x` along an axis, or flattened. Equal elements keep their order."""
+    """The indices that sort `x` along an axis, or flattened. Equal elements keep their order.
+
+    They are int64. NaN counts as the largest value. The sort is stable whatever `stable` says.
+
+    >>> vke.argsort([30, 10, 20]).tolist()
+    [1, 2, 0]
+    """
     x, axis = _along(x, axis)
     return _ranked(x, axis, x.shape[axis], descending)
 
@@ -56,13 +62,26 @@ def argsort(
 def sort(
     x: ArrayLike, /, axis: int | None = -1, *, descending: bool = False, stable: bool = True
 ) -> Array:
-    """A sorted copy of `x`."""
+    """A copy of `x` sorted along an axis, or flattened and sorted if that is None.
+
+    NaN counts as the largest value. The sort is stable whatever `stable` says.
+
+    >>> vke.sort([30, 10, 20], descending=True).tolist()
+    [30, 20, 10]
+    """
     x, axis = _along(x, axis)
     return take_along_axis(x, argsort(x, axis, descending=descending), axis)
 
 
 def top_k(x: ArrayLike, k: int, /, axis: int | None = -1, *, largest: bool = True) -> TopK:
-    """The `k` largest (or smallest) elements along an axis, best first, and their indices."""
+    """The `k` largest (or smallest) elements along an axis, best first, and their indices.
+
+    Of equal elements, the one with the lower index comes first. NaN counts as the largest value.
+
+    >>> values, indices = vke.top_k([30, 10, 20], 2)
+    >>> values.tolist(), indices.tolist()
+    ([30, 20], [0, 2])
+    """
     (x, axis), (k,) = _along(x, axis), as_shape([k])
     if not 0 <= k <= x.shape[axis]:
         raise InputError(f"top_k: cannot take {k} elements from an axis of size {x.shape[axis]}.")
@@ -86,7 +105,13 @@ def searchsorted(
     side: Literal["left", "right"] = "left",
     sorter: ArrayLike | None = None,
 ) -> Array:
-    """Where each of `x2` would go in the ascending vector `x1`, or in `x1[sorter]`."""
+    """Where each of `x2` would go in the ascending vector `x1`, or in `x1[sorter]`.
+
+    A value goes before those that equal it, or with `side="right"` after them.
+
+    >>> vke.searchsorted([10, 20, 30], [20, 25]).tolist()
+    [1, 2]
+    """
     ascending, x = _comparable(x1, x2)
     if ascending.ndim != 1:
         raise InputError(f"searchsorted searches a vector, not shape {ascending.shape}.")
@@ -98,7 +123,11 @@ def searchsorted(
 
 
 def isin(x1: ArrayLike, x2: ArrayLike, /, *, invert: bool = False) -> Array:
-    """Whether each element of `x1` equals some element of `x2`."""
+    """Whether each element of `x1` equals some element of `x2`, or with `invert` none.
+
+    >>> vke.isin([1, 2, 3], [3, 1]).tolist()
+    [True, False, True]
+    """
     x, members = _comparable(x1, x2)
     members = sort(members, None)
     places = searchsorted(members, x)
@@ -122,6 +151,12 @@ def unique_all(x: ArrayLike, /) -> UniqueAll:
     """The distinct values in order, where each first occurs, how to rebuild `x`, and their counts.
 
     Each NaN is distinct. Like all `unique` functions, this waits for the GPU.
+
+    >>> found = vke.unique_all([30, 10, 30])
+    >>> found.values.tolist(), found.indices.tolist()
+    ([10, 30], [1, 0])
+    >>> found.inverse_indices.tolist(), found.counts.tolist()
+    ([1, 0, 1], [1, 2])
     """
     x = asarray(x)
     flat = reshape(x, x.size)
@@ -132,20 +167,38 @@ def unique_all(x: ArrayLike, /) -> UniqueAll:
 
 
 def unique_counts(x: ArrayLike, /) -> UniqueCounts:
-    """The distinct values in order, and how often each occurs."""
+    """The distinct values in order, and how often each occurs.
+
+    Each NaN is distinct. This waits for the GPU.
+
+    >>> values, counts = vke.unique_counts([30, 10, 30])
+    >>> values.tolist(), counts.tolist()
+    ([10, 30], [1, 2])
+    """
     ascending = sort(x, None)
     starts = flatnonzero(_starts_group(ascending[1:] != ascending[:-1], ascending.size))
     return UniqueCounts(take(ascending, starts), diff(starts, append=ascending.size))
 
 
 def unique_inverse(x: ArrayLike, /) -> UniqueInverse:
-    """The distinct values in order, and the indices into them that rebuild `x`."""
+    """The distinct values in order, and the indices into them that rebuild `x`.
+
+    Each NaN is distinct. This waits for the GPU.
+
+    >>> values, inverse = vke.unique_inverse([30, 10, 30])
+    >>> values.tolist(), inverse.tolist()
+    ([10, 30], [1, 0, 1])
+    """
     values, _, inverse, _ = unique_all(x)
     return UniqueInverse(values, inverse)
 
 
 def unique_values(x: ArrayLike, /) -> Array:
-    """The distinct values in order."""
+    """The distinct values in order, as a vector. Each NaN is distinct. This waits for the GPU.
+
+    >>> vke.unique_values([30, 10, 30]).tolist()
+    [10, 30]
+    """
     return unique_counts(x).values
 
 

@@ -12,15 +12,29 @@ from vkengine.ort.values import OrtValue, is_host, value_at
 
 
 class IOBinding:
+    """Inputs and outputs for `run_with_iobinding`, which may stay on the device between runs.
+
+    >>> import vkengine.ort as ort
+    >>> session = ort.InferenceSession("double.onnx")  # y = 2 * x
+    >>> binding = session.io_binding()
+    >>> binding.bind_cpu_input("x", np.float32([1, 2]))
+    >>> binding.bind_output("y", "vulkan")
+    >>> session.run_with_iobinding(binding)
+    >>> binding.copy_outputs_to_cpu()
+    [array([2., 4.], dtype=float32)]
+    """
+
     def __init__(self, session: object = None) -> None:
         self._inputs: dict[str, OrtValue] = {}
         self._outputs: dict[str, OrtValue | str] = {}  # a value to fill, or a device type
         self._results: list[OrtValue] = []
 
     def bind_cpu_input(self, name: str, arr_on_cpu: NDArray[Any]) -> None:
+        """Feed an input from a NumPy array, which each run reads anew."""
         self._inputs[name] = OrtValue(arr_on_cpu)
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
+        """Feed an input from an `OrtValue`."""
         self._inputs[name] = ortvalue
 
     def bind_input(
@@ -32,9 +46,11 @@ class IOBinding:
         shape: Sequence[int],
         buffer_ptr: int,
     ) -> None:
+        """Feed an input from the host's memory, or from the `data_ptr()` of an `OrtValue`."""
         self._inputs[name] = value_at(buffer_ptr, device_type, element_type, shape)
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
+        """Have each run write an output into an `OrtValue` of its shape and type."""
         self._outputs[name] = ortvalue
 
     def bind_output(
@@ -46,7 +62,7 @@ class IOBinding:
         shape: Sequence[int] | None = None,
         buffer_ptr: int | None = None,
     ) -> None:
-        """Without `buffer_ptr`, each run allocates the output."""
+        """Ask for an output on a device type. Without `buffer_ptr`, each run allocates it."""
         if buffer_ptr is None:
             self._outputs[name] = device_type
         elif element_type is None or shape is None:
@@ -59,18 +75,22 @@ class IOBinding:
         return list(self._results)
 
     def copy_outputs_to_cpu(self) -> list[NDArray[Any]]:
+        """The last run's outputs as new NumPy arrays."""
         return [np.array(value.data) for value in self._results]
 
     def clear_binding_inputs(self) -> None:
+        """Forget the inputs that were bound."""
         self._inputs = {}
 
     def clear_binding_outputs(self) -> None:
+        """Forget the outputs that were bound, and the last run's results."""
         self._outputs, self._results = {}, []
 
     def synchronize_inputs(self) -> None:
         """There is nothing to wait for: a device works in the order of the calls."""
 
     def synchronize_outputs(self) -> None:
+        """Wait until the outputs that are on a device have been computed."""
         for device in {x.data.device for x in self._results if isinstance(x.data, Array)}:
             device.synchronize()
 

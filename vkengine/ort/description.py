@@ -11,6 +11,8 @@ from vkengine.onnx.types import ValueInfo, element_type_of, value_info
 
 @dataclass(frozen=True)
 class NodeArg:
+    """An input or output. In its shape, an open size is a name or None."""
+
     name: str
     type: str
     shape: list[int | str | None]
@@ -18,6 +20,8 @@ class NodeArg:
 
 @dataclass(frozen=True)
 class ModelMetadata:
+    """What a model's file says about its origin and purpose."""
+
     producer_name: str
     graph_name: str
     graph_description: str

@@ -7,10 +7,12 @@ _VERSION = "1.23.0"
 
 
 def get_version_string() -> str:
+    """The release of onnxruntime whose API this follows."""
     return _VERSION
 
 
 def get_device() -> str:
+    """Always "GPU"."""
     return "GPU"
 
 

@@ -8,6 +8,8 @@ from vkengine.ort import errors
 
 
 class GraphOptimizationLevel(IntEnum):
+    """It has no effect: models are always optimised fully."""
+
     ORT_DISABLE_ALL = 0
     ORT_ENABLE_BASIC = 1
     ORT_ENABLE_EXTENDED = 2
@@ -16,11 +18,15 @@ class GraphOptimizationLevel(IntEnum):
 
 
 class ExecutionMode(IntEnum):
+    """It has no effect."""
+
     ORT_SEQUENTIAL = 0
     ORT_PARALLEL = 1
 
 
 class ExecutionOrder(IntEnum):
+    """It has no effect."""
+
     DEFAULT = 0
     PRIORITY_BASED = 1
     MEMORY_EFFICIENT = 2
@@ -34,9 +40,11 @@ class _Options:
     _entries: dict[str, str] = field(default_factory=dict)
 
     def _add_entry(self, key: str, value: str) -> None:
+        """Stores a setting, which has no effect."""
         self._entries[key] = value
 
     def _get_entry(self, key: str) -> str:
+        """A setting that was stored."""
         if key not in self._entries:
             raise RuntimeError(f"{type(self).__name__} has no configuration with the key {key!r}.")
         return self._entries[key]
@@ -44,6 +52,11 @@ class _Options:
 
 @dataclass(eq=False)
 class SessionOptions(_Options):
+    """onnxruntime's options. Most tune its CPU code, and are only stored.
+
+    If `optimized_model_filepath` is set, opening a session saves the model there, unchanged.
+    """
+
     enable_cpu_mem_arena: bool = True
     enable_mem_pattern: bool = True
     enable_mem_reuse: bool = True
@@ -70,9 +83,11 @@ class SessionOptions(_Options):
         """Has no effect: every run is specialised to its sizes anyway."""
 
     def register_custom_ops_library(self, path: str) -> NoReturn:
+        """Always an error, since such a library holds code for the CPU or for CUDA."""
         raise errors.NotImplemented(f"the operators in {path} cannot run on a Vulkan device.")
 
     def add_initializer(self, *_: object) -> NoReturn:
+        """Always an error: weights must be in the model or in its external data."""
         raise errors.NotImplemented("weights must be in the model or in its external data files.")
 
     add_external_initializers = add_initializer
@@ -80,6 +95,8 @@ class SessionOptions(_Options):
 
 @dataclass(eq=False)
 class RunOptions(_Options):
+    """The options of one run. With `terminate` set, it fails at once. The rest do nothing."""
+
     only_execute_path_to_fetches: bool = False
     terminate: bool = False
 

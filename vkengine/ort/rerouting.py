@@ -15,7 +15,11 @@ _log = logging.getLogger("vkengine")
 
 
 def install(precision: str = "fp32") -> None:
-    """Run the models of everything that this process imports from now on through vkengine."""
+    """Run the models of everything that this process imports from now on through vkengine.
+
+    Afterwards `import onnxruntime` gives this package. `precision` becomes the default of its
+    sessions.
+    """
     if precision not in PRECISIONS:
         raise InputError(f"precision must be 'fp32' or 'fp16', not {precision!r}.")
     providers.defaults.precision = precision

@@ -26,7 +26,16 @@ from vkengine.ort.values import OrtValue, unwrapped
 
 
 class InferenceSession:
-    """A model on a Vulkan device, whichever providers are asked for."""
+    """A model on a Vulkan device, whichever providers are asked for.
+
+    "VulkanExecutionProvider" takes the options `precision` and `device_id`. Errors have
+    onnxruntime's types.
+
+    >>> import vkengine.ort as ort
+    >>> session = ort.InferenceSession("double.onnx")  # y = 2 * x
+    >>> session.run(None, {"x": np.float32([1, 2])})
+    [array([2., 4.], dtype=float32)]
+    """
 
     def __init__(
         self,
@@ -60,6 +69,7 @@ class InferenceSession:
         input_feed: Mapping[str, Any],
         run_options: RunOptions | None = None,
     ) -> list[Any]:
+        """The named outputs (all, if None) as NumPy arrays. Feeds are arrays or `OrtValue`s."""
         _check_not_terminated(run_options)
         return self._run(output_names, input_feed)
 
@@ -69,6 +79,7 @@ class InferenceSession:
         input_dict_ort_values: Mapping[str, OrtValue],
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
+        """`run`, with each output as an `OrtValue` on the host."""
         _check_not_terminated(run_options)
         return [OrtValue(x) for x in self._run(output_names, input_dict_ort_values)]
 
@@ -92,38 +103,48 @@ class InferenceSession:
         threading.Thread(target=work).start()
 
     def io_binding(self) -> IOBinding:
+        """A new `IOBinding`."""
         return IOBinding(self)
 
     def run_with_iobinding(
         self, iobinding: IOBinding, run_options: RunOptions | None = None
     ) -> None:
+        """Run on the bound inputs. The binding then holds the outputs."""
         _check_not_terminated(run_options)
         iobinding._run(self._run)
 
     def get_inputs(self) -> list[NodeArg]:
+        """The inputs that have no stored value."""
         return _copies(self._description.inputs)
 
     def get_outputs(self) -> list[NodeArg]:
+        """The outputs, in the order in which `run` returns them."""
         return _copies(self._description.outputs)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
+        """The inputs whose stored value a feed may replace."""
         return _copies(self._description.overridable)
 
     def get_modelmeta(self) -> ModelMetadata:
+        """The model's metadata."""
         return copy.deepcopy(self._description.metadata)
 
     def get_session_options(self) -> SessionOptions:
+        """The options that the session was opened with."""
         return self._sess_options
 
     def get_providers(self) -> list[str]:
+        """The Vulkan provider and the CPU provider, though all work runs on the first."""
         return list(self._providers)
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
+        """The options of each provider."""
         return {name: dict(self._options) if name == VULKAN else {} for name in self._providers}
 
     def set_providers(
         self, providers: Providers = None, provider_options: ProviderOptions = None
     ) -> None:
+        """Open the model again, if the Vulkan provider's options change."""
         if (options := vulkan_options(providers, provider_options)) != self._options:
             self._open(options)
 

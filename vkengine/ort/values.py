@@ -25,7 +25,15 @@ _by_handle: "weakref.WeakValueDictionary[int, OrtValue]" = weakref.WeakValueDict
 
 
 class OrtValue:
-    """`data` is a NumPy array or a vkengine Array, or for a sequence a list of them."""
+    """A tensor on the host, or with any device type but "cpu" on a Vulkan device.
+
+    `data` is a NumPy array or a vkengine Array, or for a sequence a list of them.
+
+    >>> import vkengine.ort as ort
+    >>> value = ort.OrtValue.ortvalue_from_numpy(np.float32([1, 2]), "cuda")
+    >>> value.device_name(), value.numpy()
+    ('vulkan', array([1., 2.], dtype=float32))
+    """
 
     def __init__(self, data: Any) -> None:
         self.data = data
@@ -34,7 +42,7 @@ class OrtValue:
     def ortvalue_from_numpy(
         cls, numpy_obj: NDArray[Any], device_type: str = "cpu", device_id: int = 0
     ) -> Self:
-        """On the host, the value shares the array's memory."""
+        """A value that holds an array. On the host, it shares the array's memory."""
         if is_host(device_type):
             return cls(numpy_obj)
         # Other APIs number their devices differently.
@@ -49,17 +57,20 @@ class OrtValue:
         device_type: str = "cpu",
         device_id: int = 0,
     ) -> Self:
+        """A value of zeros. `element_type` is a NumPy dtype or one of ONNX's numbers."""
         return cls.ortvalue_from_numpy(
             np.zeros(shape, _dtype(element_type)), device_type, device_id
         )
 
     def numpy(self) -> NDArray[Any]:
+        """The elements as a NumPy array. From a device, this waits and copies."""
         return np.asarray(self.data)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(self.data, dtype, copy=copy)
 
     def update_inplace(self, data: Any) -> None:
+        """Overwrite the elements with an array or a value of the same shape and type."""
         data = unwrapped(data)
         if (data.dtype, data.shape) != (self.data.dtype, self.data.shape):
             raise InvalidArgument(
@@ -79,30 +90,39 @@ class OrtValue:
         return id(self)
 
     def device_name(self) -> str:
+        """Either "vulkan" or "cpu"."""
         return "vulkan" if isinstance(self.data, Array) else "cpu"
 
     def shape(self) -> list[int]:
+        """The size of each axis."""
         return list(self.data.shape)
 
     def data_type(self) -> str:
+        """The type in onnxruntime's words, such as "tensor(float)"."""
         return tensor_type(self.data.dtype)
 
     def element_type(self) -> int:
+        """The type as `onnx.TensorProto.DataType` numbers it."""
         return element_type_of(self.data.dtype)
 
     def tensor_size_in_bytes(self) -> int:
+        """The bytes that the elements take."""
         return int(self.data.nbytes)
 
     def has_value(self) -> bool:
+        """False for an optional that is empty."""
         return self.data is not None
 
     def is_tensor(self) -> bool:
+        """Whether this is one tensor."""
         return isinstance(self.data, np.ndarray | Array)
 
     def is_tensor_sequence(self) -> bool:
+        """Whether this is a sequence of tensors."""
         return isinstance(self.data, list)
 
     def is_sparse_tensor(self) -> bool:
+        """Always False."""
         return False
 
 

@@ -38,6 +38,11 @@ def convert_color(img: ArrayLike, source: str, target: str) -> Array:
 
     NV12 is uint8, with half as many rows of interleaved chroma below its rows of luma. A single
     gray or NV12 image has no channel axis; a batch of them keeps one of size 1.
+
+    `img` is HW, HWC or NHWC, and the result has its dtype. A new alpha channel is opaque.
+
+    >>> vke.image.convert_color(np.uint8([[[255, 0, 0], [0, 255, 0]]]), "rgb", "gray").tolist()
+    [[76, 150]]
     """
     img = asarray(img)
     batch, _ = as_batch("convert_color", img)
@@ -67,6 +72,12 @@ def normalize(
 
     By default `scale` maps an integer dtype's largest value to 1, and leaves floats as they are.
     `swap_rb` exchanges the first and third channels, before `mean` and `std` apply.
+
+    `img` is HW, HWC or NHWC, with up to four channels. `mean` and `std` are one number or one for
+    each.
+
+    >>> vke.image.normalize(np.uint8([[0, 255]]), mean=0.5, std=0.5).numpy().round(3)
+    array([[[[-1.,  1.]]]], dtype=float32)
     """
     batch, _ = as_batch("normalize", img)
     check_pixel_type("normalize", batch.dtype)

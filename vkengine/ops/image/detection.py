@@ -25,6 +25,10 @@ def non_max_suppression(
     `boxes` are rows of (x1, y1, x2, y2). The result lists the highest score first, and only scores
     above `score_threshold`. Given integer `labels`, a box suppresses only those with its own label.
     The length of the result depends on the data, so this waits for the GPU.
+
+    >>> boxes = [[0.0, 0.0, 10.0, 10.0], [1.0, 1.0, 11.0, 11.0], [20.0, 0.0, 30.0, 10.0]]
+    >>> vke.image.non_max_suppression(boxes, scores=[0.8, 0.9, 0.7]).tolist()
+    [1, 2]
     """
     boxes, scores, *optional = as_arrays(boxes, scores, *([] if labels is None else [labels]))
     if scores.ndim != 1 or any(x.shape != scores.shape for x in optional):

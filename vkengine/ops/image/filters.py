@@ -51,6 +51,12 @@ def gaussian_blur(
 
     `border` is "reflect101", "reflect", "replicate", "constant" (with `value`), or "valid", which
     returns only the pixels whose whole neighbourhood lies inside the image.
+
+    `img` is HW, HWC or NHWC, and the result has its dtype. `ksize` is odd. It and `sigma` are one
+    number, or one for the height and one for the width.
+
+    >>> vke.image.gaussian_blur(np.uint8([[0, 0, 100, 0, 0]]), ksize=3).tolist()
+    [[0, 25, 50, 25, 0]]
     """
     batch, restore = as_batch("gaussian_blur", img)
     sizes = kernel_size("gaussian_blur", ksize, smallest=0)
@@ -63,7 +69,13 @@ def gaussian_blur(
 def box_blur(
     img: ArrayLike, ksize: int | Sequence[int] = 3, border: str = "reflect101", value: float = 0
 ) -> Array:
-    """The mean of each neighbourhood, as `cv2.blur`."""
+    """The mean of each neighbourhood, as `cv2.blur`.
+
+    `ksize` is one number or (height, width). The other arguments are as for `gaussian_blur`.
+
+    >>> vke.image.box_blur(np.uint8([[0, 0, 90, 0, 0]]), ksize=3).tolist()
+    [[0, 30, 30, 30, 0]]
+    """
     batch, restore = as_batch("box_blur", img)
     height, width = kernel_size("box_blur", ksize)
     result = _result("box_blur", batch, (height, width), border, value)
@@ -81,7 +93,14 @@ def sobel(
     *,
     dtype: DTypeLike = np.float32,
 ) -> Array:
-    """The derivative of order `dx` along rows and `dy` down columns, as `cv2.Sobel`."""
+    """The derivative of order `dx` along rows and `dy` down columns, as `cv2.Sobel`.
+
+    The result is float32 unless `dtype` says otherwise. `ksize` is odd, and 1 means no smoothing.
+    `img`, `border` and `value` are as for `gaussian_blur`.
+
+    >>> vke.image.sobel(np.uint8([[0, 0, 10, 10]]), dx=1, dy=0).tolist()
+    [[0.0, 40.0, 40.0, 0.0]]
+    """
     batch, restore = as_batch("sobel", img)
     height, width = kernel_size("sobel", ksize)
     if dx == dy == 0:
@@ -101,7 +120,13 @@ def separable_filter(
     delta: float = 0,
     dtype: DTypeLike | None = None,
 ) -> Array:
-    """Correlate rows with `kernel_x` and columns with `kernel_y`, as `cv2.sepFilter2D`."""
+    """Correlate rows with `kernel_x` and columns with `kernel_y`, as `cv2.sepFilter2D`.
+
+    The kernels are vectors on the host. The other arguments are as for `filter2d`.
+
+    >>> vke.image.separable_filter(np.uint8([[1, 2, 3]]), [1, 1, 1], [1], "constant").tolist()
+    [[3, 6, 5]]
+    """
     batch, restore = as_batch("separable_filter", img)
     down, across = [
         tuple(_kernel("separable_filter", kernel, 1).tolist()) for kernel in (kernel_y, kernel_x)
@@ -120,7 +145,15 @@ def filter2d(
     delta: float = 0,
     dtype: DTypeLike | None = None,
 ) -> Array:
-    """Correlate with a matrix and add `delta`, as `cv2.filter2D`."""
+    """Correlate with a matrix and add `delta`, as `cv2.filter2D`.
+
+    The kernel is on the host, and its middle lies on the pixel. The result has `dtype`, by default
+    the image's; integers are rounded and saturate. `img`, `border` and `value` are as for
+    `gaussian_blur`.
+
+    >>> vke.image.filter2d(np.uint8([[10, 50, 20]]), [[-1, 1]], "valid", dtype=vke.int16).tolist()
+    [[40, -30]]
+    """
     batch, restore = as_batch("filter2d", img)
     weights = _kernel("filter2d", kernel, 2)
     result = _result("filter2d", batch, weights.shape, border, value, dtype, delta)
@@ -134,6 +167,9 @@ def erode(
 
     `kernel` is the size of a rectangle, or a matrix whose nonzero entries are the neighbourhood. By
     default, what lies beyond the edges does not count.
+
+    >>> vke.image.erode(np.uint8([[9, 9, 9, 1]])).tolist()
+    [[9, 9, 1, 1]]
     """
     return _morphology("erode", Combine.MINIMUM, img, kernel, border, value)
 
@@ -141,7 +177,11 @@ def erode(
 def dilate(
     img: ArrayLike, kernel: NumPyLike = 3, border: str = "constant", value: float | None = None
 ) -> Array:
-    """The maximum of each neighbourhood, as `cv2.dilate`. The arguments are those of `erode`."""
+    """The maximum of each neighbourhood, as `cv2.dilate`. The arguments are those of `erode`.
+
+    >>> vke.image.dilate(np.uint8([[1, 1, 1, 9]])).tolist()
+    [[1, 1, 9, 9]]
+    """
     return _morphology("dilate", Combine.MAXIMUM, img, kernel, border, value)
 
 

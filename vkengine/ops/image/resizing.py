@@ -28,6 +28,11 @@ def resize(
 
     `mode` is "nearest", "bilinear", "bicubic" or "area". With `antialias`, the bilinear and bicubic
     filters are Pillow's, which widen as the image shrinks.
+
+    `img` is HW, HWC or NHWC, and the result has its dtype. OpenCV lists the width first.
+
+    >>> vke.image.resize(np.uint8([[0, 40]]), (1, 4)).tolist()
+    [[0, 10, 30, 40]]
     """
     batch, restore = as_batch("resize", img)
     check_choice("resize", "mode", mode, _MODES)
@@ -56,7 +61,16 @@ def letterbox(
     mode: str = "bilinear",
     antialias: bool = False,
 ) -> Letterboxed:
-    """The image fitted into `size` undistorted, and centred on `value`, which may be a colour."""
+    """The image fitted into `size` undistorted, and centred on `value`, which may be a colour.
+
+    `size` is (height, width), and `mode` and `antialias` are as for `resize`. The result has the
+    `image`, and the `scale`, `top` and `left` that take a point (x, y) of the original to (x *
+    scale + left, y * scale + top).
+
+    >>> boxed = vke.image.letterbox(np.uint8([[10, 20, 30]]), (3, 3), value=0)
+    >>> boxed.image.tolist(), boxed.scale, boxed.top, boxed.left
+    ([[0, 0, 0], [10, 20, 30], [0, 0, 0]], 1.0, 1, 0)
+    """
     batch, restore = as_batch("letterbox", img)
     colour = asarray(as_colour("letterbox", value, batch), batch.dtype, device=batch.device)
     (height, width), (_, rows, columns, _) = target_size("letterbox", size, 2), batch.shape

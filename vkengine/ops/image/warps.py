@@ -39,6 +39,11 @@ def warp_affine(
     `size` is the result's (height, width), by default the image's. `mode` is "nearest", "bilinear"
     or "bicubic". `border` is "constant" (with `value`, which may be a colour), "replicate",
     "reflect", "reflect101" or "wrap". With `inverse`, the matrix maps the result to the image.
+
+    `img` is HW, HWC or NHWC, and the result has its dtype. The matrix may be an Array.
+
+    >>> vke.image.warp_affine(np.uint8([[10, 20, 30]]), [[1, 0, 1], [0, 1, 0]]).tolist()
+    [[0, 10, 20]]
     """
     return _warp("warp_affine", 2, img, matrix, size, mode, border, value, inverse)
 
@@ -53,7 +58,12 @@ def warp_perspective(
     *,
     inverse: bool = False,
 ) -> Array:
-    """The image moved by a 3x3 matrix, as `cv2.warpPerspective`. Otherwise like `warp_affine`."""
+    """The image moved by a 3x3 matrix, as `cv2.warpPerspective`. Otherwise like `warp_affine`.
+
+    >>> mirror = [[-1, 0, 2], [0, 1, 0], [0, 0, 1]]
+    >>> vke.image.warp_perspective(np.uint8([[10, 20, 30]]), mirror).tolist()
+    [[30, 20, 10]]
+    """
     return _warp("warp_perspective", 3, img, matrix, size, mode, border, value, inverse)
 
 

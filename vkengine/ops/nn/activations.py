@@ -35,30 +35,59 @@ __all__ = [
 
 
 def relu(input: ArrayLike) -> Array:
+    """`max(x, 0)`, in any dtype. NaN stays NaN.
+
+    >>> vke.nn.relu([-1.0, 2.0]).tolist()
+    [0.0, 2.0]
+    """
     return maximum(input, 0)
 
 
 def relu6(input: ArrayLike) -> Array:
+    """`x` clipped to [0, 6].
+
+    >>> vke.nn.relu6([-1.0, 2.0, 9.0]).tolist()
+    [0.0, 2.0, 6.0]
+    """
     return clip(input, 0, 6)
 
 
 def leaky_relu(input: ArrayLike, negative_slope: ArrayLike = 0.01) -> Array:
+    """`x`, times `negative_slope` where it is negative. The slope may be an array that broadcasts.
+
+    >>> vke.nn.leaky_relu([-2.0, 2.0], 0.25).tolist()
+    [-0.5, 2.0]
+    """
     x = asarray(input)
     return where(less(x, 0), multiply(x, negative_slope), x)
 
 
 def prelu(input: ArrayLike, weight: ArrayLike) -> Array:
-    """`leaky_relu` with a slope for each channel, which is axis 1."""
+    """`leaky_relu` with a slope for each channel, which is axis 1.
+
+    >>> vke.nn.prelu([[-2.0, -2.0]], [0.5, 0.25]).tolist()
+    [[-1.0, -0.5]]
+    """
     x, slopes = as_arrays(input, weight)
     return leaky_relu(x, reshape(slopes, (-1, *[1] * (x.ndim - 2))))
 
 
 def elu(input: ArrayLike, alpha: float = 1.0) -> Array:
+    """`x`, or `alpha * (exp(x) - 1)` where it is negative.
+
+    >>> vke.nn.elu([-1.0, 2.0]).numpy().round(3)
+    array([-0.632,  2.   ], dtype=float32)
+    """
     x = asarray(input)
     return where(less(x, 0), alpha * expm1(x), x)
 
 
 def gelu(input: ArrayLike, approximate: str = "none") -> Array:
+    """`x` times the normal distribution's CDF, or with `approximate="tanh"` the usual estimate.
+
+    >>> vke.nn.gelu([-1.0, 1.0]).numpy().round(3)
+    array([-0.159,  0.841], dtype=float32)
+    """
     x = asarray(input)
     if approximate == "none":
         return multiply(x, 0.5 * erf(x * math.sqrt(0.5)) + 0.5)
@@ -68,35 +97,71 @@ def gelu(input: ArrayLike, approximate: str = "none") -> Array:
 
 
 def silu(input: ArrayLike) -> Array:
+    """`x * sigmoid(x)`, also known as swish.
+
+    >>> vke.nn.silu([0.0, 1.0]).numpy().round(3)
+    array([0.   , 0.731], dtype=float32)
+    """
     x = asarray(input)
     return multiply(x, sigmoid(x))
 
 
 def hardsigmoid(input: ArrayLike) -> Array:
+    """`x / 6 + 1 / 2`, clipped to [0, 1].
+
+    >>> vke.nn.hardsigmoid([-4.0, 0.0, 4.0]).tolist()
+    [0.0, 0.5, 1.0]
+    """
     return clipped_line(asarray(input), 1 / 6, 0.5)
 
 
 def hardswish(input: ArrayLike) -> Array:
+    """`x * hardsigmoid(x)`.
+
+    >>> vke.nn.hardswish([-1.5, 0.0, 4.0]).numpy().round(3)
+    array([-0.375,  0.   ,  4.   ], dtype=float32)
+    """
     x = asarray(input)
     return multiply(x, hardsigmoid(x))
 
 
 def softplus(input: ArrayLike) -> Array:
-    """`log(1 + exp(x))`, without overflow."""
+    """`log(1 + exp(x))`, without overflow. PyTorch's `beta` and `threshold` are not taken.
+
+    >>> vke.nn.softplus([0.0, 100.0]).numpy().round(3)
+    array([  0.693, 100.   ], dtype=float32)
+    """
     x = asarray(input)
     return asarray(relu(x) + log1p(exp(-abs(x))))
 
 
 def mish(input: ArrayLike) -> Array:
+    """`x * tanh(softplus(x))`.
+
+    >>> vke.nn.mish([0.0, 1.0]).numpy().round(3)
+    array([0.   , 0.865], dtype=float32)
+    """
     x = asarray(input)
     return multiply(x, tanh(softplus(x)))
 
 
 def softmax(input: ArrayLike, dim: int = -1) -> Array:
+    """Exponentials scaled to sum to 1 along `dim`, which unlike PyTorch's defaults to the last.
+
+    The input must be a float, and the result has its dtype. float16 is computed in float32.
+
+    >>> vke.nn.softmax([1.0, 1.0]).tolist()
+    [0.5, 0.5]
+    """
     return _softmax(asarray(input), dim, logarithm=False)
 
 
 def log_softmax(input: ArrayLike, dim: int = -1) -> Array:
+    """The logarithm of `softmax`, which stays finite where that would round to zero.
+
+    >>> vke.nn.log_softmax([0.0, 0.0, -200.0]).numpy().round(3)
+    array([  -0.693,   -0.693, -200.693], dtype=float32)
+    """
     return _softmax(asarray(input), dim, logarithm=True)
 
 

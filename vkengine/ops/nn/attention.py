@@ -41,6 +41,16 @@ def scaled_dot_product_attention(
     """softmax(scale query keyᵀ + mask) value, on (..., heads, positions, depth).
 
     A boolean mask is true where a query may see a key. A query that sees none gives zeros.
+
+    A float mask is added to the scores. `is_causal` hides from query `i` the keys after `i`.
+    `scale` defaults to one over the square root of the depth. With `enable_gqa`, each head of keys
+    and values may serve several heads of queries. Inputs are float16 or float32. There is no
+    dropout.
+
+    >>> same, values = vke.ones((2, 4)), [[2.0], [4.0]]
+    >>> vke.nn.scaled_dot_product_attention(same, same, values, is_causal=True).numpy().round(3)
+    array([[2.],
+           [3.]], dtype=float32)
     """
     q, k, v = common_floats("attention", *as_arrays(query, key, value))
     if min(q.ndim, k.ndim, v.ndim) < 2 + enable_gqa:

@@ -34,7 +34,14 @@ def layer_norm(
     bias: ArrayLike | None = None,
     eps: float = 1e-5,
 ) -> Array:
-    """Zero mean and unit variance over the last axes, which have `normalized_shape`."""
+    """Zero mean and unit variance over the last axes, which have `normalized_shape`.
+
+    `weight` and `bias` have that shape too, and then scale and shift the result. `eps` is added to
+    the variance. Inputs are float16 or float32, and statistics are float32.
+
+    >>> vke.nn.layer_norm([[1.0, 3.0]], 2).numpy().round(3)
+    array([[-1.,  1.]], dtype=float32)
+    """
     return _over_last_axes(input, normalized_shape, weight, bias, centred=True, epsilon=eps)
 
 
@@ -44,7 +51,14 @@ def rms_norm(
     weight: ArrayLike | None = None,
     eps: float | None = None,
 ) -> Array:
-    """Unit mean square over the last axes. `eps` defaults to the precision of float32."""
+    """Unit mean square over the last axes. `eps` defaults to the precision of float32.
+
+    Those axes have `normalized_shape`, as does `weight`, which then scales the result. Inputs are
+    float16 or float32, and statistics are float32.
+
+    >>> vke.nn.rms_norm([[1.0, 7.0]], 2).numpy().round(3)
+    array([[0.2, 1.4]], dtype=float32)
+    """
     epsilon = 2.0**-23 if eps is None else eps
     return _over_last_axes(input, normalized_shape, weight, None, centred=False, epsilon=epsilon)
 
@@ -56,7 +70,14 @@ def group_norm(
     bias: ArrayLike | None = None,
     eps: float = 1e-5,
 ) -> Array:
-    """Zero mean and unit variance over each group of channels, with all their pixels."""
+    """Zero mean and unit variance over each group of channels, with all their pixels.
+
+    `input` is (batch, channels, ...), in float16 or float32. `weight` and `bias` have a value for
+    each channel. `eps` is added to the variance.
+
+    >>> vke.nn.group_norm([[1.0, 3.0, 30.0, 10.0]], num_groups=2).numpy().round(3)
+    array([[-1.,  1.,  1., -1.]], dtype=float32)
+    """
     x = asarray(input)
     check_float(x, "group_norm")
     if x.ndim < 2 or num_groups < 1 or x.shape[1] % num_groups != 0:
@@ -74,7 +95,14 @@ def batch_norm(
     *,
     eps: float = 1e-5,
 ) -> Array:
-    """Batch normalisation with stored statistics, as at inference."""
+    """Batch normalisation with stored statistics, as at inference.
+
+    This is `(input - running_mean) / sqrt(running_var + eps) * weight + bias`, where all four have
+    a value for each channel, which is axis 1. There is no training mode.
+
+    >>> vke.nn.batch_norm([[3.0, 3.0]], [1.0, 2.0], [4.0, 4.0]).numpy().round(3)
+    array([[1. , 0.5]], dtype=float32)
+    """
     x, mean, variance = as_arrays(input, running_mean, running_var)
     scale = divide(1 if weight is None else weight, sqrt(add(variance, eps)))
     shift = subtract(0 if bias is None else bias, multiply(mean, scale))

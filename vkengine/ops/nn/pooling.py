@@ -106,7 +106,13 @@ def max_pool1d(
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> Any:
-    """The maximum of each window; with `return_indices`, also where in its row each lies."""
+    """The maximum of each window; with `return_indices`, also where in its row each lies.
+
+    `input` is ([batch,] channels, length). The other arguments are as for `max_pool2d`.
+
+    >>> vke.nn.max_pool1d([[1.0, 3.0, 4.0, 2.0]], 2).tolist()
+    [[3.0, 4.0]]
+    """
     window = _window(1, kernel_size, stride, padding, dilation)
     return _max_pool(input, window, ceil_mode, return_indices)
 
@@ -120,7 +126,17 @@ def max_pool2d(
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> Any:
-    """The maximum of each window; with `return_indices`, also where in its plane each lies."""
+    """The maximum of each window; with `return_indices`, also where in its plane each lies.
+
+    `input` is ([batch,] channels, height, width): float16, float32, or integers of up to 16 bits.
+    Each size is one integer or one for each spatial axis, and `stride` defaults to `kernel_size`.
+    Padding never wins, and NaN always does. `ceil_mode` adds a last window that reaches past the
+    edge.
+
+    >>> values, indices = vke.nn.max_pool2d([[[1.0, 2.0], [4.0, 3.0]]], 2, return_indices=True)
+    >>> values.tolist(), indices.tolist()
+    ([[[4.0]]], [[[2]]])
+    """
     window = _window(2, kernel_size, stride, padding, dilation)
     return _max_pool(input, window, ceil_mode, return_indices)
 
@@ -134,7 +150,13 @@ def max_pool3d(
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> Any:
-    """The maximum of each window; with `return_indices`, also where in its volume each lies."""
+    """The maximum of each window; with `return_indices`, also where in its volume each lies.
+
+    `input` is ([batch,] channels, depth, height, width). The rest is as for `max_pool2d`.
+
+    >>> vke.nn.max_pool3d(vke.arange(8.0).reshape(1, 2, 2, 2), 2).tolist()
+    [[[[7.0]]]]
+    """
     window = _window(3, kernel_size, stride, padding, dilation)
     return _max_pool(input, window, ceil_mode, return_indices)
 
@@ -147,7 +169,13 @@ def avg_pool1d(
     ceil_mode: bool = False,
     count_include_pad: bool = True,
 ) -> Array:
-    """The mean of each window."""
+    """The mean of each window.
+
+    `input` is ([batch,] channels, length). The other arguments are as for `avg_pool2d`.
+
+    >>> vke.nn.avg_pool1d([[1.0, 3.0, 4.0, 2.0]], 2).tolist()
+    [[2.0, 3.0]]
+    """
     return _avg_pool(input, _window(1, kernel_size, stride, padding), ceil_mode, count_include_pad)
 
 
@@ -160,7 +188,16 @@ def avg_pool2d(
     count_include_pad: bool = True,
     divisor_override: int | None = None,
 ) -> Array:
-    """The mean of each window, or its sum over `divisor_override`."""
+    """The mean of each window, or its sum over `divisor_override`.
+
+    `input` is ([batch,] channels, height, width), in float16 or float32. Each size is one integer
+    or one for each spatial axis, and `stride` defaults to `kernel_size`. Padding counts as zeros if
+    `count_include_pad`, and otherwise not at all. `ceil_mode` adds a last window that reaches past
+    the edge.
+
+    >>> vke.nn.avg_pool2d([[[1.0, 2.0], [4.0, 3.0]]], 2).tolist()
+    [[[2.5]]]
+    """
     window = _window(2, kernel_size, stride, padding)
     return _avg_pool(input, window, ceil_mode, count_include_pad, divisor_override)
 
@@ -174,23 +211,47 @@ def avg_pool3d(
     count_include_pad: bool = True,
     divisor_override: int | None = None,
 ) -> Array:
-    """The mean of each window, or its sum over `divisor_override`."""
+    """The mean of each window, or its sum over `divisor_override`.
+
+    `input` is ([batch,] channels, depth, height, width). The rest is as for `avg_pool2d`.
+
+    >>> vke.nn.avg_pool3d(vke.arange(8.0).reshape(1, 2, 2, 2), 2).tolist()
+    [[[[3.5]]]]
+    """
     window = _window(3, kernel_size, stride, padding)
     return _avg_pool(input, window, ceil_mode, count_include_pad, divisor_override)
 
 
 def adaptive_avg_pool1d(input: ArrayLike, output_size: OutputSize) -> Array:
-    """The means of `output_size` evenly spread windows."""
+    """The means of `output_size` evenly spread windows.
+
+    `input` is ([batch,] channels, length), in float16 or float32. Windows may overlap.
+
+    >>> vke.nn.adaptive_avg_pool1d([[1.0, 3.0, 7.0]], 2).tolist()
+    [[2.0, 5.0]]
+    """
     return batched(lambda x: adaptive_mean(x, output_size), input, 1, "adaptive_avg_pool")
 
 
 def adaptive_avg_pool2d(input: ArrayLike, output_size: OutputSize) -> Array:
-    """The means of `output_size` evenly spread windows. None keeps an axis as it is."""
+    """The means of `output_size` evenly spread windows. None keeps an axis as it is.
+
+    `input` is ([batch,] channels, height, width), in float16 or float32.
+
+    >>> vke.nn.adaptive_avg_pool2d([[[1.0, 2.0], [3.0, 6.0]]], (1, None)).tolist()
+    [[[2.0, 4.0]]]
+    """
     return batched(lambda x: adaptive_mean(x, output_size), input, 2, "adaptive_avg_pool")
 
 
 def adaptive_avg_pool3d(input: ArrayLike, output_size: OutputSize) -> Array:
-    """The means of `output_size` evenly spread windows. None keeps an axis as it is."""
+    """The means of `output_size` evenly spread windows. None keeps an axis as it is.
+
+    `input` is ([batch,] channels, depth, height, width), in float16 or float32.
+
+    >>> vke.nn.adaptive_avg_pool3d(vke.arange(8.0).reshape(1, 2, 2, 2), 1).tolist()
+    [[[[3.5]]]]
+    """
     return batched(lambda x: adaptive_mean(x, output_size), input, 3, "adaptive_avg_pool")
 
 

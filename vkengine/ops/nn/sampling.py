@@ -45,6 +45,13 @@ def interpolate(
 
     `mode` is "nearest", "nearest-exact", "area", "linear", "bilinear", "bicubic" or "trilinear".
     `size` may be an integer Array on the device, at the price of waiting for its value.
+
+    `align_corners` maps the centres of the corner pixels onto each other, instead of their outer
+    edges. `antialias` widens the bilinear and bicubic filters as the image shrinks. The nearest
+    modes take any dtype; the others take float16, float32, and integers of up to 16 bits.
+
+    >>> vke.nn.interpolate([[[0.0, 4.0]]], scale_factor=2, mode="linear").tolist()
+    [[[0.0, 1.0, 3.0, 4.0]]]
     """
     x = asarray(x)
     _check_mode(x, mode, bool(align_corners), antialias)
@@ -72,8 +79,12 @@ def grid_sample(
 ) -> Array:
     """`x` at the positions in `grid`, whose last axis is (x, y) or (x, y, z), each from -1 to 1.
 
-    `mode` is "nearest", "bilinear" or "bicubic", and `padding_mode` "zeros", "border" or
-    "reflection".
+    `x` is (batch, channels, *sizes) and `grid` is (batch, *result's sizes, axes). `mode` is
+    "nearest", "bilinear" or "bicubic", and `padding_mode` "zeros", "border" or "reflection". With
+    `align_corners`, -1 and 1 are the centres of the outermost pixels instead of their outer edges.
+
+    >>> vke.nn.grid_sample([[[[1.0, 2.0], [3.0, 4.0]]]], [[[[0.0, 0.0], [0.5, -0.5]]]]).tolist()
+    [[[[2.5, 2.0]]]]
     """
     x, grid = as_arrays(x, grid)
     reflection = Border.REFLECT101 if align_corners else Border.REFLECT
@@ -90,7 +101,14 @@ def grid_sample(
 
 
 def affine_grid(theta: ArrayLike, size: Sequence[int], align_corners: bool | None = False) -> Array:
-    """The grid that samples through Nx2x3 or Nx3x4 matrices, for a result of shape `size`."""
+    """The grid that samples through Nx2x3 or Nx3x4 matrices, for a result of shape `size`.
+
+    `size` includes batch and channels. Pass `grid_sample` the same `align_corners`.
+
+    >>> identity = [[[1.0, 0.0, 0.0], [0.0, 1.0, 0.0]]]
+    >>> vke.nn.affine_grid(identity, (1, 1, 1, 2)).tolist()
+    [[[[-0.5, 0.0], [0.5, 0.0]]]]
+    """
     theta, size = asarray(theta), as_shape(size)
     rank = len(size) - 2
     if rank not in (2, 3) or theta.shape != (size[0], rank, rank + 1):

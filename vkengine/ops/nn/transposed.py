@@ -92,7 +92,13 @@ def conv_transpose1d(
     groups: int = 1,
     dilation: Sizes = 1,
 ) -> Array:
-    """The adjoint of `conv1d`. `weight` is (in channels, out channels / groups, length)."""
+    """The adjoint of `conv1d`. `weight` is (in channels, out channels / groups, length).
+
+    The other arguments are as for `conv_transpose2d`.
+
+    >>> vke.nn.conv_transpose1d([[1.0, 2.0]], [[[1.0, 10.0]]], stride=2).tolist()
+    [[1.0, 10.0, 2.0, 20.0]]
+    """
     return _transposed(1, input, weight, bias, stride, padding, output_padding, groups, dilation)
 
 
@@ -106,7 +112,15 @@ def conv_transpose2d(
     groups: int = 1,
     dilation: Sizes = 1,
 ) -> Array:
-    """The adjoint of `conv2d`. `weight` is (in channels, out channels / groups, height, width)."""
+    """The adjoint of `conv2d`. `weight` is (in channels, out channels / groups, height, width).
+
+    `input` is ([batch,] channels, height, width), in float16 or float32. `padding` is cut from both
+    ends of the result, and `output_padding` lengthens its far end. Each size is one integer or one
+    for each spatial axis.
+
+    >>> vke.nn.conv_transpose2d([[[1.0, 2.0]]], vke.ones((1, 1, 2, 2)), stride=2).tolist()
+    [[[1.0, 1.0, 2.0, 2.0], [1.0, 1.0, 2.0, 2.0]]]
+    """
     return _transposed(2, input, weight, bias, stride, padding, output_padding, groups, dilation)
 
 
@@ -120,7 +134,13 @@ def conv_transpose3d(
     groups: int = 1,
     dilation: Sizes = 1,
 ) -> Array:
-    """The adjoint of `conv3d`. `weight` is (in channels, out channels / groups, *kernel)."""
+    """The adjoint of `conv3d`. `weight` is (in channels, out channels / groups, *kernel).
+
+    The other arguments are as for `conv_transpose2d`.
+
+    >>> vke.nn.conv_transpose3d(vke.ones((1, 1, 2, 3)), vke.ones((1, 1, 2, 2, 2)), stride=2).shape
+    (1, 2, 4, 6)
+    """
     return _transposed(3, input, weight, bias, stride, padding, output_padding, groups, dilation)
 
 
