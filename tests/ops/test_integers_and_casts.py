@@ -9,7 +9,7 @@ import pytest
 import vkengine as vke
 from array_support import all_pairs, awkward_integers
 from support import assert_same
-from vkengine.ops.elementwise import truncate_divide
+from vkengine.ops.arithmetic import truncate_divide
 
 SIGN_DEPENDENT = "floor_divide remainder fmod bitwise_right_shift maximum less_equal sign abs"
 OTHERS = "add subtract multiply negative minimum bitwise_left_shift bitwise_invert bitwise_xor"

@@ -20,14 +20,14 @@ from vkengine.onnx.loading.files import Source, open_model
 from vkengine.onnx.loading.importer import import_model
 from vkengine.onnx.tracing import interpreter
 from vkengine.onnx.tracing.graphs import OnnxGraph
-from vkengine.onnx.tracing.shape_inputs import steering_inputs
+from vkengine.onnx.tracing.shape_inputs import shape_inputs
 from vkengine.onnx.tracing.values import HostTensor, OnnxValue, to_arrays
 from vkengine.onnx.types import ValueInfo, refuse_unsupported, value_info
 from vkengine.runtime.engine import Device, as_device, open_default_in_background
 
 _log = logging.getLogger("vkengine")
 # Each new value of a feed that is read on the host is recorded anew. Longer feeds are data.
-_MOST_STEERING = 16
+_MOST_ON_HOST = 16
 
 
 class _OnHost(NamedTuple):
@@ -75,8 +75,8 @@ class Session:
         # The inputs of every call come first, so that their fixed axes go by position.
         self._regular = [x for x in self.inputs if x.kind == "tensor" and not x.optional]
         names = [x.name for x in self._regular]
-        steering = steering_inputs(graph, [x.name for x in self._regular if _may_steer(x)])
-        self._steering = [position for position, name in enumerate(names) if name in steering]
+        on_host = shape_inputs(graph, [x.name for x in self._regular if _has_fixed_shape(x)])
+        self._shape_inputs = [position for position, name in enumerate(names) if name in on_host]
         self._compiled: Compiled | None = Compiled(
             functools.partial(_trace, graph, names),
             precision,
@@ -117,9 +117,9 @@ class Session:
         if output_names:
             options["outputs"] = self._checked_outputs(output_names)
         numbers: list[Number] = []
-        for position in self._steering:
+        for position in self._shape_inputs:
             feed = arguments[position]
-            if isinstance(feed, np.ndarray) and feed.ndim <= 1 and feed.size <= _MOST_STEERING:
+            if isinstance(feed, np.ndarray) and feed.ndim <= 1 and feed.size <= _MOST_ON_HOST:
                 options.setdefault("on_host", []).append(_OnHost(position, feed.shape))
                 numbers += feed.ravel().tolist()
         results: list[Any] = compiled.run(arguments, options, not on_device, numbers)
@@ -182,7 +182,7 @@ class Session:
         return tuple(names)
 
 
-def _may_steer(info: ValueInfo) -> bool:
+def _has_fixed_shape(info: ValueInfo) -> bool:
     """A feed of varying length would need a trace for each length."""
     return all(isinstance(size, int) for size in info.shape or ())
 

@@ -1,4 +1,4 @@
-"""What all front ends that resize or sample share: sizes, dtypes and choices among names."""
+"""What the operations that resize or sample share: sizes, dtypes and choices among names."""
 
 from collections.abc import Collection, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""Primitives with a sliding window and no weights. The front end has worked out their sizes."""
+"""Primitives with a sliding window and no weights. Their callers have worked out their sizes."""
 
 from typing import NamedTuple
 

@@ -64,7 +64,7 @@ def line_access(lines: Tensor, along: bool) -> Access:
     return Access.VECTOR if best == Access.VECTOR else Access.STRIDED
 
 
-def line_windows(builder: KernelBuilder, lines: Sequence[Tensor]) -> Iterator[Sequence[Tensor]]:
+def line_splits(builder: KernelBuilder, lines: Sequence[Tensor]) -> Iterator[Sequence[Tensor]]:
     """`split_to_fit` that keep lines whole."""
     return split_to_fit(builder, lines, [[axis] * len(lines) for axis in range(OTHER_AXES)])
 

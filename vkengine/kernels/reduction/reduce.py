@@ -18,7 +18,7 @@ from vkengine.kernels.reduction.groups import (
     as_lines,
     largest_team,
     line_access,
-    line_windows,
+    line_splits,
     runs_along,
     team_dispatch,
 )
@@ -136,13 +136,13 @@ def _pass(
     first_part = 0
     for start, length in ranges:
         parts = _parts(length, division)
-        stretch = [
+        section = [
             tensor.slice(OTHER_AXES, *((start, length) if name[0] == "x" else (first_part, parts)))
             for name, tensor in zip(tensors, whole, strict=True)
         ]
         first_part += parts
-        for window in line_windows(builder, stretch):
-            x, y = window[0], window[-1]
+        for split in line_splits(builder, section):
+            x, y = split[0], split[-1]
             *outer, row, _ = x.shape
             constants = {
                 "ALONG": division.along,
@@ -157,5 +157,5 @@ def _pass(
                 "first_position": start,
                 "divisor": scalar_words(divisor or 0, accumulator(x.dtype)),
             }
-            bound = dict(zip(tensors, window, strict=True))
+            bound = dict(zip(tensors, split, strict=True))
             builder.emit(team_dispatch(builder, "reduce", op, bound, y, constants, params))

@@ -14,7 +14,7 @@ from vkengine.kernels.reduction.groups import (
     innermost_first,
     largest_team,
     line_access,
-    line_windows,
+    line_splits,
     runs_along,
     team_dispatch,
 )
@@ -39,9 +39,9 @@ def scan(builder: KernelBuilder, op: str, x: Tensor, axis: int, out: Tensor) -> 
         for start, length in ranges:
             count = ceil_div(length, part_length)
             written = (first_part, count) if only_totals else (start, length)
-            stretch = [x.slice(OTHER_AXES, start, length), target.slice(OTHER_AXES, *written)]
-            for window in line_windows(builder, [*stretch, *carries]):
-                source, y = window[:2]
+            section = [x.slice(OTHER_AXES, start, length), target.slice(OTHER_AXES, *written)]
+            for split in line_splits(builder, [*section, *carries]):
+                source, y = split[:2]
                 constants = {
                     "ALONG": along,
                     "TOTALS": only_totals,
@@ -52,10 +52,10 @@ def scan(builder: KernelBuilder, op: str, x: Tensor, axis: int, out: Tensor) -> 
                     "team_size": team_size,
                     "teams": prod(source.shape[:-1]),
                     "part_length": part_length,
-                    "carry_strides": innermost_first(window[-1].strides),
+                    "carry_strides": innermost_first(split[-1].strides),
                     "first_part": first_part,
                 }
-                tensors = dict(zip(("x", "y", "carries"), window, strict=False))
+                tensors = dict(zip(("x", "y", "carries"), split, strict=False))
                 builder.emit(team_dispatch(builder, "scan", op, tensors, y, constants, params))
             first_part += count
 
@@ -75,7 +75,7 @@ def total_runs(builder: KernelBuilder, op: str, values: Tensor, keys: Tensor, ax
     length = values.shape[axis]
     lines = _as_lines(builder, values, keys.broadcast(values.shape), axis)
     backwards = [tensor.slice(OTHER_AXES, length - 1, length, -1) for tensor in lines]
-    for x, x_keys in line_windows(builder, backwards):
+    for x, x_keys in line_splits(builder, backwards):
         along, team_size = _team(x, 1)
         constants = {"ALONG": along, "FAN_IN": _FAN_IN}
         params = {"team_size": team_size, "teams": prod(x.shape[:-1]), "part_length": team_size}

@@ -15,7 +15,7 @@ from vkengine.onnx import limits
 from vkengine.onnx.converters.registry import Ints, converts
 from vkengine.onnx.tracing import interpreter, movement
 from vkengine.onnx.tracing.graphs import Subgraph
-from vkengine.onnx.tracing.host_loops import run_stepwise
+from vkengine.onnx.tracing.host_loops import run_host_loop
 from vkengine.onnx.tracing.values import HostTensor, OnnxTensor, OnnxValue
 from vkengine.onnx.types import ValueInfo
 
@@ -52,7 +52,7 @@ def _(
             for parts, item in zip(collected, row, strict=True):
                 parts.append(movement.unsqueeze(item, [0]))
         else:
-            rest = run_stepwise(partial(_loop_from, number), body, count, state)
+            rest = run_host_loop(partial(_loop_from, number), body, count, state)
             state = rest[: len(state)]
             for parts, stack in zip(collected, rest[len(state) :], strict=False):
                 parts.append(stack)
@@ -122,7 +122,7 @@ def scan(
 
     if _is_unrolled(body, lengths[0]):
         return tuple(loop(partial(interpreter.call, body), lengths[0], *inputs))
-    return tuple(run_stepwise(loop, body, lengths[0], inputs))
+    return tuple(run_host_loop(loop, body, lengths[0], inputs))
 
 
 @converts("Scan", since=8)

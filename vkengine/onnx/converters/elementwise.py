@@ -14,10 +14,10 @@ from vkengine.core.errors import InputTypeError
 from vkengine.onnx.converters.registry import converts, evaluates
 from vkengine.onnx.tracing.arithmetic import compute
 from vkengine.onnx.tracing.values import HostTensor, OnnxTensor, to_array, to_operands
-from vkengine.ops.elementwise import truncate_divide
+from vkengine.ops.arithmetic import truncate_divide
 from vkengine.ops.formulas import operation
 
-# Each operator with its first opset, and the name that both NumPy and the front end have for it.
+# Each operator with its first opset, and the name that both NumPy and `ops` have for it.
 _UNARY = {
     "Abs": (6, "abs"),
     "Acos": (7, "acos"),

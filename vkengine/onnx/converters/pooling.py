@@ -7,8 +7,8 @@ from vkengine.core.attributes import PoolMode, Statistic
 from vkengine.onnx.converters.registry import Ints, converts
 from vkengine.onnx.tracing.sliding import AutoPad, explicit_window, mean_statistic, padded_pool
 from vkengine.ops import Array, arange, reductions
-from vkengine.ops.nn.pooling import global_norm_pool, max_unpool
 from vkengine.ops.nn.transposed import unfolded_size
+from vkengine.ops.nn.window_statistics import global_norm_pool, max_unpool
 
 
 @converts("MaxPool")

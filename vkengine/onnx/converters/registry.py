@@ -1,5 +1,7 @@
 """The table of converters: functions that express an ONNX operator in array operations.
 
+A converter reads attributes and calls `vkengine.ops`, where anything more than a formula belongs.
+
     @converts("ReduceSum", since=13)
     def _(x: Array, axes: Ints | None = None, *, keepdims: bool = True) -> Array:
         ...
@@ -16,9 +18,9 @@ any number. The annotation says in what form the input is wanted:
     int, float, bool  a number on the host, from a tensor with one element
     Ints, Floats      a tuple of numbers on the host, from a tensor of any shape
     HostTensor        on the host, with its shape and dtype
-    OnnxTensor            as it is: an Array or a `HostTensor`, such as an int4 weight
-    list[OnnxTensor]      a sequence
-    OnnxValue             anything, as it is
+    OnnxTensor        as it is: an Array or a `HostTensor`, such as an int4 weight
+    list[OnnxTensor]  a sequence
+    OnnxValue         anything, as it is
 
 Numbers on the host may be `Symbolic`. They cost nothing if they derive from shapes, constants and
 NumPy feeds. Otherwise every run waits to read them back, and every new value is recorded anew: so

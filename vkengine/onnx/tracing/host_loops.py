@@ -19,7 +19,7 @@ from vkengine.onnx.tracing.values import HostTensor, OnnxValue, to_arrays
 _TENSOR, _NOTHING = -1, -2
 
 
-def run_stepwise(
+def run_host_loop(
     loop: Callable[..., Sequence[OnnxValue]],
     body: Subgraph,
     count: int,

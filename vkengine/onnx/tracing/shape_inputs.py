@@ -11,7 +11,7 @@ from vkengine.onnx.tracing.values import is_small
 _READ_ONLY_SHAPES = ("Shape", "Size")
 
 
-def steering_inputs(graph: OnnxGraph, candidates: Iterable[str]) -> set[str]:
+def shape_inputs(graph: OnnxGraph, candidates: Iterable[str]) -> set[str]:
     """The candidates that reach, by the host's arithmetic alone, a place that wants numbers."""
     on_host = {"", *candidates, *(name for name, x in graph.constants.items() if is_small(x))}
     for node in graph.nodes:
@@ -28,11 +28,11 @@ def steering_inputs(graph: OnnxGraph, candidates: Iterable[str]) -> set[str]:
 def _wanted_by(node: OnnxNode) -> set[str]:
     if isinstance(node.action, OnnxGraph):
         actual = dict(zip(node.action.inputs, node.inputs, strict=False))
-        return {actual[formal] for formal in steering_inputs(node.action, list(actual))}
+        return {actual[formal] for formal in shape_inputs(node.action, list(actual))}
     if not isinstance(node.action, ConverterCall):
         return set()
     forms = zip(node.inputs, node.action.forms, strict=True)
     wanted = {name for name, form in forms if name and form.is_on_host}
     for subgraph in node.action.subgraphs:
-        wanted |= steering_inputs(subgraph, subgraph.captures)
+        wanted |= shape_inputs(subgraph, subgraph.captures)
     return wanted

@@ -8,7 +8,7 @@ from vkengine.core.attributes import PoolMode, Statistic, Window
 from vkengine.core.errors import ModelError
 from vkengine.core.layout import Shape
 from vkengine.ops import Array
-from vkengine.ops.nn.pooling import pool
+from vkengine.ops.nn.window_statistics import pool
 
 AutoPad: TypeAlias = Literal["", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 

@@ -9,7 +9,7 @@ from vkengine.core.attributes import Border, Window
 from vkengine.core.errors import InputError
 from vkengine.kernels.image.warp import Sampler
 from vkengine.ops import Array, arange, stack, unstack
-from vkengine.ops.nn.pooling import pooled_size
+from vkengine.ops.nn.window_statistics import pooled_size
 from vkengine.ops.resampling import SAMPLING_TAPS, check_samplable
 
 

@@ -16,12 +16,12 @@ from vkengine.ops import reductions
 from vkengine.ops.elementwise import add, divide, multiply, sqrt, subtract, where
 from vkengine.ops.manipulation import broadcast_to, reshape
 from vkengine.ops.nn.layers import per_channel
-from vkengine.ops.nn.pooling import pool
 from vkengine.ops.nn.sliding import (
     Sizes,
     check_float,
     common_floats,
 )
+from vkengine.ops.nn.window_statistics import pool
 from vkengine.ops.reductions import at_least_float32
 
 __all__ = ["batch_norm", "group_norm", "layer_norm", "rms_norm"]

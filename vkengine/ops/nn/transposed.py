@@ -10,7 +10,6 @@ from vkengine.core.attributes import Window
 from vkengine.core.errors import InputError
 from vkengine.core.layout import Shape
 from vkengine.ops.manipulation import moveaxis
-from vkengine.ops.nn.pooling import pooled_size
 from vkengine.ops.nn.sliding import (
     Sizes,
     batched,
@@ -19,6 +18,7 @@ from vkengine.ops.nn.sliding import (
     per_axis,
     symmetric_window,
 )
+from vkengine.ops.nn.window_statistics import pooled_size
 
 __all__ = ["conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
 
