@@ -1,6 +1,6 @@
 // Reports which elements of a fragment each invocation holds, which Vulkan leaves to the driver.
 //
-// y has the shape (2, SUBGROUP_SIZE, MOST_HELD): for sums and then for left operands, the place
+// y has the shape (3, SUBGROUP_SIZE, MOST_HELD): for sums, left operands and right ones, the place
 // of each element as 16 * row + column, and -1 where an invocation holds no more.
 #version 450
 #extension GL_GOOGLE_include_directive : require
@@ -25,10 +25,13 @@ void main() {
     barrier();
     SUMS sums;
     LEFT left;
+    RIGHT right;
     coopMatLoad(sums, places, 0, 16, BY_ROWS);
     coopMatLoad(left, half_places, 0, 16, BY_ROWS);
+    coopMatLoad(right, half_places, 0, 16, BY_ROWS);
     [[unroll]] for (int i = 0; i < MOST_HELD; i++) {
         y_store(LANE * MOST_HELD + i, i < sums.length() ? sums[i] : -1.0);
         y_store((SUBGROUP_SIZE + LANE) * MOST_HELD + i, i < left.length() ? float(left[i]) : -1.0);
+        y_store((2 * SUBGROUP_SIZE + LANE) * MOST_HELD + i, i < right.length() ? float(right[i]) : -1.0);
     }
 }

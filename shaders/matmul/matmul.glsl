@@ -13,6 +13,7 @@
 const int A = 5, B = 6;
 INPUT(a, 5)
 INPUT(b, 6)
+#include "block_weights.glsl"
 
 layout(constant_id = 10) const int SPATIAL_RANK = 0;
 layout(constant_id = 11) const int KERNEL0 = 1;
@@ -93,7 +94,9 @@ vec4 load_a(Row row, Chunk chunk) {
 }
 
 vec4 load_b(int column_start, Chunk chunk) {
-    return chunk.elements > 0 ? trimmed(b_load4(column_start + chunk.b_offset), chunk) : vec4(0.0);
+    if (chunk.elements <= 0) return vec4(0.0);
+    if (BITS != 0) return load_dequantized(column_start + (chunk.b_offset * BITS >> 3));
+    return trimmed(b_load4(column_start + chunk.b_offset), chunk);
 }
 
 // Adds one row's chunk times four columns' chunks to their four sums.

@@ -1,5 +1,5 @@
 // y = epilogue(a b) in float16 on matrix units, summed in float32. See matmul.glsl for the layout
-// of a, and packed_weights.glsl for that of b.
+// of a, and packed_weights.glsl or block_strips.glsl for that of b.
 //
 // A workgroup owns a tile of y, and steps along the sum. Each step's operands are loaded into
 // registers during the step before; a then passes through shared memory, and b stays where it is.
@@ -30,6 +30,8 @@ const int A_LOADS = (TILE_ROWS + LINES_AT_ONCE - 1) / LINES_AT_ONCE;
 // A subgroup's share of one step, in fragments. DEEP divides four, so a strip has all or none.
 const int DOWN = PART_ROWS / FRAGMENT_ROWS, ACROSS = PART_COLUMNS / FRAGMENT_COLUMNS;
 const int DEEP = TILE_DEPTH / FRAGMENT_DEPTH / SLICES, B_LOADS = DEEP * ACROSS;
+const int RUN_LENGTH = DEEP, RUNS = 2 * ACROSS;
+#include "block_strips.glsl"
 
 #define SLICE (SUBGROUP % SLICES)
 #define PART (SUBGROUP / SLICES)
@@ -39,7 +41,7 @@ const int DEEP = TILE_DEPTH / FRAGMENT_DEPTH / SLICES, B_LOADS = DEEP * ACROSS;
 shared uvec4 staging[SHARED_CHUNKS];
 
 Row my_rows[A_LOADS];  // These starts count chunks from the binding's.
-int my_strips[ACROSS];
+int my_columns[ACROSS], my_strips[ACROSS];
 uvec4 next_a[A_LOADS], b_chunks[2 * B_LOADS];  // Even and odd steps take turns.
 int next_elements;
 SUMS sums[DOWN * ACROSS];
@@ -65,7 +67,10 @@ void fetch(int side, int step) {
             next_a[i] = a_quads[my_rows[i].start + (chunk.a_offset >> 3)];
         }
     }
-    if (!in_invocation_order()) return;
+    if (BITS != 0) [[unroll]] for (int j = 0; j < ACROSS; j++) {
+        fetch_run(side * ACROSS + j, my_columns[j], my_depth(step, 0));
+    }
+    if (BITS != 0 || !in_invocation_order()) return;
     [[unroll]] for (int i = 0; i < B_LOADS; i++) b_chunks[side * B_LOADS + i] = uvec4(0);
     if (is_summed(step)) [[unroll]] for (int i = 0; i < B_LOADS; i++) {
         b_chunks[side * B_LOADS + i] = b_quads[b_start(step, i / ACROSS, i % ACROSS) + LANE];
@@ -81,6 +86,7 @@ void place(int side) {
 }
 
 RIGHT right_fragment(int side, int step, int k, int j) {
+    if (BITS != 0) return expand_fragment(side * ACROSS + j, k);
     if (in_invocation_order()) return from_my_chunk(b_chunks[side * B_LOADS + k * ACROSS + j]);
     RIGHT right = RIGHT(0.0);
     if (is_summed(step)) {
@@ -162,7 +168,8 @@ void main() {
     }
     [[unroll]] for (int j = 0; j < ACROSS; j++) {
         int column = min(tile.y + PART_COLUMN + j * FRAGMENT_COLUMNS, columns - 1);
-        my_strips[j] = locate_column(column & -FRAGMENT_COLUMNS) + b_offset() >> 3;
+        my_columns[j] = column & -FRAGMENT_COLUMNS;
+        my_strips[j] = locate_column(my_columns[j]) + b_offset() >> 3;
     }
     [[unroll]] for (int i = 0; i < DOWN * ACROSS; i++) sums[i] = SUMS(0.0);
 

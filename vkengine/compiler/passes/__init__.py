@@ -5,6 +5,7 @@ from vkengine.compiler.passes.attention import recognise_attention
 from vkengine.compiler.passes.fusion import fuse_chains, fuse_epilogues
 from vkengine.compiler.passes.patterns import recognise_norms
 from vkengine.compiler.passes.precision import choose_storage
+from vkengine.compiler.passes.projections import fuse_projections
 from vkengine.compiler.passes.simplify import extend_concatenations, simplify
 from vkengine.compiler.passes.weights import join_first_taps, merge_projections, pack_weights
 from vkengine.kernels.common.builder import KernelBuilder
@@ -28,3 +29,4 @@ def optimise(graph: Graph, builder: KernelBuilder) -> None:
     for rewrite in _PASSES:
         rewrite(graph)
     pack_weights(graph, builder)
+    fuse_projections(graph)

@@ -7,6 +7,7 @@ from vkengine.compiler.ir import Graph, Node
 from vkengine.compiler.passes.constants import constant_nodes
 from vkengine.compiler.passes.formulas import FormulaBuilder
 from vkengine.compiler.passes.simplify import same_shape
+from vkengine.compiler.primitives.blocks import BlockMatMul
 from vkengine.compiler.primitives.elementwise import Elementwise
 from vkengine.compiler.primitives.matmul import Conv, MatMul
 from vkengine.compiler.primitives.rows import Normalize, Softmax
@@ -18,7 +19,7 @@ from vkengine.kernels.common.formula import Formula, operation_codes
 from vkengine.kernels.elementwise.evaluate import MAX_INPUTS
 
 # The primitives that take an epilogue, each with the number of its own operands.
-OPERAND_COUNTS: dict[type, int] = {MatMul: 2, Conv: 2, Softmax: 1, Normalize: 1}
+OPERAND_COUNTS: dict[type, int] = {MatMul: 2, BlockMatMul: 4, Conv: 2, Softmax: 1, Normalize: 1}
 _FLOATS = (dtypes.FLOAT16, dtypes.FLOAT32)
 
 
@@ -126,5 +127,7 @@ def _reshaped(extra: Node, node: Node, producer: Node) -> Node | None:
     """An input of `node`, such that it broadcasts to the producer's shape in the same way."""
     if len(extra.shape) <= 1 and same_shape(node.shape[-1:], producer.shape[-1:]):
         return extra
-    is_dense = isinstance(producer.primitive, MatMul) and same_shape(extra.shape, node.shape)
+    is_dense = isinstance(producer.primitive, MatMul | BlockMatMul) and same_shape(
+        extra.shape, node.shape
+    )
     return extra.derive(Reshape(producer.shape), extra) if is_dense else None

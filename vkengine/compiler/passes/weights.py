@@ -1,10 +1,12 @@
 """Arranges constant operands the way that the product kernels want them."""
 
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from vkengine.compiler.ir import Graph, Node
 from vkengine.compiler.passes.constants import constant_nodes
 from vkengine.compiler.passes.formulas import either_order, operation
+from vkengine.compiler.primitives.blocks import BlockMatMul, PackBlockCodes, PackBlockTable
 from vkengine.compiler.primitives.matmul import Conv, JoinTaps, MatMul, Pack, PackStrips
 from vkengine.compiler.primitives.movement import Concat
 from vkengine.compiler.primitives.views import Permute, Reshape, Slice, View
@@ -12,23 +14,33 @@ from vkengine.core import dtypes
 from vkengine.core.attributes import Window
 from vkengine.core.integers import round_up
 from vkengine.kernels.common.builder import KernelBuilder
+from vkengine.kernels.matmul.blocks import can_be_strips
 
 _ALIGNED_COLUMNS = 8
 
 
 class _Projection(NamedTuple):
     result: Node
-    weights: Node
+    product: Node
     bias: Node | None
+
+    def form(self) -> Hashable:
+        """Equal for those that can be merged."""
+        primitive, weights = self.product.primitive, self.product.inputs[1:]
+        if not isinstance(primitive, BlockMatMul):
+            return self.bias is None
+        return self.bias is None, primitive.blocks, *[(x.dtype, x.shape[1]) for x in weights]
 
 
 def merge_projections(graph: Graph) -> None:
     """Make one wide product of those that multiply one input by weights, as Q, K and V do."""
     constants, users = constant_nodes(graph), graph.users()
     for source, readers in users.items():
-        found = [_projection(source, reader, constants, users) for reader in readers if reader]
-        for biased in (True, False):
-            parts = [part for part in found if part and (part.bias is not None) == biased]
+        by_form: dict[Hashable, list[_Projection]] = {}
+        for reader in readers:
+            if reader and (found := _projection(source, reader, constants, users)):
+                by_form.setdefault(found.form(), []).append(found)
+        for parts in by_form.values():
             if len(parts) > 1 and source not in constants:
                 _merge(source, parts)
 
@@ -36,33 +48,39 @@ def merge_projections(graph: Graph) -> None:
 def _projection(
     source: Node, node: Node, constants: set[Node], users: dict[Node, list[Node | None]]
 ) -> _Projection | None:
-    if not isinstance(node.primitive, MatMul) or node.inputs[0] is not source:
+    if not isinstance(node.primitive, MatMul | BlockMatMul) or node.inputs[0] is not source:
         return None
-    weights = node.inputs[1]
-    if weights not in constants or len(weights.shape) != 2 or weights.shape[1] % _ALIGNED_COLUMNS:
+    if any(x not in constants or len(x.shape) != 2 for x in node.inputs[1:]):
         return None
-    found = _Projection(node, weights, None)
+    if node.shape[-1] % _ALIGNED_COLUMNS:
+        return None
+    found = _Projection(node, node, None)
     match users[node]:
         case [Node() as reader]:
             for product, bias in either_order(reader, "add"):
                 is_bias = isinstance(bias, Node) and bias in constants
-                if product is node and is_bias and bias.shape == weights.shape[1:]:
-                    found = _Projection(reader, weights, bias)
+                if product is node and is_bias and bias.shape == node.shape[-1:]:
+                    found = _Projection(reader, node, bias)
     # Any other reader might fuse into the product, which is worth more than merging.
     viewed = all(user and isinstance(user.primitive, View) for user in users[found.result])
     return found if viewed else None
 
 
 def _merge(source: Node, parts: list[_Projection]) -> None:
-    first = parts[0].result
-    wide = first.derive(MatMul(), source, first.derive(Concat(1), *[p.weights for p in parts]))
+    first, product = parts[0].result, parts[0].product.primitive
+    widths = [part.result.shape[-1] for part in parts]
+    axis = 1
+    if isinstance(product, BlockMatMul):
+        axis, product = 0, product._replace(columns=sum(widths))
+    weights = zip(*[part.product.inputs[1:] for part in parts], strict=True)
+    wide = first.derive(product, source, *[first.derive(Concat(axis), *each) for each in weights])
     if biases := [part.bias for part in parts if part.bias is not None]:
         wide = operation(first, "add", wide, first.derive(Concat(0), *biases))
     start = 0
-    for result, weights, _ in parts:
-        result.primitive = Slice(len(wide.shape) - 1, start, weights.shape[1])
-        result.inputs = [wide]
-        start += weights.shape[1]
+    for part, width in zip(parts, widths, strict=True):
+        part.result.primitive = Slice(len(wide.shape) - 1, start, width)
+        part.result.inputs = [wide]
+        start += width
 
 
 def join_first_taps(graph: Graph) -> None:
@@ -94,7 +112,10 @@ def pack_weights(graph: Graph, builder: KernelBuilder) -> None:
     constants = constant_nodes(graph)
     for node in graph.nodes():
         product = node.primitive
-        if isinstance(product, MatMul | Conv) and node not in constants:
+        if isinstance(product, BlockMatMul) and node not in constants:
+            if constants.issuperset(node.inputs[1:4]):
+                _pack_blocks(node, product, builder)
+        elif isinstance(product, MatMul | Conv) and node not in constants:
             x, weights = node.inputs[:2]
             if weights not in constants:
                 continue
@@ -106,3 +127,12 @@ def pack_weights(graph: Graph, builder: KernelBuilder) -> None:
             else:
                 dtype = dtypes.FLOAT16 if half else weights.dtype
                 node.inputs[1] = node.derive(Pack(order, dtype), weights)
+
+
+def _pack_blocks(node: Node, product: BlockMatMul, builder: KernelBuilder) -> None:
+    x, codes, scales, zeros = node.inputs[:4]
+    half = product.half or x.dtype == scales.dtype == dtypes.FLOAT16
+    if half and can_be_strips(builder, product.blocks, x.shape[-1]):
+        node.primitive = product._replace(packed=True)
+        tables = [node.derive(PackBlockTable(), table) for table in (scales, zeros)]
+        node.inputs[1:4] = [node.derive(PackBlockCodes(product.blocks.bits), codes), *tables]

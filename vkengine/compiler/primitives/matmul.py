@@ -5,6 +5,7 @@ and its others follow the operands. With `half`, operands may be rounded to floa
 the weights come from `PackStrips`.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from vkengine.compiler.ir import Operand, Spec
@@ -19,6 +20,7 @@ from vkengine.kernels.common.formula import Formula
 from vkengine.kernels.matmul import first_layer, packed_weights
 from vkengine.kernels.matmul.conv import convolve, weight_order
 from vkengine.kernels.matmul.matrices import matmul
+from vkengine.kernels.matmul.weights import Weights
 from vkengine.kernels.movement.chunks import WIDEST_CHUNK
 from vkengine.kernels.movement.copy import dense_copy
 from vkengine.runtime.memory.tensor import Tensor
@@ -43,6 +45,9 @@ class MatMul(NamedTuple):
         result = builder.empty(*out)
         matmul(builder, a, b, result, self.epilogue, extras, self.half, self.packed)
         return result
+
+    def weights(self, builder: KernelBuilder, tensors: Sequence[Tensor]) -> Weights | None:
+        return Weights.of_floats(builder, tensors[0], self.packed)
 
     def weight_order(self, shape: Shape) -> Shape:
         return (*range(len(shape) - 2), len(shape) - 1, len(shape) - 2)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from vkengine.core.dtypes import INT32, DType
 from vkengine.core.errors import UnsupportedError
 from vkengine.core.layout import Layout, Shape
-from vkengine.kernels.common.fragment_layout import Arrangement
+from vkengine.kernels.common.fragment_layout import Arrangement, RightColumns
 from vkengine.runtime.commands.faults import Check, Flag
 from vkengine.runtime.commands.transfers import Transfers
 from vkengine.runtime.device import quirks
@@ -25,6 +25,9 @@ class MatrixFacts(Protocol):
 
     @property
     def arrangement(self) -> Arrangement | None: ...
+
+    @property
+    def right_columns(self) -> RightColumns | None: ...
 
 
 class KernelBuilder:

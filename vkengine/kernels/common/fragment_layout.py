@@ -25,6 +25,30 @@ class Arrangement(NamedTuple):
         return {name.upper(): value for name, value in self._asdict().items()}
 
 
+class RightColumns(NamedTuple):
+    """The columns of a right operand's elements: the constants of `block_strips.glsl`."""
+
+    element_columns: int
+    lane_bit_columns: int
+    held_columns: int
+
+    def constants(self) -> dict[str, int]:
+        return {f"RIGHT_{name.upper()}": value for name, value in self._asdict().items()}
+
+
+def describe_right(places: NDArray[Any]) -> RightColumns | None:
+    """From what was reported for right operands, if each invocation holds one regular chunk."""
+    if (places[:, :MOST_HELD] < 0).any() or (places[:, MOST_HELD:] >= 0).any():
+        return None
+    columns = places[:, :MOST_HELD].astype(int) % 16
+    bits = np.arange(len(places).bit_length() - 1)
+    offsets, moves = columns[0], columns[1 << bits, 0]
+    corners = (np.arange(len(places))[:, None] >> bits & 1) @ moves
+    if not np.array_equal(columns, corners[:, None] + offsets):
+        return None
+    return RightColumns(_table(offsets), _table(moves), sum(1 << c for c in set(offsets.tolist())))
+
+
 def describe(places: NDArray[Any], limits: Limits) -> Arrangement | None:
     """What `locate_elements.comp` reported, if it is as regular as `fragment_layout.glsl` needs."""
     assert limits.matrix_shape is not None
@@ -47,7 +71,7 @@ def describe(places: NDArray[Any], limits: Limits) -> Arrangement | None:
         lane_bit_rows=_table(moves // 16),
         lane_bit_columns=_table(moves % 16),
         held_rows=sum(1 << row for row in set((offsets // 16).tolist())),
-        sums_lie_as_left=columns == depth and np.array_equal(*places),
+        sums_lie_as_left=columns == depth and np.array_equal(*places[:2]),
     )
 
 

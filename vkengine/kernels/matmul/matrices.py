@@ -21,7 +21,7 @@ from vkengine.runtime.pipelines.work import Dispatch
 
 B_SLOT = FIRST_OPERAND_SLOT + 1
 _THINNEST_PACKED = 9  # With fewer rows or columns, packing costs more than matrix units gain.
-_NOT_SPATIAL = dict.fromkeys(
+NOT_SPATIAL = dict.fromkeys(
     ("in_size", "in_strides", "out_size", "stride", "dilation", "padding"), ()
 )
 
@@ -80,7 +80,7 @@ def matmul(
             b = packed_weights.whole(builder, b.slice(last + 1, 0, depth), last)
         weights = Layout(a.shape, (*b.strides[:-2], 0, 1), b.layout.offset)
         frame, bound = result_frame(y, epilogue, extras, [a.layout, weights], [B_SLOT])
-        params = {"b_column_stride": b.strides[-2], "b_tap_stride": 0, **_NOT_SPATIAL}
+        params = {"b_column_stride": b.strides[-2], "b_tap_stride": 0, **NOT_SPATIAL}
         emit_product(builder, frame, bound | {"a": a, "b": b}, on_matrix_units, 1, {}, params)
 
 

@@ -45,12 +45,20 @@ class MatrixUnits:
 
     @cached_property
     def arrangement(self) -> fragment_layout.Arrangement | None:
+        return fragment_layout.describe(self._places, self._device.info.limits)
+
+    @cached_property
+    def right_columns(self) -> fragment_layout.RightColumns | None:
+        return fragment_layout.describe_right(self._places[2])
+
+    @cached_property
+    def _places(self) -> NDArray[Any]:
         builder = self._trusting_plan()
         limits, probed = builder.info.limits, fragment_layout.MOST_HELD + 1
-        places = builder.empty((2, limits.subgroup_size, probed), FLOAT32)
+        places = builder.empty((3, limits.subgroup_size, probed), FLOAT32)
         sizes = {"THREADS": limits.subgroup_size, "MOST_HELD": probed, **fragment_constants(limits)}
         builder.emit(Dispatch("locate_elements", 1, {"y": places}, sizes))
-        return fragment_layout.describe(self._run(builder, places), limits)
+        return self._run(builder, places)
 
     def _trusting_plan(self) -> KernelBuilder:
         device = self._device

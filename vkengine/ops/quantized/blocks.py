@@ -1,21 +1,18 @@
 """Weights of 2, 4 or 8 bits, with a scale and perhaps a zero point for each block of a row."""
 
-from math import prod
+import numpy as np
 
 from vkengine.array.dispatch import apply
-from vkengine.compiler.primitives.blocks import BlockMatVec, UnpackBlocks
+from vkengine.compiler.primitives.blocks import BlockMatMul, Blocks
 from vkengine.core import dtypes
 from vkengine.core.errors import InputError, UnsupportedError
 from vkengine.core.integers import ceil_div
 from vkengine.core.shapes import as_axis
-from vkengine.kernels.quantized.blocks import CHUNK
 from vkengine.ops import Array, asarray, pad, take
-from vkengine.ops.manipulation import narrow
 from vkengine.ops.quantized.linear import dequantize, lined_up
 from vkengine.ops.quantized.storage import kept_small, unpack
 
-# With more vectors than this, expanding the weights once is cheaper than once for each.
-_MOST_VECTORS = 8
+_SHORTEST_BLOCK = 16
 
 
 def block_matmul(
@@ -34,39 +31,41 @@ def block_matmul(
     uint8 `zeros` are packed like the codes. `groups` gives each column's block, if not in order.
     """
     rows, depth = shape
-    if block_size < CHUNK or block_size % CHUNK or x.shape[-1] != depth:
+    if block_size < _SHORTEST_BLOCK or block_size % _SHORTEST_BLOCK or x.shape[-1] != depth:
         raise InputError(
             f"blocks of {block_size} in rows of {depth} do not fit an input of {x.shape}."
         )
     blocks = ceil_div(depth, block_size)
-    weights = [codes.reshape(rows, blocks, block_size * bits // 8), scales.reshape(rows, blocks)]
-    if zeros is not None:
-        is_packed = zeros.dtype == dtypes.UINT8
-        weights += [
-            unpack(zeros.reshape(rows, -1), bits, blocks)
-            if is_packed
-            else zeros.reshape(rows, blocks)
-        ]
-    vectors = x.reshape(prod(x.shape[:-1]), depth)
+    codes, scales = (
+        codes.reshape(rows, blocks * block_size * bits // 8),
+        scales.reshape(rows, blocks),
+    )
+    if zeros is not None and zeros.dtype == dtypes.UINT8:
+        zeros = unpack(zeros.reshape(rows, ceil_div(blocks * bits, 8)), bits, blocks)
+    elif zeros is not None:
+        zeros = zeros.reshape(rows, blocks)
     if groups is not None:
-        y = vectors @ _regrouped(weights, groups[:depth], bits).T
-    elif vectors.shape[0] > _MOST_VECTORS:
-        y = vectors @ narrow(apply(UnpackBlocks(bits), *weights), 1, 0, depth).T
+        y = x @ _regrouped(codes, scales, zeros, groups[:depth], bits).T
+    elif depth == 0:
+        y = x @ asarray(scales, x.dtype).T
     else:
-        vectors = (
-            pad(vectors, [(0, 0), (0, -depth % block_size)]) if depth % block_size else vectors
-        )
-        y = apply(BlockMatVec(bits), vectors, *weights)
-    return (y if bias is None else y + bias).reshape(*x.shape[:-1], rows)
+        if depth % block_size:
+            x = pad(x, [*[(0, 0)] * (x.ndim - 1), (0, -depth % block_size)])
+        zeros = asarray(np.empty((rows, 0), np.uint8), device=x.device) if zeros is None else zeros
+        product = BlockMatMul(Blocks(bits, block_size), rows)
+        y = apply(product, x if x.ndim > 1 else x[None], codes, scales, zeros)
+        y = y if x.ndim > 1 else y[0]
+    return y if bias is None else y + bias
 
 
-def _regrouped(weights: list[Array], groups: Array, bits: int) -> Array:
+def _regrouped(
+    packed: Array, scales: Array, zeros: Array | None, groups: Array, bits: int
+) -> Array:
     """The weights, where a table says which block's scale and zero each column takes."""
-    packed, *parameters = weights
-    codes = unpack(kept_small(packed.reshape(packed.shape[0], -1)), bits, groups.shape[0])
-    scale, *zero = (take(kept_small(parameter), groups, axis=1) for parameter in parameters)
-    middle = asarray(1 << bits - 1)
-    return asarray(dequantize(codes, scale, zero[0] if zero else middle), scale.dtype)
+    codes = unpack(kept_small(packed), bits, groups.shape[0])
+    scale = take(kept_small(scales), groups, axis=1)
+    zero = asarray(1 << bits - 1) if zeros is None else take(kept_small(zeros), groups, axis=1)
+    return asarray(dequantize(codes, scale, zero), scale.dtype)
 
 
 def gather_blocks(
