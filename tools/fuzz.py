@@ -9,13 +9,19 @@ import logging
 import multiprocessing
 import time
 import traceback
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from functools import partial
 
 from tools import damaged_models, random_graphs
 
-CHECKS = {"graphs": random_graphs.check, "models": damaged_models.check}
+CHECKS: dict[str, Callable[[int], None]] = {
+    "graphs": random_graphs.check,
+    "scales": partial(random_graphs.check, data="scaled"),
+    "specials": partial(random_graphs.check, data="special"),
+    "models": damaged_models.check,
+}
 _FRAMES_SHOWN = 4
 
 

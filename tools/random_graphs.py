@@ -3,13 +3,18 @@
 A program is lines of Python, so that a failure can be pasted into a test. A random line is kept if
 NumPy runs it at each of several input shapes, and if noise well above rounding error, added to
 every result, changes nothing by much. How far the noise moves a result is also its tolerance.
+
+Data is of three kinds. "plain" is normally distributed. "scaled" multiplies each input and weight
+by its own factor from 1e-6 to 1e6, and always runs in fp16. "special" has NaN, infinities, signed
+zeros, rows that are fully masked, and more empty axes.
 """
 
 import random
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,6 +69,20 @@ WRITES = [
     "{a}[...] = {b}", "{a}[{s}] = {k}", "{a}[..., {s}] = {b}[..., {s}]", "{a} += {b}",
     "{a}[..., {s}] *= {k}", "{a}[1:] = {a}[:-1]", "{a}[0, ...] = {b}", "{a}[:, {s}] -= {b}",
 ]  # fmt: skip
+_HIDDEN = "xp.arange({a}.shape[-2])[:, None] <= xp.arange({b}.shape[-2])"  # all of the first row
+MASKED = [
+    f"nn.softmax(xp.where({_HIDDEN}, -xp.inf, {{a}} @ {{b}}.mT / 4), -1) @ {{c}}",
+    f"nn.softmax(xp.where({_HIDDEN}, -3e38, ({{a}} * 0.5) @ {{b}}.mT), -1) @ {{b}}",
+    f"nn.softmax({{a}} @ {{b}}.mT + xp.where({_HIDDEN}, -xp.inf, 0).astype(f32), -1) @ {{c}}",
+    f"xp.where(xp.isnan(w := nn.softmax(xp.where({_HIDDEN}, -xp.inf, {{a}} @ {{b}}.mT), -1)), 0, w)"
+    " @ {c}",
+    "xp.where(xp.isfinite({a}), {a}, {k})", "(p := {a} @ {matrix}) - p", "-{a} * 0",
+]  # fmt: skip
+MAGNIFIERS = [
+    "xp.log((p := {a} @ {matrix}) * p + 1e-30)", "xp.sqrt(xp.abs({a}))", "xp.cos({a} @ {matrix})",
+    "{a} / xp.max(xp.abs({a}))", "{a} * 1e-5", "{a} * 1e5", "({a} @ {matrix}) * ({a} @ {matrix})",
+]  # fmt: skip
+SPECIAL_VALUES = [np.nan, np.inf, -np.inf, 0.0, -0.0, -0.0]
 SLICES = ["1:", ":-1", "::2", "::-1", "1:3", ":1", "-1::-2", "4:"]
 FIXED_SIZES = [1, 2, 3, 4, 8, 16, 24, 33]
 CHANGING_SIZES = [0, 1, 1, 2, 3, 4, 5, 7, 8, 12, 17, 32]
@@ -71,9 +90,11 @@ NOISE = {"fp32": 3e-6, "fp16": 1e-3}
 _MOST_AMPLIFICATION = {"fp32": 300, "fp16": 20}
 _SHAPES_PER_PROGRAM = 3
 _MOST_ELEMENTS, _LARGEST_VALUE = 100_000, 300
+_SCALED_RANGE = 1e-15, 1e15  # The squares of these still fit float32.
 _ATTEMPTS_PER_LINE = 12
 
 Values = dict[str, Any]
+Data = Literal["plain", "scaled", "special"]
 
 
 class Program(NamedTuple):
@@ -82,15 +103,21 @@ class Program(NamedTuple):
     inputs: list[Values]  # one set for each shape
     outputs: list[str]
     precision: str
+    data: Data = "plain"
+
+    def scale(self, value: NDArray[Any]) -> float:
+        """What the errors in a value are measured against."""
+        finite = np.abs(value[np.isfinite(value)])
+        return float(finite.max(initial=0 if self.data == "scaled" else 1))
 
     def __str__(self) -> str:
         shapes = [{n: x.shape for n, x in given.items()} for given in (*self.inputs, self.weights)]
         return "\n".join([*map(str, shapes), *self.lines, f"return {', '.join(self.outputs)}"])
 
 
-def check(seed: int) -> None:
+def check(seed: int, data: Data = "plain") -> None:
     """Raises an AssertionError, or whatever vkengine raised, with the program in a note."""
-    program = generate(seed)
+    program = generate(seed, data)
     weights = {name: vke.asarray(weight) for name, weight in program.weights.items()}
 
     def eager(inputs: Values) -> list[Any]:
@@ -103,24 +130,43 @@ def check(seed: int) -> None:
     names = [*program.outputs, *program.inputs[0]]
     for number, given in enumerate(program.inputs):
         expected, *noisy = _references(program, given)
+        unfused: Values = {}
         for way, function in ways.items():
             inputs = {name: vke.asarray(x) for name, x in given.items()}
             try:
                 for name, result in zip(names, [*function(inputs), *inputs.values()], strict=True):
-                    rounding = 2 * NOISE[program.precision] * _scale(expected[name])
-                    tolerance = 4 * _deviation(name, expected, noisy) + rounding
-                    np.testing.assert_allclose(
-                        result, expected[name], 0, tolerance, err_msg=name, strict=True
-                    )
+                    _compare(program, result := np.asarray(result), name, expected, noisy)
+                    if data == "special" and way == "fp32":
+                        _compare_zeros(name, result, unfused[name], expected[name])
+                    unfused.setdefault(name, result)
             except Exception as error:
                 error.add_note(f"{way}, with inputs number {number}, in\n{program}")
                 raise
 
 
-def generate(seed: int) -> Program:
+def _compare(
+    program: Program, result: NDArray[Any], name: str, exact: Values, noisy: Sequence[Values]
+) -> None:
+    expected = exact[name]
+    rounding = 2 * NOISE[program.precision] * program.scale(expected)
+    tolerance = 4 * _deviation(name, exact, noisy) + rounding
+    if program.precision == "fp16":  # A factor of infinity may have been rounded to zero.
+        result, expected = (np.where(np.isinf(x), np.nan, x) for x in (result, expected))
+    np.testing.assert_allclose(result, expected, 0, tolerance, err_msg=name, strict=True)
+
+
+def _compare_zeros(name: str, compiled: Any, eager: Any, expected: Any) -> None:
+    """A zero's sign is open where NumPy and eager code differ, as in sums and maxima."""
+    settled = (compiled == 0) & (eager == 0) & (expected == 0)
+    settled &= np.signbit(eager) == np.signbit(expected)
+    signs = np.signbit(compiled)[settled], np.signbit(expected)[settled]
+    np.testing.assert_array_equal(*signs, err_msg=f"the signs of the zeros in {name}")
+
+
+def generate(seed: int, data: Data = "plain") -> Program:
     rng, numbers = random.Random(seed), np.random.default_rng(seed)
     sizes = [
-        rng.choices(CHANGING_SIZES, k=_SHAPES_PER_PROGRAM)
+        rng.choices(CHANGING_SIZES + [0, 0] * (data == "special"), k=_SHAPES_PER_PROGRAM)
         if rng.random() < chance
         else [rng.choice(FIXED_SIZES)] * _SHAPES_PER_PROGRAM
         for chance in (0.8, 0.4, 0.7, 0.2)
@@ -137,9 +183,13 @@ def generate(seed: int) -> Program:
         }
         for case in range(_SHAPES_PER_PROGRAM)
     ]
-    program = Program([], {}, inputs, [], "fp16" if rng.random() < 0.25 else "fp32")
+    for x in (x for given in inputs for x in given.values()):
+        _make_extreme(x, data, numbers)
+    half = rng.random() < 0.25 or data == "scaled"
+    program = Program([], {}, inputs, [], "fp16" if half else "fp32", data)
     families = [ELEMENTWISE] * 3 + [VIEWS, PRODUCTS] * 2 + [MOVES, REDUCTIONS, WRITES]
     families += [JUMPS] * (program.precision == "fp32")
+    families += {"plain": [], "scaled": [PRODUCTS, MAGNIFIERS] * 2, "special": [MASKED] * 3}[data]
     shapes = {name: x.shape for name, x in inputs[0].items()}
     for _ in range(rng.randint(4, 14)):
         family = rng.choice(families)
@@ -151,6 +201,13 @@ def generate(seed: int) -> Program:
     read = " ".join(line.split("= ", 1)[1] for line in program.lines)
     unread = [name for name in shapes if name not in read]
     return program._replace(outputs=[*unread, *rng.choices(list(shapes), k=rng.randint(1, 2))])
+
+
+def _make_extreme(x: NDArray[Any], data: Data, numbers: np.random.Generator) -> None:
+    if data == "scaled":
+        x *= 10 ** numbers.uniform(-6, 6)
+    elif data == "special" and x.size:
+        x.flat[numbers.integers(x.size, size=3)] = numbers.choice(SPECIAL_VALUES, 3)
 
 
 def _extended(
@@ -179,6 +236,8 @@ def _extended(
     for kind, shape in offered.items():
         if (name := f"{kind}{number}") in line and np.prod(shape) <= _MOST_ELEMENTS:
             weights[name] = numbers.standard_normal(shape, np.float32) / 3
+            if program.data == "scaled":
+                _make_extreme(weights[name], program.data, numbers)
     line = line if family is WRITES else f"v{number:02} = {line}"
     return program._replace(lines=[*program.lines, line], weights=weights)
 
@@ -188,7 +247,7 @@ def _shapes_if_sound(program: Program) -> Values | None:
     for given in program.inputs[::-1]:
         try:
             exact, *noisy = _references(program, given)
-            if any(_deviation(name, exact, noisy) > most * _scale(exact[name]) for name in exact):
+            if any(_deviation(n, exact, noisy) > most * program.scale(exact[n]) for n in exact):
                 return None
         except (ValueError, IndexError, NameError, ArithmeticError, RuntimeWarning):
             return None
@@ -201,39 +260,51 @@ def _references(program: Program, given: Values) -> Iterator[Values]:
         noise = np.random.default_rng(0)
         values = {name: x.copy() for name, x in given.items()}
         others = {"xp": np, "nn": _NN, "f32": np.float32, **program.weights}
+        if program.data == "scaled":  # Sums of large terms magnify the rounding of their factors.
+            for x in (*values.values(), *(weights := deepcopy(program.weights)).values()):
+                x *= 1 + sign * NOISE[program.precision] * noise.uniform(-1, 1, x.shape)
+            others |= weights
         for line in program.lines:
             scope = others | values
-            with warnings.catch_warnings(action="error"):
+            with warnings.catch_warnings(action="ignore" if program.data == "special" else "error"):
                 exec(line, scope)
             name, _, _ = line.partition(" = ")
             if name.isidentifier():
                 value = np.asarray(scope[name])
-                if value.size > _MOST_ELEMENTS or not _scale(value) < _LARGEST_VALUE:
+                if value.size > _MOST_ELEMENTS or not _in_range(program, value):
                     raise ValueError("too large")
                 if value.ndim > 5 or value.dtype != np.float32:
                     raise ValueError("another kind of array")
                 is_view = any(np.may_share_memory(value, x) for x in values.values())
                 if sign and value.size and not is_view:
-                    size = sign * NOISE[program.precision] * _scale(value)
+                    size = sign * NOISE[program.precision] * program.scale(value)
                     value += size * noise.uniform(-1, 1, value.shape)
                 values[name] = value
         yield values
 
 
-def _scale(value: NDArray[Any]) -> float:
-    return float(np.abs(value).max(initial=1))
+def _in_range(program: Program, value: NDArray[Any]) -> bool:
+    scale = program.scale(value)
+    if program.data == "scaled":
+        return scale == 0 or _SCALED_RANGE[0] < scale < _SCALED_RANGE[1]
+    return scale < _LARGEST_VALUE
 
 
 def _deviation(name: str, exact: Values, noisy: Sequence[Values]) -> float:
     if any(values[name].shape != exact[name].shape for values in noisy):
         raise ValueError("noise changes the shape")
-    return max(float(np.abs(values[name] - exact[name]).max(initial=0)) for values in noisy)
+    finite = np.isfinite(exact[name])
+    for values in noisy:
+        if not np.array_equal(values[name][~finite], exact[name][~finite], equal_nan=True):
+            raise ValueError("noise changes what is not finite")
+    moved = [np.abs(values[name][finite] - exact[name][finite]) for values in noisy]
+    return max(float(np.nan_to_num(x, nan=np.inf).max(initial=0)) for x in moved)
 
 
 def _softmax(x: Any, axis: int) -> Any:
     if x.size > 10 * _MOST_ELEMENTS:
         raise ValueError("too large")
-    exponentials = np.exp(x - x.max((axis,), keepdims=True))
+    exponentials = np.exp(x - x.max((axis,), keepdims=True, initial=-np.inf))
     return exponentials / exponentials.sum(axis, keepdims=True)
 
 
@@ -255,7 +326,7 @@ def _conv2d(x: Any, kernel: Any, bias: Any, padding: int) -> Any:
 
 _NN = SimpleNamespace(
     relu=lambda x: np.maximum(x, 0),
-    silu=lambda x: x * (1 + np.tanh(x / 2)) / 2,
+    silu=lambda x: x * np.exp(-np.logaddexp(0, -x, dtype=float)).astype(x.dtype),
     softmax=_softmax,
     layer_norm=_layer_norm,
     conv2d=_conv2d,
