@@ -53,7 +53,7 @@ int locate_column(int column) { return origins[B] + min(column, columns - 1) * b
 
 Chunk locate_chunk(int index) {
     if (TAPS == 1) return Chunk(index * CHUNK, index * CHUNK, ivec3(0), channels - index * CHUNK);
-    int tap = index, channel = take_coordinate(tap, chunks_per_tap()) * CHUNK;
+    int tap = index, channel = take_coordinate(tap, max(chunks_per_tap(), 1)) * CHUNK;
     uvec3 cell = uvec3(tap) / uvec3(1, KERNEL0, KERNEL0 * KERNEL1);
     cell %= uvec3(KERNEL0, KERNEL1, KERNEL2);
     ivec3 shift = ivec3(cell) * dilation, moved = shift * in_strides;

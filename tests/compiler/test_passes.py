@@ -184,3 +184,10 @@ def test_growing_concatenations_copy_their_old_parts_together(rng):
     result, kernels = run(lambda x: dense_block(vke, x), x)
     assert kernels.count("squeeze") <= 1 + 2 * 6
     assert relative_error(result, dense_block(np, x)) < 1e-6
+
+
+def test_an_infinite_product_minus_itself_is_nan():
+    x, weights = np.float32([[np.inf, 1], [1, 1]]), np.ones((2, 2), np.float32)
+    result, kernels = run(lambda x: (y := x @ weights) - y, x)
+    assert kernels[-1] == "matmul"
+    assert_same(result, np.float32([[np.nan, np.nan], [0, 0]]))
