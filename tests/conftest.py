@@ -40,9 +40,10 @@ def device():
 @pytest.fixture
 def monkeypatch(monkeypatch):
     """Remembered lowerings would bypass a patched kernel, and then outlive the patch."""
-    monkeypatch.setattr(lowering, "_RECIPES_KEPT", 0)
-    for known in lowering._planners.values():
+    monkeypatch.setattr(lowering, "_OPS_KEPT", 0)
+    for known in lowering._caches.values():
         known.forget()
+        monkeypatch.setattr(known._ops, "capacity", 0)
     return monkeypatch
 
 

@@ -12,7 +12,8 @@
 #extension GL_EXT_shader_16bit_storage : require
 #endif
 
-layout(push_constant) uniform Launch {
+// Not push constants, which would be fixed when a schedule is recorded.
+layout(std430, binding = 14) uniform Launch {
     int first_group;
     int offsets[12];  // by slot: where a tensor's element 0 lies in its binding
 };

@@ -7,8 +7,8 @@ import pytest
 
 import vkengine as vke
 from runtime_support import MIB, open_device
-from support import relative_error, softmax
-from vkengine.executor.arena import Temporary, pack, schedule
+from support import assert_same, random_array, relative_error, softmax
+from vkengine.executor.memory_plan import Temporary, in_waves, pack
 
 
 def dispatch(a, b, out):
@@ -23,7 +23,7 @@ def test_dispatches_that_conflict_keep_their_order_in_different_waves(rng):
     for _ in range(50):
         memories = [Temporary(1) for _ in range(rng.integers(3, 40))]
         dispatches = [dispatch(*rng.choice(memories, 3)) for _ in range(40)]
-        waves = schedule(dispatches)
+        waves = in_waves(dispatches)
         wave_of = {item: number for number, wave in enumerate(waves) for item in wave}
         assert sum(map(len, waves)) == len(wave_of) == len(dispatches)
         for (i, first), (j, second) in itertools.combinations(enumerate(dispatches), 2):
@@ -35,7 +35,7 @@ def test_independent_branches_share_their_waves():
     for _ in range(4):
         branch = [source, Temporary(1), Temporary(1), Temporary(1)]
         dispatches += [dispatch(x, x, y) for x, y in itertools.pairwise(branch)]
-    assert [len(wave) for wave in schedule(dispatches)] == [4, 4, 4]
+    assert [len(wave) for wave in in_waves(dispatches)] == [4, 4, 4]
 
 
 @pytest.mark.parametrize("guard_bytes", [0, 256])
@@ -77,3 +77,49 @@ def test_a_compiled_function_reuses_the_memory_of_dead_results(rng):
     x = vke.asarray(data, device=open_device())
     assert relative_error(chain(x), expected) < 1e-5
     assert x.device.stats().bytes_in_use <= 4 * data.nbytes
+
+
+def column_totals(device, rows=1024):
+    """A function whose only large memory is scratch: `rows` x 4 KiB of it."""
+    x = vke.asarray(np.ones((rows, 1), np.float32), device=device)
+    y = vke.asarray(np.ones(1024, np.float32), device=device)
+    function = vke.compile(lambda x, y: vke.sum(x * y, axis=0))
+    return lambda: assert_same(function(x, y), np.full(1024, rows, np.float32))
+
+
+def test_functions_share_their_scratch_memory():
+    device = open_device(memory_limit="6M")
+    first, second = column_totals(device, 1000), column_totals(device, 1024)
+    for run in (first, second, first):
+        run()
+    recordings = device.stats().recordings
+    for run in (second, first, second):
+        run()
+    assert device.stats().recordings == recordings
+
+
+def test_scratch_memory_is_given_up_when_cleared_short_or_dropped():
+    device = open_device(memory_limit="6M")
+    run = column_totals(device)
+    for give_up in (device.pool.clear, lambda: device.pool.allocate(5 * MIB)):
+        run()
+        assert device.stats().bytes_in_use > 4 * MIB
+        give_up()
+        assert device.stats().bytes_in_use < MIB
+    small = column_totals(device, 3)
+    run()
+    small()
+    del run
+    assert device.stats().bytes_in_use < MIB
+    small()
+
+
+def test_packed_weights_are_not_held_twice(rng):
+    device, data, x = open_device(), random_array(rng, (512, 512)), random_array(rng, (2, 512))
+    weights = vke.asarray(data, device=device)
+    function = vke.compile(lambda x: x @ weights)  # noqa: F821
+    function(vke.asarray(x, device=device))
+    del weights
+    device.synchronize()
+    assert device.stats().bytes_in_use < 1.1 * data.nbytes
+    assert relative_error(function(vke.asarray(x, device=device)), x.astype(float) @ data) < 1e-6

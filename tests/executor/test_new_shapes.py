@@ -1,21 +1,14 @@
 """What one set of sizes takes over from earlier ones must be what it would have planned itself."""
 
-import dataclasses
-from unittest import mock
-
 import numpy as np
 import pytest
 
 import vkengine as vke
 from onnx_text import parse
-from runtime_support import KIB, calls_to, open_device
+from runtime_support import KIB, open_device
 from support import assert_same, random_array, relative_error, softmax
 from vkengine.array.compiled import Compiled
-from vkengine.core.shortcuts import Shortcuts
-from vkengine.executor import lowering, template
-from vkengine.executor.replays import Replays
-from vkengine.kernels.matmul.probe import MatrixUnits
-from vkengine.runtime.commands.stream import Stream
+from vkengine.runtime.device import quirks
 
 # They cross alignment classes, outgrow their room, shrink again and become empty.
 LENGTHS = [8, 12, 16, 7, 9, 33, 34, 1, 2, 0, 5, 64, 3, 35]
@@ -31,7 +24,7 @@ def test_a_cache_that_grows_and_shrinks(rng):
     for length in LENGTHS:
         cache, new = random_array(rng, (length, 8)), random_array(rng, (2, 8))
         keys = np.concatenate([cache, new.astype(float) @ weights])
-        for _ in range(2):  # The second run is the first from stored command lists.
+        for _ in range(2):
             attended, grown = compiled(cache, new, weights)
             assert relative_error(grown, keys) < 1e-6
             assert relative_error(attended, softmax(new @ keys.T) @ keys) < 1e-4
@@ -67,67 +60,77 @@ def test_a_bad_index_is_reported_with_the_present_size():
             session.run(None, {"x": table, "i": np.array([12])})
 
 
-def test_a_new_size_neither_lowers_nor_packs_nor_stores_until_it_comes_again():
-    compiled = Compiled(lambda x: vke.concat([x, x + x.shape[0]]) * 2, device=open_device())
+def test_a_new_size_only_fills_a_table():
+    device = open_device()
+    compiled = Compiled(lambda x: vke.concat([x * 3, x + x.shape[0]])[1:] * 2, device=device)
 
     def check(rows):
         x = np.arange(rows * 64, dtype=np.float32).reshape(rows, 64)
-        expected = np.concatenate([x, x + rows]) * 2
-        assert_same(compiled(x), expected)
+        assert_same(compiled(x), np.concatenate([x * 3, x + rows])[1:] * 2)
 
     check(20)
     check(21)
-    with (
-        mock.patch.object(lowering.Planner, "lower", side_effect=AssertionError),
-        mock.patch.object(template, "pack", side_effect=AssertionError),
-        mock.patch.object(Stream, "store", side_effect=AssertionError),
-    ):
-        for rows in (22, 30, 5):
-            check(rows)
-    check(22)
-    with calls_to("vkCmdDispatch") as recorded:
-        check(22)
-    assert not recorded
+    before = device.stats()
+    for rows in (22, 30, 5, 21, 57):
+        check(rows)
+    after = device.stats()
+    assert (after.schedules, after.recordings) == (before.schedules, before.recordings)
+    assert after.pipelines == before.pipelines
+
+
+def test_runs_at_different_sizes_can_be_in_flight_together():
+    compiled = vke.compile(lambda x: vke.sum(x[1:]) + vke.asarray([x.shape[0]]))
+    results = [compiled(np.ones(length, np.int32)) for length in range(2, 60)]
+    assert [result.item() for result in results] == [2 * length - 1 for length in range(2, 60)]
+
+
+def test_resizing_needs_no_schedule_for_each_size(rng):
+    device = open_device()
+
+    def enlarged(x):
+        return vke.nn.interpolate(x, scale_factor=2, mode="bilinear")
+
+    compiled = Compiled(enlarged, device=device)
+    for height, width in [(9, 9), (10, 13), (11, 7), (5, 11), (7, 9), (9, 13), (6, 7)]:
+        x = random_array(rng, (1, 2, height, width))
+        assert_same(compiled(x), enlarged(x).numpy())
+    assert device.stats().schedules <= 3
+
+
+def test_a_varying_grid_is_cut_for_the_device_and_its_watchdog(monkeypatch):
+    monkeypatch.setattr(quirks, "submission_budget", lambda info: 400_000)
+    device = open_device()
+    compiled = Compiled(lambda x: x[1:] + 1, device=device)
+    for length in (20_000, 30_000, 21_001, 1030, 2, 44_000):
+        x, before = np.arange(length, dtype=np.float32), device.stats().dispatches
+        assert_same(compiled(x), x[1:] + 1)
+        assert device.stats().dispatches - before >= 8 * 2 * x.nbytes // 400_000
+
+
+def test_a_profile_counts_the_work_of_the_present_size():
+    compiled = vke.compile(lambda x: x + 1)
+    for length in (8, 12, 20):
+        with vke.profile() as profile:
+            compiled(np.ones(length, np.float32))
+        assert [kernel.bytes for kernel in profile.kernels] == [2 * 4 * length]
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_the_same_input_gives_the_same_bits_whatever_ran_before(rng, precision):
+    weights = random_array(rng, (48, 40))
+
+    def network(x):
+        x = vke.nn.layer_norm(x @ weights, 40)
+        return vke.nn.softmax(x @ x.T, -1) @ x, x.sum(0)
+
+    inputs = [random_array(rng, (rows, 48)) for rows in (32, 37, 64, 20, 33)]
+    seasoned = vke.compile(network, precision)
+    for x in inputs:
+        for result, fresh in zip(seasoned(x), vke.compile(network, precision)(x), strict=True):
+            assert_same(result, fresh.numpy())
 
 
 def test_room_to_spare_is_given_up_when_memory_is_short():
     compiled = Compiled(vke.max, device=open_device(memory_limit="1M"))
     for count in (180 * KIB, 200 * KIB):
         assert_same(compiled(np.arange(count, dtype=np.float32)), np.float32(count - 1))
-
-
-class PlannedError(Exception):
-    pass
-
-
-@pytest.mark.parametrize("precision", ["fp32", "fp16"])
-def test_shortcuts_give_the_bytes_of_plain_lowering_with_a_gpus_tiles(rng, monkeypatch, precision):
-    """Software drivers take too long to compile these tiles, so nothing is run."""
-    device = open_device()
-    device.info = dataclasses.replace(device.info, kind="discrete")
-    real_call, tile_rows = Shortcuts.call, set()
-
-    def comparable(recipe):
-        variants = [(e.variant.module, e.variant.dispatch.constants) for e in recipe.encodings]
-        tile_rows.update(constants.get("TILE_ROWS") for _, constants in variants)
-        return recipe._replace(encodings=[e[1:] for e in recipe.encodings]), variants
-
-    def checked_call(shortcuts, function, arguments):
-        recipe = real_call(shortcuts, function, arguments)
-        assert comparable(recipe) == comparable(function(arguments))
-        return recipe
-
-    def network(image, filters, weights):
-        x = vke.nn.conv2d(image, filters, padding=1)[0].transpose(1, 2, 0) @ weights
-        x = vke.nn.layer_norm(x, 64)[None]
-        return vke.nn.scaled_dot_product_attention(x, x, x).mean(-2)
-
-    monkeypatch.setattr(MatrixUnits, "trusted", True)
-    monkeypatch.setattr(Shortcuts, "call", checked_call)
-    monkeypatch.setattr(Replays, "_template", mock.Mock(side_effect=PlannedError))
-    compiled = Compiled(network, precision, device)
-    filters, weights = np.zeros((32, 3, 3, 3), np.float32), np.zeros((32, 64), np.float32)
-    for width in [*range(2, 20), *rng.integers(20, 900, 30)]:
-        with pytest.raises(PlannedError):
-            compiled(np.zeros((1, 3, 4, width), np.float32), filters, weights)
-    assert len(tile_rows - {None}) > 1

@@ -22,7 +22,7 @@ DISCRETE = DeviceInfo(
 )
 
 
-def test_recipes_tell_apart_what_only_looks_the_same():
+def test_lowerings_tell_apart_what_only_looks_the_same():
     x, y = vke.asarray([1.0, 2.0]), vke.asarray([10.0, 20.0])
     assert_same(vke.concat([x, x]), np.float32([1, 2, 1, 2]))
     assert_same(vke.concat([x, y]), np.float32([1, 2, 10, 20]))
@@ -38,14 +38,13 @@ def test_tiles_shrink_until_the_device_is_busy(on_matrix_units):
     assert cost_model.choose(DISCRETE, small).groups(small) >= 64
 
 
-def test_a_similar_size_keeps_its_tile_and_a_very_different_one_does_not(tuned_device):
-    chosen = tuning.Winners(DISCRETE)
-    problems = {rows: tiles.Problem(1, rows, 1536, 384, True) for rows in (*range(16, 129), 8192)}
-    assert len({cost_model.choose(DISCRETE, problems[rows]) for rows in range(16, 129)}) > 1
-    first = chosen.tile(problems[64], "variant")
-    assert {chosen.tile(problems[rows], "variant") for rows in range(16, 129)} == {first}
-    tall = problems[8192]
-    assert chosen.tile(tall, "variant") == cost_model.choose(DISCRETE, tall) != first
+@pytest.mark.parametrize("unit", [1, 49, 197])
+def test_sizes_that_follow_the_inputs_take_the_tile_of_their_bucket(unit):
+    def nominal(count, fixed_size=unit * 384):
+        return tuning.nominal(tiles.Problem(1, count * unit, 384, 64, True), fixed_size).rows
+
+    assert [nominal(n) // unit for n in (1, 2, 3, 4, 5, 32, 33, 64)] == [1, 2, 4, 4, 8, 32, 64, 64]
+    assert nominal(33, fixed_size=None) == 33 * unit
 
 
 def test_arrangements_of_matrix_elements_are_described_or_refused():

@@ -56,11 +56,12 @@ def test_checking_costs_no_stage_and_no_submission(embedding, device):
     assert (device.stats().submits - before, traces[0].host_calls) == (1, [])
 
 
-def test_on_the_device_the_error_comes_once_at_the_next_wait(embedding):
+def test_on_the_device_the_error_comes_with_the_result(embedding):
     (rows,) = embedding.run(None, {"ids": np.array([1, 77])}, on_device=True)
     with pytest.raises(vke.InputError, match="node 'rows': index 77"):
         rows.numpy()
-    assert_same(rows, np.stack([TABLE[1], TABLE[1] * 0]))
+    with pytest.raises(vke.InputError, match="index 77"):
+        (rows + 1).numpy()
 
 
 def test_each_thread_sees_only_its_own_faults(embedding):

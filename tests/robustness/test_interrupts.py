@@ -15,12 +15,17 @@ import vkengine as vke
 from runtime_support import MIB, intercepted, open_device
 from support import assert_same
 from tools import soak
-from vkengine.executor import replays
+from vkengine.executor import schedule
 from vkengine.runtime.device.api import vk
 
 X = np.arange(8, dtype=np.float32)
 IDS = np.arange(6).reshape(2, 3)
-STATEFUL = ("vkengine.runtime", "vkengine.core.ranges", replays.__name__, "vkengine.executor.arena")
+STATEFUL = (
+    "vkengine.runtime",
+    "vkengine.core.ranges",
+    "vkengine.core.cache",
+    "vkengine.executor.arena",
+)
 
 
 def interrupt(action, moment):
@@ -57,7 +62,7 @@ def interrupt(action, moment):
 
 @pytest.mark.parametrize("kind", ["eager", "replay", "record", "pool"])
 def test_at_every_moment(monkeypatch, kind):
-    monkeypatch.setattr(replays, "_RECORDINGS_KEPT", 1)
+    monkeypatch.setattr(schedule, "_RECORDINGS_KEPT", 0)
     device = open_device()
     session = vke.Session(soak.model(), device=device)
     action = {

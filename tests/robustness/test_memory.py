@@ -9,7 +9,7 @@ import vkengine as vke
 from runtime_support import KIB, MIB, calls_to, intercepted, open_device
 from support import assert_same
 from tools import soak
-from vkengine.executor import replays
+from vkengine.executor import segment
 
 KINDS = ["Buffer", "CommandPool", "DescriptorPool", "Device", "ShaderModule", "PipelineLayout"]
 PAIRS = {f"vkCreate{kind}": f"vkDestroy{kind}" for kind in KINDS} | {
@@ -26,7 +26,7 @@ def assert_flat(samples):
 
 
 def test_runs_at_random_shapes(monkeypatch):
-    monkeypatch.setattr(replays, "_RECORDINGS_KEPT", 3)
+    monkeypatch.setattr(segment, "SHAPES_KEPT", 3)
     assert_flat(soak.soak_runs(open_device(), 600, longest=6))
 
 

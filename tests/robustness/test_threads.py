@@ -9,7 +9,7 @@ import vkengine as vke
 from runtime_support import MIB, intercepted
 from support import assert_same
 from tools import soak
-from vkengine.executor import replays
+from vkengine.executor import segment
 from vkengine.runtime.commands import submissions
 
 
@@ -28,7 +28,7 @@ def in_eight_threads(function):
 
 @pytest.mark.parametrize("count", [1, 3])
 def test_sessions_while_they_trace_record_evict_and_grow(monkeypatch, count):
-    monkeypatch.setattr(replays, "_RECORDINGS_KEPT", 4)
+    monkeypatch.setattr(segment, "SHAPES_KEPT", 4)
     sessions = [vke.Session(soak.model()) for _ in range(count)]
 
     def work(rng):
@@ -93,13 +93,10 @@ def test_an_upload_takes_the_values_of_that_moment(size):
     assert (x.numpy() == 7).all()
 
 
-def test_a_thread_that_never_waits_still_hears_of_bad_indices(device):
+def test_a_bad_index_is_reported_to_whoever_reads_its_result_and_to_no_other_thread(device):
     session = vke.Session(soak.model())
-
-    def produce(threads):
-        for ids in (99, *[0] * 50):
-            session.run(None, {"ids": np.array([[ids]])}, on_device=True)
-            threads.submit(device.synchronize).result()
-
-    with ThreadPoolExecutor(1) as threads, pytest.raises(vke.InputError, match="index 99"):
-        produce(threads)
+    (bad,) = session.run(None, {"ids": np.array([[99]])}, on_device=True)
+    with ThreadPoolExecutor(1) as threads:
+        threads.submit(device.synchronize).result()
+        with pytest.raises(vke.InputError, match="index 99"):
+            threads.submit(bad.numpy).result()

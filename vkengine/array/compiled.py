@@ -1,20 +1,22 @@
-"""`compile`: trace a function once, fuse it, record it once per shape, and replay it."""
+"""`compile`: trace a function once, fuse it, record it, and replay it."""
 
 import functools
 import threading
+from collections import Counter
 from collections.abc import Callable, Container, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from vkengine.array import dispatch, trees
 from vkengine.array.array import Array
 from vkengine.array.conversion import asarray, host_array
-from vkengine.compiler.trace import Feed, Trace, current, on_device, tracing
+from vkengine.compiler.primitives.movement import Clone
+from vkengine.compiler.trace import Feed, Trace, current, tracing
 from vkengine.core.errors import Error, InputError, InputTypeError
 from vkengine.core.symbolic import Number
 from vkengine.executor import eager
+from vkengine.executor.arena import Lease
 from vkengine.executor.folding import Constants
-from vkengine.executor.program import Outcome, Program, evaluate
-from vkengine.executor.replays import Replays
+from vkengine.executor.program import Outcome, Program
 from vkengine.runtime.engine import Device, as_device
 from vkengine.runtime.memory.tensor import Tensor
 
@@ -29,7 +31,7 @@ class _Variant(NamedTuple):
     device: Device
     program: Program
     result: Any  # the skeleton of what the function returned
-    written: list[int]  # arguments that it changed; their new values are the first outputs
+    written: list[int]  # arguments that it changes
 
 
 class Compiled:
@@ -49,7 +51,7 @@ class Compiled:
         self._device = device
         self._fixed_axes = fixed_axes
         self._variants: list[_Variant] = []  # newest first; replaced, never changed in place
-        self._shared: dict[Device, tuple[Constants, Replays]] = {}
+        self._shared: dict[Device, tuple[Constants, Lease]] = {}
         self._tracing = threading.RLock()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -74,15 +76,19 @@ class Compiled:
         given = (x.device for x in arrays if isinstance(x, Array))
         device = as_device(self._device or next(given, None))
         feeds = [
-            dispatch.tensor_of(x, device) if isinstance(x, Array) else host_array(x) for x in arrays
+            dispatch.borrowed(x, device) if isinstance(x, Array) else host_array(x) for x in arrays
         ]
         signature = (device, _checked(skeleton), *[(x.dtype, x.ndim) for x in feeds])
-        variant, (outputs, values) = self._run(signature, skeleton, device, feeds, numbers, to_host)
-        for position, value in zip(variant.written, outputs, strict=False):
-            _write_back(device, value, arrays[position])
-        results = outputs[len(variant.written) :]
-        wrapped = (Array(x, device) if isinstance(x, Tensor) else x for x in results)
-        return trees.unflatten(variant.result, wrapped, lambda leaf: evaluate(leaf, values))
+
+        def attempt(variant: _Variant) -> Outcome | None:
+            if variant.written:
+                return _run_writing(variant, arrays, feeds, numbers, to_host)
+            return variant.program.run([*feeds, *numbers], to_host)
+
+        trace = functools.partial(self._trace, signature, skeleton, device, feeds, numbers)
+        variant, (outputs, sizes) = self._run(signature, device, attempt, trace)
+        wrapped = (Array(x, device) if isinstance(x, Tensor) else x for x in outputs)
+        return trees.unflatten(variant.result, wrapped, sizes.evaluate)
 
     def clear(self) -> None:
         """Forget all traces and recordings, and give back their memory."""
@@ -91,38 +97,30 @@ class Compiled:
     def _run(
         self,
         signature: Hashable,
-        skeleton: Any,
         device: Device,
-        feeds: list[Feed],
-        numbers: Sequence[Number],
-        to_host: bool,
+        attempt: Callable[[_Variant], Outcome | None],
+        trace: Callable[[], _Variant],
     ) -> tuple[_Variant, Outcome]:
         while True:
             tried = self._variants
             for variant in tried:
                 usable = variant.signature == signature and not variant.program.is_stale
-                if usable and (outcome := variant.program.run([*feeds, *numbers], to_host)):
+                if usable and (outcome := attempt(variant)):
                     return variant, outcome
             device.context.ensure_usable()  # In the child of a fork, the lock may be held for ever.
             with self._tracing:
                 if self._variants is tried:  # Otherwise another thread has just traced.
-                    variant = self._trace(signature, skeleton, device, feeds, numbers)
-                    self._keep(variant)
+                    self._keep(variant := trace())
                     break
-        if outcome := variant.program.run([*feeds, *numbers], to_host):
+        if outcome := attempt(variant):
             return variant, outcome
         raise Error("a compiled function took different branches twice for the same arguments.")
 
     def _keep(self, new: _Variant) -> None:
         """Add a trace, and let go of those that are out of date, too old or on a lost device."""
         self._shared = {d: shared for d, shared in self._shared.items() if not d.context.failure}
-        kept = [new]
-        for old in self._variants:
-            if old.device in self._shared and not old.program.is_stale and len(kept) < _TRACES_KEPT:
-                kept.append(old)
-            else:
-                old.program.discard()
-        self._variants = kept
+        kept = [x for x in self._variants if x.device in self._shared and not x.program.is_stale]
+        self._variants = [new, *kept[: _TRACES_KEPT - 1]]
 
     def _trace(
         self,
@@ -132,6 +130,7 @@ class Compiled:
         feeds: list[Feed],
         numbers: Sequence[Number],
     ) -> _Variant:
+        device.stream.trace_count += 1
         trace = Trace(device, eager.evaluate)
         fixed = [*self._fixed_axes, *[()] * len(feeds)]
         nodes = [trace.add_input(feed, axes) for feed, axes in zip(feeds, fixed, strict=False)]
@@ -141,13 +140,13 @@ class Compiled:
         with tracing(trace), trace.within(half=self._half):
             result = trees.flatten(self._call(skeleton, arguments, symbols), returned)
             final = [dispatch.traced(trace, x).node for x in arguments]
-            written = [i for i, node in enumerate(final) if node is not nodes[i]]
-            outputs = [final[i] for i in written]
-            outputs += [dispatch.traced(trace, asarray(x)).node for x in returned]
-        shared = self._shared.get(device) or (Constants(), Replays(device))
+            updates = {i: node for i, node in enumerate(final) if node is not nodes[i]}
+            outputs = [dispatch.traced(trace, asarray(x)).node for x in returned]
+
+        shared = self._shared.get(device) or (Constants(), Lease(device))
         self._shared[device] = shared
-        program = Program(trace, outputs, *shared)
-        return _Variant(signature, device, program, result, written)
+        program = Program(trace, outputs, updates, result, *shared)
+        return _Variant(signature, device, program, result, list(updates))
 
     def _call(self, skeleton: Any, arrays: list[Array], numbers: Sequence[Any]) -> Any:
         args, kwargs = trees.unflatten(skeleton, iter(arrays))
@@ -164,15 +163,36 @@ def _checked(skeleton: Any) -> Hashable:
     return skeleton  # type: ignore[no-any-return]
 
 
-def _write_back(device: Device, value: Feed, argument: Any) -> None:
-    if isinstance(argument, Array):
-        target = dispatch.tensor_of(argument, device)
-        dispatch.check_writable(target)
-        eager.write(device, on_device(device, value), target)
-    elif not argument.flags.writeable:
-        raise InputError("a compiled function wrote to an argument that is a read-only array.")
-    else:
-        argument[...] = device.transfers.download(value) if isinstance(value, Tensor) else value
+def _run_writing(
+    variant: _Variant,
+    arrays: list[Any],
+    feeds: list[Feed],
+    numbers: Sequence[Number],
+    to_host: bool,
+) -> Outcome | None:
+    """Run a program that writes to arguments. It gets a copy of those it cannot have to itself."""
+    device, feeds = variant.device, feeds.copy()
+    for position in variant.written:
+        if isinstance(argument := arrays[position], Array):
+            feeds[position] = target = dispatch.tensor_of(argument, device)
+            dispatch.check_writable(target)
+        elif not argument.flags.writeable:
+            raise InputError("a compiled function wrote to an argument that is a read-only array.")
+    sharers = Counter([feed.memory for feed in feeds if isinstance(feed, Tensor)])
+    copies = {}
+    for position in variant.written:
+        if not isinstance(feed := feeds[position], Tensor):
+            feeds[position] = copies[position] = device.transfers.upload(feed)
+        elif sharers[feed.memory] > 1 or variant.program.captures(feed.memory):
+            feeds[position] = copies[position] = eager.run(device, Clone(), [feed])
+
+    if outcome := variant.program.run([*feeds, *numbers], to_host):
+        for position, value in copies.items():
+            if isinstance(argument := arrays[position], Array):
+                eager.write(device, value, dispatch.tensor_of(argument, device))
+            else:
+                argument[...] = eager.read(device, value)
+    return outcome
 
 
 def compile(

@@ -12,7 +12,7 @@ from vkengine.compiler.primitives.views import Broadcast, View
 from vkengine.compiler.trace import Trace, current
 from vkengine.core.errors import InputError
 from vkengine.core.symbolic import Number
-from vkengine.executor import eager
+from vkengine.executor import eager, state
 from vkengine.runtime.engine import Device, as_device
 from vkengine.runtime.memory.tensor import Tensor
 
@@ -49,6 +49,26 @@ def write(target: Array, source: Array) -> None:
     eager.write(target.device, tensor_of(source, target.device), tensor)
 
 
+def write_at(target: Array, axis: int, places: Array, values: Array) -> None:
+    """Write to `target` what `Scatter` would write to a copy of it."""
+    trace, device = current.trace, target.device
+    if trace is not None:
+        traced(trace, target).write(traced(trace, values).node, axis, traced(trace, places).node)
+    else:
+        source, indices = tensor_of(values, device), tensor_of(places, device)
+        eager.write(device, source, tensor_of(target, device), axis, indices)
+
+
+def is_writable_view(x: Array, of: Array) -> bool:
+    """Whether `x` shares its elements with the other array, and repeats none."""
+    a, b = x.content, of.content
+    if isinstance(a, Traced) and isinstance(b, Traced):
+        return a.storage is b.storage and 0 not in a.layout.strides
+    if isinstance(a, Tensor) and isinstance(b, Tensor):
+        return a.memory is b.memory and 0 not in a.strides
+    return False
+
+
 def check_writable(tensor: Tensor) -> None:
     if any(size > 1 and not step for size, step in zip(tensor.shape, tensor.strides, strict=True)):
         raise InputError(READ_ONLY_BROADCAST)
@@ -61,7 +81,7 @@ def read(x: Array) -> NDArray[Any]:
             "Python needs the value of an array inside a compiled function, but values exist only "
             "when it runs. Use vkengine.where instead of `if`, or read the value outside."
         )
-    return x.device.transfers.download(eager.in_c_order(x.device, tensor_of(x, x.device)))
+    return eager.read(x.device, borrowed(x, x.device))
 
 
 def on_host(function: Callable[..., Sequence[Array | Number]], *arguments: Any) -> list[Any]:
@@ -90,6 +110,16 @@ def from_node(trace: Trace, node: Node) -> Array:
 
 
 def tensor_of(x: Array, device: Device) -> Tensor:
+    """The tensor behind an array, which the caller may view or write."""
+    tensor = x.content
+    if type(tensor) is Tensor and x.device is device:
+        return tensor
+    tensor = x.content = state.detached(device, borrowed(x, device))
+    return tensor
+
+
+def borrowed(x: Array, device: Device) -> Tensor:
+    """Like `tensor_of`, but only for reading at once: other arrays may have the same memory."""
     if not isinstance(x.content, Tensor):
         raise InputError("this array was traced by a compiled function, and exists only inside it.")
     if x.device is not device:

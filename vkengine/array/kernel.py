@@ -15,8 +15,9 @@ from vkengine.core import dtypes, symbolic
 from vkengine.core.errors import InputError, InputTypeError
 from vkengine.core.layout import Layout
 from vkengine.core.shapes import as_shape
-from vkengine.executor.lowering import planner_of
+from vkengine.executor.lowering import lowering_of
 from vkengine.kernels.custom import Launch, launch
+from vkengine.runtime.commands import faults
 from vkengine.runtime.engine import Device, as_device
 from vkengine.runtime.memory.pool import Buffer
 from vkengine.runtime.memory.tensor import Tensor
@@ -73,11 +74,12 @@ class Kernel:
         written = [tensor for name, tensor in tensors.items() if self._writes(name)]
         for tensor in written:
             dispatch.check_writable(tensor)
-        builder = planner_of(device).plan(device.pool.allocate)
+        builder = lowering_of(device).builder(device.pool.allocate)
         launch(builder, call, tensors)
         device.stream.enqueue(builder.dispatches)
         for tensor in written:
             tensor.memory.version += 1
+            tensor.memory.reports = faults.merged(x.reports for x in tensors.values())
 
     def _trace(self, call: Launch, arrays: dict[str, Array]) -> None:
         read = {name: x for name, x in arrays.items() if not self._writes(name)}

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from vkengine.array import dispatch
 from vkengine.array.array import Array
 from vkengine.executor import eager
+from vkengine.runtime.commands import faults
 from vkengine.runtime.pipelines.work import Copy
 
 
@@ -21,6 +22,7 @@ def read_later(x: Array) -> Callable[[], NDArray[Any]]:
 
     def result() -> NDArray[Any]:
         device.stream.wait(submission)
+        faults.raise_failure(tensor.reports)
         return device.transfers.unstage(staging, tensor.shape, tensor.dtype)
 
     return result

@@ -7,7 +7,7 @@ own node from that when it is next read.
 
 from vkengine.compiler.ir import Node
 from vkengine.compiler.primitives.movement import Overwrite
-from vkengine.compiler.primitives.views import Broadcast, Permute, Reshape, Slice, View
+from vkengine.compiler.primitives.views import Broadcast, Permute, Reshape, Slice, View, viewed
 from vkengine.compiler.trace import Trace
 from vkengine.core.errors import InputError
 from vkengine.core.layout import Layout
@@ -39,7 +39,7 @@ class Traced:
 
     def view(self, view: View) -> "Traced":
         node = self.storage.trace.add(view, self.node)
-        layout = _viewed(self.layout, resolve(view, hint))
+        layout = viewed(self.layout, resolve(view, hint))
         if layout is None:  # NumPy would copy, so later writes must not show through.
             return Traced(Storage(self.storage.trace, node))
         result = Traced(self.storage)
@@ -47,17 +47,26 @@ class Traced:
         result.shape = node.shape
         return result
 
-    def write(self, source: Node) -> None:
-        """Replace this array's elements by those of a node with its shape and dtype."""
+    def write(self, source: Node, scatter_axis: int | None = None, *places: Node) -> None:
+        """Replace this array's elements by those of a node, as `Overwrite` describes."""
         if self.storage.captured:
             raise InputError(
                 "a compiled function cannot write to an array that it captured; "
                 "pass the array as an argument."
             )
-        array = self
+        array, chain = self, []
         while array._origin is not None:
-            view, array = array._origin
-            source = _written(self.storage.trace, array.node, view, source)
+            chain.append(array._origin)
+            array = array._origin[1]
+        trace, views = self.storage.trace, tuple([view for view, _ in reversed(chain)])
+        if any(isinstance(view, Broadcast) for view in views):
+            raise InputError(READ_ONLY_BROADCAST)
+        if places or any(isinstance(view, Slice) for view in views):
+            source = trace.add(Overwrite(views, scatter_axis), self.storage.node, source, *places)
+        else:  # Nothing of the old contents remains.
+            for view, parent in chain:
+                undo = view.inverse() if isinstance(view, Permute) else Reshape(parent.shape)
+                source = trace.add(undo, source)
         self.storage.node = source
 
     def _derive_again(self) -> None:
@@ -71,27 +80,3 @@ class Traced:
         for array, view, parent in reversed(outdated):
             array._derived_from = self.storage.node
             array._node = self.storage.trace.add(view, parent._node)
-
-
-def _written(trace: Trace, parent: Node, view: View, source: Node) -> Node:
-    """`parent`, with the elements that `view` shows replaced by those of `source`."""
-    match view:
-        case Reshape():
-            return trace.add(Reshape(parent.shape), source)
-        case Permute():
-            return trace.add(view.inverse(), source)
-        case Slice():
-            return trace.add(Overwrite(view), parent, source)
-    raise InputError(READ_ONLY_BROADCAST)
-
-
-def _viewed(layout: Layout, view: View) -> Layout | None:
-    match view:
-        case Reshape(shape):
-            return layout.reshape(shape)
-        case Permute(axes):
-            return layout.permute(axes)
-        case Slice():
-            return layout.slice(*view)
-        case Broadcast(shape):
-            return layout.broadcast(shape)

@@ -34,6 +34,9 @@ class Primitive(Protocol):
 
         The result is not empty, and has `out`'s shape and dtype in any layout. Inputs may have any
         layout and must not be written. In a program, float16 and float32 are interchangeable.
+
+        Sizes may be symbolic here too. A primitive whose result is its first input with something
+        appended has an `append_axis`, and takes that result from `kernels.movement.copy.extended`.
         """
 
 

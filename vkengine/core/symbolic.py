@@ -3,12 +3,13 @@
 A `Symbolic` carries the value it had while tracing, and the calculation that gave it. Arithmetic
 extends the calculation. Anything that lets the value steer Python (a comparison, `int()`, a hash)
 answers from the traced value and records a guard: the trace is reused only for inputs that give
-the same answer. No algebra is needed, only re-evaluation.
+the same answer. Nothing is proved, only evaluated again. The one simplification is that integer
+constants are gathered, so that `(n + 2 - 3) // 1 + 1` is `n` itself.
 """
 
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any, SupportsFloat, SupportsIndex, TypeAlias
 
@@ -17,81 +18,160 @@ import numpy as np
 Number: TypeAlias = bool | int | float
 
 
-Step: TypeAlias = tuple[int, Callable[..., Any], tuple[Any, ...]]  # target, function, arguments
+_Operator: TypeAlias = Callable[[Any, Any], Any]
 
 
 class Scope:
-    """The symbols of one trace, the calculations on them, and the guards they must satisfy.
+    """The symbols of one trace or lowering, and the guards that they must satisfy.
 
     Unless `hashable`, hashing a symbol is a TypeError, so that none can stay behind in a cache.
     """
 
     def __init__(self, hashable: bool = True) -> None:
         self.hashable = hashable
+        self.symbols: list[Symbolic] = []  # by index; each follows those that it is derived from
         self.guards: dict[int, Any] = {}  # the value that each guarded symbol must have, by index
-        self._symbols = 0
-        self._steps: list[Step] = []
         self._derived: dict[tuple[Any, ...], Symbolic] = {}
 
-    def symbol(self, value: Number) -> "Symbolic":
+    def symbol(self, value: Any) -> "Symbolic":
         """A new free symbol, such as the size of one input axis."""
-        self._symbols += 1
-        return Symbolic(self, self._symbols, value)
+        self.symbols.append(symbol := Symbolic(self, len(self.symbols), value))
+        return symbol
 
     def derive(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> "Symbolic":
         """`function` of the arguments. The same calculation always gives the same object."""
         parts: list[Any] = [function]
-        values = []
-        for argument in arguments:
-            is_symbolic = type(argument) is Symbolic
-            parts.append((argument.index,) if is_symbolic else exact(argument))
-            values.append(argument.value if is_symbolic else argument)
+        for x in arguments:  # Before Python 3.12, a comprehension costs a call.
+            parts.append(x if type(x) is int else (x.index,) if type(x) is Symbolic else exact(x))
         if (result := self._derived.get(key := tuple(parts))) is None:
-            result = self._derived[key] = self.symbol(function(*values))
-            self._steps.append((result.index, function, arguments))
+            result = self._derived[key] = self.symbol(function(*map(hint, arguments)))
+            result.function, result.arguments = function, arguments
+        elif isinstance(result.value, Exception):
+            result.value = function(*map(hint, arguments))  # This raises it afresh.
         return result
 
-    def solve(self, values: dict[int, Number]) -> bool:
-        """Add to `values` (by symbol index) all that follows from them. False if a guard fails."""
-        for target, function, arguments in self._steps:
+    def solve(self, values: dict[int, Any]) -> bool:
+        """Add to `values` (by symbol index) all that follows from them. False if a guard fails.
+
+        A calculation that fails has its exception as its value, as do those that need it.
+        """
+        solved = True
+        for symbol in self.symbols:
+            if symbol.function is None:
+                continue
             operands = []
             try:
-                for x in arguments:  # Before Python 3.12, a comprehension costs a call.
+                for x in symbol.arguments:
                     operands.append(values[x.index] if type(x) is Symbolic else x)
-                values[target] = function(*operands)
             except KeyError:
-                continue  # It depends on a symbol that a later stage of the program supplies.
-            except (ArithmeticError, ValueError):
-                return False
-        return all(values.get(index, value) == value for index, value in self.guards.items())
+                continue  # It depends on a symbol that a later segment of the program supplies.
+            try:
+                failure = None if solved else _first_exception(operands)
+                values[symbol.index] = failure or symbol.function(*operands)
+            except Exception as error:
+                values[symbol.index], solved = error.with_traceback(None), False
+        return solved and all(values.get(i, value) == value for i, value in self.guards.items())
 
-    def steps_towards(self, result: Any) -> list[Step]:
-        """The steps that one value or any guard needs, in order."""
-        wanted, steps = {*self.guards, *[x.index for x in symbols_in(result)]}, []
-        for step in reversed(self._steps):
-            if step[0] in wanted:
-                wanted.update([x.index for x in step[2] if type(x) is Symbolic])
-                steps.append(step)
-        return steps[::-1]
+    def rebind(self, values: dict[int, Any]) -> None:
+        """Give the free symbols other values, as if everything had been traced with those."""
+        self.solve(values)
+        for symbol in self.symbols:
+            symbol.value = values[symbol.index]
 
 
-def _arithmetic(
-    function: Callable[[Any, Any], Any], neutral: int | None = None, reflected: bool = False
-) -> Any:
+def _first_exception(values: Sequence[Any]) -> Exception | None:
+    return next((value for value in values if isinstance(value, Exception)), None)
+
+
+def ancestry(symbols: Iterable["Symbolic"], known: Container[int] = ()) -> list["Symbolic"]:
+    """These symbols and all that they derive from, short of the `known` indices, in order."""
+    found: dict[int, Symbolic] = {}
+    pending = list(symbols)
+    while pending:
+        symbol = pending.pop()
+        if symbol.index not in found and symbol.index not in known:
+            found[symbol.index] = symbol
+            pending += [x for x in symbol.arguments if type(x) is Symbolic]
+    return [found[index] for index in sorted(found)]
+
+
+def repeat(symbol: "Symbolic", arguments: Sequence[Any]) -> Any:
+    """The calculation that gave `symbol`, on other numbers or on symbols of another scope."""
+    assert symbol.function is not None
+    if symbol.function in _GATHERED:
+        return symbol.function(*arguments)
+    return apply(symbol.function, *arguments)
+
+
+def _linear(base: "Symbolic", scale: int, shift: int) -> Any:
+    """`base * scale + shift`, which remembers that it is."""
+    if scale == 0:
+        return shift
+    result = base
+    if scale != 1:
+        result = base.scope.derive(operator.mul, (base, scale))
+        result.linear = base, scale, 0
+    if shift != 0:
+        result = base.scope.derive(operator.add, (result, shift))
+        result.linear = base, scale, shift
+    return result
+
+
+def _with_constant(function: _Operator, x: "Symbolic", constant: int) -> Any:
+    """`function(x, constant)` of integers."""
+    base, scale, shift = x.linear or (x, 1, 0)
+    if function is operator.add or function is operator.sub:
+        return _linear(base, scale, function(shift, constant))
+    if function is operator.mul:
+        return _linear(base, scale * constant, shift * constant)
+    if constant > 0 and scale % constant == 0:
+        if function is operator.mod:
+            return shift % constant
+        return _linear(base, scale // constant, shift // constant)
+    return x.scope.derive(function, (x, constant))
+
+
+def _with_symbol(function: _Operator, x: "Symbolic", y: "Symbolic") -> Any:
+    """`function(x, y)` of integers."""
+    (a, a_scale, a_shift), (b, b_scale, b_shift) = x.linear or (x, 1, 0), y.linear or (y, 1, 0)
+    if function is operator.mul and a_shift == b_shift == 0:
+        factors = (a, b) if a.index < b.index else (b, a)
+        return _linear(x.scope.derive(function, factors), a_scale * b_scale, 0)
+    if a is b and (function is operator.add or function is operator.sub):
+        return _linear(a, function(a_scale, b_scale), function(a_shift, b_shift))
+    return x.scope.derive(function, (x, y))
+
+
+_GATHERED = (operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod)
+
+
+def _arithmetic(function: _Operator) -> Any:
+    gathers = function in _GATHERED
+
     def calculate(self: "Symbolic", other: Any) -> Any:
-        operands = (other, self) if reflected else (self, other)
-        if type(other) is int:
-            return self if other == neutral else self.scope.derive(function, operands)
-        return apply(function, *operands) if is_number(other) else NotImplemented
+        if gathers and type(self.value) is int:
+            if type(other) is int:
+                return _with_constant(function, self, other)
+            if type(other) is Symbolic and type(other.value) is int:
+                return _with_symbol(function, self, other)
+        return apply(function, self, other) if is_number(other) else NotImplemented
 
     return calculate
 
 
-def _reflected(function: Callable[[Any, Any], Any], neutral: int | None = None) -> Any:
-    return _arithmetic(function, neutral, reflected=True)
+def _reflected(function: _Operator) -> Any:
+    def calculate(self: "Symbolic", other: Any) -> Any:
+        if type(other) is int and type(self.value) is int:
+            if function is operator.add or function is operator.mul:
+                return _with_constant(function, self, other)
+            if function is operator.sub:
+                return self * -1 + other
+        return apply(function, other, self) if is_number(other) else NotImplemented
+
+    return calculate
 
 
-def _comparison(function: Callable[[Any, Any], Any]) -> Any:
+def _comparison(function: _Operator) -> Any:
     def compare(self: "Symbolic", other: Any) -> Any:
         if other is self:
             return function(0, 0)
@@ -105,21 +185,24 @@ def _comparison(function: Callable[[Any, Any], Any]) -> Any:
 class Symbolic:
     """A number that is only known for sure once the program is called. See the module's text."""
 
-    __slots__ = ("index", "scope", "value")
+    __slots__ = ("arguments", "function", "index", "linear", "scope", "value")
 
-    def __init__(self, scope: Scope, index: int, value: Number) -> None:
+    def __init__(self, scope: Scope, index: int, value: Any) -> None:
         self.scope = scope
         self.index = index
         self.value = value
+        self.function: Callable[..., Any] | None = None  # None for a free symbol
+        self.arguments: tuple[Any, ...] = ()
+        self.linear: tuple[Symbolic, int, int] | None = None  # as a base, a scale and a shift
 
-    def pin(self) -> Number:
+    def pin(self) -> Any:
         """The traced value, at the price of a new trace whenever it differs."""
         self.scope.guards[self.index] = self.value
         return self.value
 
-    __add__, __radd__ = _arithmetic(operator.add, 0), _reflected(operator.add, 0)
-    __sub__, __rsub__ = _arithmetic(operator.sub, 0), _reflected(operator.sub)
-    __mul__, __rmul__ = _arithmetic(operator.mul, 1), _reflected(operator.mul, 1)
+    __add__, __radd__ = _arithmetic(operator.add), _reflected(operator.add)
+    __sub__, __rsub__ = _arithmetic(operator.sub), _reflected(operator.sub)
+    __mul__, __rmul__ = _arithmetic(operator.mul), _reflected(operator.mul)
     __truediv__, __rtruediv__ = _arithmetic(operator.truediv), _reflected(operator.truediv)
     __floordiv__, __rfloordiv__ = _arithmetic(operator.floordiv), _reflected(operator.floordiv)
     __mod__, __rmod__ = _arithmetic(operator.mod), _reflected(operator.mod)
@@ -148,8 +231,7 @@ class Symbolic:
         return bool(apply(bool, self).pin())
 
     def __index__(self) -> int:
-        pinned: Any = self.pin()
-        return operator.index(pinned)
+        return operator.index(self.pin())
 
     def __int__(self) -> int:
         return int(self.pin())
@@ -214,11 +296,7 @@ def assemble(value: Any) -> Any:
 @cache
 def _maker(kind: type[tuple[Any, ...]]) -> Callable[..., tuple[Any, ...]]:
     make = tuple.__new__
-    return as_tuple if kind is tuple else lambda *items: make(kind, items)
-
-
-def as_tuple(*items: Any) -> tuple[Any, ...]:
-    return items
+    return lambda *items: make(kind, items)
 
 
 def pinned(value: Any) -> Any:
@@ -233,6 +311,12 @@ def hint(number: Any) -> Any:
 
 def hints(numbers: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(map(hint, numbers))
+
+
+def are_multiples(numbers: Iterable[int], of: int) -> bool:
+    """For choosing a fast path. Only a yes is guarded, as the general path serves any numbers."""
+    remainders = [number % of for number in numbers]
+    return not any(map(hint, remainders)) and all(remainder == 0 for remainder in remainders)
 
 
 def as_size(value: SupportsIndex | SupportsFloat) -> int:

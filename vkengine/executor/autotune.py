@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from vkengine.core.errors import Error
 from vkengine.core.integers import ceil_div
 from vkengine.executor import eager
-from vkengine.executor.lowering import planner_of
+from vkengine.executor.lowering import lowering_of
 from vkengine.kernels.matmul import cost_model, tiles, tuning
 from vkengine.kernels.matmul.tiles import Problem, Tile
 from vkengine.runtime.engine import Device
@@ -39,9 +39,9 @@ def tune(
 
     `progress` is told how many products are done, and how many there are.
     """
-    store, planner = tuning.of(device.info), planner_of(device)
+    store, lowering = tuning.of(device.info), lowering_of(device)
     store.seen = seen = dict[Problem, Callable[[Tile], Dispatch]]()
-    planner.forget()
+    lowering.forget()
     try:
         run()
     finally:
@@ -52,7 +52,7 @@ def tune(
         store.tiles[problem] = results[-1].tile
         if progress is not None:
             progress(len(results), len(seen))
-    planner.forget()
+    lowering.forget()
     try:
         store.save()
     except OSError as error:

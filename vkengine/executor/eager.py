@@ -2,68 +2,85 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any
 
-from vkengine.compiler.ir import Node, Operand, Primitive, Spec, ordered
-from vkengine.compiler.primitives.movement import InCOrder
+import numpy as np
+from numpy.typing import NDArray
+
+from vkengine.compiler.ir import Node, Primitive, Spec, ordered
+from vkengine.compiler.primitives.movement import Clone, InCOrder, Overwrite
 from vkengine.core.symbolic import hint, resolve
-from vkengine.executor.lowering import planner_of
-from vkengine.kernels.common.builder import KernelBuilder
-from vkengine.kernels.movement.copy import copy, dense_copy
+from vkengine.executor.lowering import lowering_of
+from vkengine.runtime.commands import faults
 from vkengine.runtime.commands.binding import Bound
-from vkengine.runtime.commands.faults import Faults
+from vkengine.runtime.commands.faults import FLAG_BYTES
+from vkengine.runtime.commands.stream import Work
 from vkengine.runtime.engine import Device
-from vkengine.runtime.memory.tensor import Tensor
+from vkengine.runtime.memory.tensor import Region, Tensor
 
 _LARGEST_REMEMBERED = 2**18  # bytes
 
 
-class _Write(NamedTuple):
-    """The one primitive that writes to an input, which no graph may hold."""
-
-    overlapping: bool
-
-    def infer(self, source: Operand, target: Operand) -> Spec:
-        return Spec(target.shape, target.dtype)
-
-    def lower(self, builder: KernelBuilder, out: Spec, source: Tensor, target: Tensor) -> Tensor:
-        copy(builder, dense_copy(builder, source) if self.overlapping else source, target)
-        return target
-
-
 def run(
-    device: Device, primitive: Primitive, inputs: Sequence[Tensor], out: Spec | None = None
+    device: Device,
+    primitive: Primitive,
+    inputs: Sequence[Tensor],
+    out: Spec | None = None,
+    in_place: bool = False,
 ) -> Tensor:
-    forms, memories = [], []
-    for x in inputs:
-        forms.append((x.dtype, x.layout))
+    specs, reports = [], []
+    memories: list[Any] = []
+    for x in inputs:  # Before Python 3.12, a comprehension costs a call.
+        specs.append((x.dtype, x.layout))
         memories.append(x.memory)
-    recipe = planner_of(device).recipe(primitive, out, forms)
-    for nbytes in recipe.allocations:
+        if x.memory.reports:
+            reports.append(x.memory.reports)
+    op = lowering_of(device).ready(primitive, out, specs, in_place)
+    for nbytes in op.allocations:
         memories.append(device.pool.allocate(nbytes))
-    work = []
-    for encoding in recipe.encodings:  # Before Python 3.12, a comprehension costs a call.
+    work: list[Work] = []
+    for encoding in op.encodings:
         work.append(Bound(encoding, memories))
-    if recipe.checks:
-        faults = Faults(device, len(recipe.checks))
-        memories += *faults.flags, *recipe.tables
-        faults.enqueue(device, work, recipe.checks)
+
+    if op.checks:
+        flags = device.transfers.upload(np.zeros(len(op.checks) * FLAG_BYTES, np.uint8)).memory
+        starts = range(0, flags.nbytes, FLAG_BYTES)
+        memories += *[Region.within(flags, start, FLAG_BYTES) for start in starts], *op.tables
+        reports.append((report := device.faults.fetch(work, flags, op.checks),))
+        device.stream.enqueue(work)
+        device.faults.watch(report)
     else:
-        memories += recipe.tables
+        memories += op.tables
         if work:
             device.stream.enqueue(work)
-    dtype, layout = recipe.result
-    return Tensor(memories[recipe.outline.result], dtype, layout)
+    result = memories[op.result_memory]
+    if reports:
+        result.reports = faults.merged(reports)
+    return Tensor(result, *op.result)
 
 
-def write(device: Device, source: Tensor, target: Tensor) -> None:
-    """Overwrite `target` with the broadcast `source`, even where they overlap."""
-    run(device, _Write(overlapping=source.memory is target.memory), [source, target])
+def write(
+    device: Device, source: Tensor, target: Tensor, scatter_axis: int | None = None, *places: Tensor
+) -> None:
+    """Write to `target` as `Overwrite` describes, even where `source` overlaps it."""
+    if source.memory is target.memory:
+        source = run(device, Clone(), [source])
+    run(device, Overwrite((), scatter_axis), [target, source, *places], in_place=True)
     target.memory.version += 1
 
 
 def in_c_order(device: Device, tensor: Tensor) -> Tensor:
     return tensor if tensor.layout.is_contiguous else run(device, InCOrder(), [tensor])
+
+
+def read(device: Device, tensor: Tensor) -> NDArray[Any]:
+    """Wait for a tensor's contents, or raise the error of the work that they come from."""
+    array = device.transfers.download(in_c_order(device, tensor))
+    if tensor.reports:
+        if not array.size:  # Then nothing has been waited for.
+            device.stream.synchronize()
+        faults.raise_failure(tensor.reports)
+    return array
 
 
 def evaluate(device: Device, roots: Sequence[Node], known: dict[Node, Tensor]) -> list[Tensor]:

@@ -1,9 +1,9 @@
 """Constant folding: whatever depends on neither inputs nor sizes is computed once, on the GPU."""
 
 from collections.abc import Hashable
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, ref
 
-from vkengine.compiler.ir import Graph, Node
+from vkengine.compiler.ir import Graph, Node, Primitive
 from vkengine.compiler.passes.constants import constant_nodes
 from vkengine.compiler.primitives.sources import Resident
 from vkengine.core.symbolic import identity
@@ -34,7 +34,7 @@ def fold_constants(graph: Graph, device: Device, shared: Constants) -> list[Fold
     for node, users in graph.users().items():
         if node not in constants:
             continue
-        key = identity(node.primitive), node.dtype, *(entries[x] for x in node.inputs)
+        key = _name(node.primitive), node.dtype, *(entries[x] for x in node.inputs)
         entry = entries[node] = shared.setdefault(key, Folded())
         if not constants.issuperset(users):
             if entry.tensor is None:
@@ -43,3 +43,12 @@ def fold_constants(graph: Graph, device: Device, shared: Constants) -> list[Fold
             results[node] = node.derive(Resident(entry.tensor))
     graph.rewrite(results.get)
     return [entries[node] for node in results]
+
+
+def _name(primitive: Primitive) -> Hashable:
+    """A key for the primitive that does not keep a captured array alive."""
+    if isinstance(primitive, Resident):
+        tensor, version = primitive
+        return ref(tensor.memory), tensor.layout, version
+    name: Hashable = identity(primitive)
+    return name

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from vkengine.array.array import Array, ArrayLike
 from vkengine.array.conversion import asarray, host_array
-from vkengine.array.dispatch import apply, on_host
+from vkengine.array.dispatch import apply, on_host, write_at
 from vkengine.compiler.primitives.indexed import Gather, Resolve, Scatter, resized
 from vkengine.compiler.primitives.reduce import RunTotals, Scan
 from vkengine.compiler.primitives.sequences import Iota
@@ -217,7 +217,10 @@ def scatter_elements(
         values = getattr(elementwise, op)(apply(Gather(axis), x, places), totals)
     if may_repeat:
         places = _last_of_each_run(places, axis)
-    return apply(Scatter(axis, in_place), x, places, values)
+    if in_place:
+        write_at(x, axis, places, values)
+        return x
+    return apply(Scatter(axis), x, places, values)
 
 
 def _last_of_each_run(places: Array, axis: int) -> Array:

@@ -13,7 +13,6 @@ from vkengine.array import dispatch
 from vkengine.array.array import Array, ArrayLike
 from vkengine.array.conversion import asarray, host_array
 from vkengine.compiler.primitives.indexed import resized
-from vkengine.compiler.trace import current
 from vkengine.core import dtypes
 from vkengine.core.errors import InputError, InputIndexError
 from vkengine.core.layout import Shape
@@ -23,13 +22,11 @@ from vkengine.ops import indexing
 from vkengine.ops.elementwise import where
 from vkengine.ops.manipulation import (
     broadcast_to,
-    copy,
     narrow,
     permute_dims,
     reshape,
     slice_axis,
 )
-from vkengine.runtime.memory.tensor import Tensor
 
 
 class _Selection(NamedTuple):
@@ -69,23 +66,13 @@ def setitem(x: Array, key: Any, value: ArrayLike) -> None:
     table = selection.merged()
     source = _fitted(source, resized(table.shape, axis, *index.shape))
     values = reshape(source, resized(table.shape, axis, index.size))
-    in_place = _shares_memory(table, x) and 0 not in dispatch.tensor_of(table, x.device).strides
-    if _shares_memory(values, x):
-        values = copy(values)
+    in_place = dispatch.is_writable_view(table, x)
     places = indexing.spread(index, axis, table.ndim)
     result = indexing.scatter_elements(
         table, places, values, axis, distinct=distinct, in_place=in_place
     )
-    if in_place:
-        dispatch.tensor_of(x, x.device).memory.version += 1
-    else:
+    if not in_place:
         dispatch.write(view, reshape(result, view.shape))
-
-
-def _shares_memory(a: Array, b: Array) -> bool:
-    if current.trace is None and isinstance(a.content, Tensor) and isinstance(b.content, Tensor):
-        return a.content.memory is b.content.memory
-    return False
 
 
 def _fitted(value: Array, shape: Shape) -> Array:

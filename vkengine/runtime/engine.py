@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from vkengine.core.errors import DeviceError, Error, InputError, InputTypeError
 from vkengine.runtime.commands.debugging import GUARD_BYTES, DebugStream
+from vkengine.runtime.commands.faults import Faults
 from vkengine.runtime.commands.stream import Stream
 from vkengine.runtime.commands.transfers import Transfers
 from vkengine.runtime.device.api import DRIVER_ADVICE
@@ -27,6 +28,10 @@ class Stats:
     pipelines: int
     submits: int
     dispatches: int
+    downloads: int
+    traces: int
+    schedules: int
+    recordings: int
 
 
 class Device:
@@ -45,6 +50,7 @@ class Device:
             self.context, Purpose.DEVICE, self.stream, _memory_limit(), GUARD_BYTES * debug
         )
         self.transfers = Transfers(self.context, self.stream, self.pool)
+        self.faults = Faults(self.transfers.downloads)
 
     @property
     def name(self) -> str:
@@ -53,6 +59,7 @@ class Device:
     def synchronize(self) -> None:
         """Wait until all work queued so far has finished."""
         self.stream.synchronize()
+        self.faults.raise_unheard()
 
     def stats(self) -> Stats:
         return Stats(
@@ -61,6 +68,10 @@ class Device:
             pipelines=len(self.pipelines),
             submits=self.stream.queue.submitted,
             dispatches=self.stream.dispatch_count,
+            downloads=self.transfers.download_count,
+            traces=self.stream.trace_count,
+            schedules=self.stream.schedule_count,
+            recordings=self.stream.recording_count,
         )
 
     def __repr__(self) -> str:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from vkengine.compiler.ir import Operand, Spec
 from vkengine.core.dtypes import DType
+from vkengine.core.symbolic import apply, assemble
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.image import filters, interp
 from vkengine.kernels.image.color import mix_channels
@@ -35,13 +36,16 @@ class Interp(NamedTuple):
         return Spec(tuple([sizes.get(axis, size) for axis, size in enumerate(x.shape)]), x.dtype)
 
     def lower(self, builder: KernelBuilder, out: Spec, x: Tensor) -> Tensor:
-        taps = {resized.axis: _taps(resized, x.shape[resized.axis]) for resized in self.axes}
+        taps = {
+            r.axis: apply(_taps, r.rule, r.size, x.shape[r.axis], *map(assemble, r.arguments))
+            for r in self.axes
+        }
         return interp.resample(builder, x, taps, out.dtype)
 
 
-@lru_cache(maxsize=64)
-def _taps(resized: Resized, source_size: int) -> Taps:
-    return resized.rule(resized.size, source_size, *resized.arguments)
+@lru_cache(maxsize=256)
+def _taps(rule: Callable[..., Taps], *arguments: Any) -> Taps:
+    return rule(*arguments)
 
 
 class Filtered(NamedTuple):

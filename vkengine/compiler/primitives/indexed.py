@@ -1,6 +1,7 @@
 """Primitives that move elements to or from places given by data.
 
-`blame` names a model's node. With it, an index out of range raises an error at the next wait.
+`blame` names a model's node. With it, an index out of range raises an error when the result
+is read.
 """
 
 from typing import NamedTuple
@@ -55,7 +56,6 @@ class Scatter(NamedTuple):
     """A table with values written along an axis, at resolved int32 indices that do not repeat."""
 
     axis: int
-    in_place: bool = False  # Never in a graph, which is pure.
 
     def infer(self, table: Operand, indices: Operand, values: Operand) -> Spec:
         return Spec(table.shape, table.dtype)
@@ -63,8 +63,7 @@ class Scatter(NamedTuple):
     def lower(
         self, builder: KernelBuilder, out: Spec, table: Tensor, indices: Tensor, values: Tensor
     ) -> Tensor:
-        if not self.in_place:
-            table = dense_copy(builder, table, out.dtype, result_order(out.shape, [table]))
+        table = dense_copy(builder, table, out.dtype, result_order(out.shape, [table]))
         scatter(builder, values, indices, self.axis, table)
         return table
 

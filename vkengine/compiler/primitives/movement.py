@@ -3,11 +3,12 @@
 from typing import NamedTuple
 
 from vkengine.compiler.ir import Operand, Spec
-from vkengine.compiler.primitives.views import Slice
+from vkengine.compiler.primitives.views import View, viewed
 from vkengine.core.errors import InputError
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.elementwise.evaluate import result_order
-from vkengine.kernels.movement.copy import contiguous, copy, dense_copy
+from vkengine.kernels.indexing.indexed import scatter
+from vkengine.kernels.movement.copy import contiguous, copy, dense_copy, extended
 from vkengine.runtime.memory.tensor import Tensor
 
 
@@ -34,6 +35,10 @@ class InCOrder(NamedTuple):
 class Concat(NamedTuple):
     axis: int
 
+    @property
+    def append_axis(self) -> int:
+        return self.axis
+
     def infer(self, *parts: Operand) -> Spec:
         before, after = parts[0].shape[: self.axis], parts[0].shape[self.axis + 1 :]
         for part in parts:
@@ -50,9 +55,12 @@ class Concat(NamedTuple):
         return Spec((*before, length, *after), parts[0].dtype)
 
     def lower(self, builder: KernelBuilder, out: Spec, *parts: Tensor) -> Tensor:
-        largest = max(parts, key=lambda part: part.size)
-        result = builder.empty(*out, result_order(largest.shape, [largest]))
-        start = 0
+        if builder.in_place:
+            result, start = extended(builder, parts[0], out, self.axis), parts[0].shape[self.axis]
+            parts = parts[1:]
+        else:
+            largest = max(parts, key=lambda part: part.size)
+            result, start = builder.empty(*out, result_order(largest.shape, [largest])), 0
         for part in parts:
             copy(builder, part, result.slice(self.axis, start, part.shape[self.axis]))
             start += part.shape[self.axis]
@@ -60,14 +68,32 @@ class Concat(NamedTuple):
 
 
 class Overwrite(NamedTuple):
-    """The first input with one slice replaced by the second: a write, in a pure graph."""
+    """The first input with a part replaced by the second: a write, in a pure graph.
 
-    region: Slice
+    The part is what a chain of `views` shows. With a `scatter_axis`, it is only the places along
+    that axis of the view which a third input gives, as for `Scatter`.
+    """
 
-    def infer(self, whole: Operand, part: Operand) -> Spec:
+    views: tuple[View, ...] = ()
+    scatter_axis: int | None = None
+
+    def infer(self, whole: Operand, part: Operand, *places: Operand) -> Spec:
         return Spec(whole.shape, whole.dtype)
 
-    def lower(self, builder: KernelBuilder, out: Spec, whole: Tensor, part: Tensor) -> Tensor:
-        result = dense_copy(builder, whole, out.dtype, result_order(out.shape, [whole]))
-        copy(builder, part, result.slice(*self.region))
-        return result
+    def lower(
+        self, builder: KernelBuilder, out: Spec, whole: Tensor, part: Tensor, *places: Tensor
+    ) -> Tensor:
+        if not builder.in_place:
+            whole = dense_copy(builder, whole, out.dtype, result_order(out.shape, [whole]))
+        target, copied = whole, []
+        for view in self.views:
+            while (layout := viewed(target.layout, view)) is None:
+                copied.append((target, target := dense_copy(builder, target)))
+            target = target.view(layout)
+        if self.scatter_axis is None:
+            copy(builder, part, target)
+        else:
+            scatter(builder, part, places[0], self.scatter_axis, target)
+        for original, changed in reversed(copied):
+            copy(builder, changed, original)
+        return whole

@@ -3,11 +3,12 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vkengine.compiler.ir import Spec
 from vkengine.core.dtypes import DType
 from vkengine.core.layout import Shape
-from vkengine.core.symbolic import Number
+from vkengine.core.symbolic import Number, apply, symbols_in
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.runtime.memory.tensor import Tensor
 
@@ -75,7 +76,13 @@ class Numbers(NamedTuple):
         return Spec(self.shape, self.dtype)
 
     def lower(self, builder: KernelBuilder, out: Spec) -> Tensor:
-        return builder.upload(np.array(self.values, out.dtype).reshape(self.shape))
+        varies = next(symbols_in(self.values), None) is not None
+        array = apply(_as_array, out.dtype, self.shape, *self.values)
+        return builder.table(array) if varies else builder.upload(array)
+
+
+def _as_array(dtype: DType, shape: Shape, *values: Number) -> NDArray[Any]:
+    return np.array(values, dtype).reshape(shape)
 
 
 class Undefined(NamedTuple):

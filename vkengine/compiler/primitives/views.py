@@ -3,7 +3,7 @@
 from typing import NamedTuple, TypeAlias
 
 from vkengine.compiler.ir import Operand, Spec
-from vkengine.core.layout import Shape
+from vkengine.core.layout import Layout, Shape
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.movement.copy import reshape
 from vkengine.runtime.memory.tensor import Tensor
@@ -58,3 +58,16 @@ class Broadcast(NamedTuple):
 
 
 View: TypeAlias = Reshape | Permute | Slice | Broadcast
+
+
+def viewed(layout: Layout, view: View) -> Layout | None:
+    """The layout of a view, or None if it takes a copy."""
+    match view:
+        case Reshape(shape):
+            return layout.reshape(shape)
+        case Permute(axes):
+            return layout.permute(axes)
+        case Slice():
+            return layout.slice(*view)
+        case Broadcast(shape):
+            return layout.broadcast(shape)

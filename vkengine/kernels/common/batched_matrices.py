@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from vkengine.core.errors import UnsupportedError
 from vkengine.core.layout import Layout, collapse
+from vkengine.core.symbolic import are_multiples
 from vkengine.kernels.common.formula import Formula
 from vkengine.kernels.common.strided_iteration import access
 from vkengine.runtime.memory.tensor import Tensor
@@ -56,7 +57,7 @@ def frame(layouts: Mapping[int, Layout], shared_slots: Sequence[int] = ()) -> Fr
             "BATCH_RANK": rank,
             "ACCESSES": accesses,
             "SAME_IN_EACH_ROW": same_in_each_row,
-            "WHOLE_QUADS": columns % 4 == 0,
+            "WHOLE_QUADS": are_multiples([columns], 4),
         },
         {
             "rows": sizes[-1],

@@ -1,19 +1,22 @@
 """What a kernel may ask for while it plans its work."""
 
 from collections.abc import Callable, Sequence
+from math import prod
 from typing import Any, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 
 from vkengine.core.dtypes import INT32, DType
 from vkengine.core.errors import UnsupportedError
 from vkengine.core.layout import Layout, Shape
+from vkengine.core.symbolic import Symbolic, apply
 from vkengine.kernels.common.fragment_layout import Arrangement, RightColumns
-from vkengine.runtime.commands.faults import Check, Flag
+from vkengine.runtime.commands.faults import FLAG_BYTES, Check, IndexCheck
 from vkengine.runtime.commands.transfers import Transfers
 from vkengine.runtime.device import quirks
 from vkengine.runtime.device.info import DeviceInfo
-from vkengine.runtime.memory.tensor import Memory, Tensor
+from vkengine.runtime.memory.tensor import Memory, Region, Tensor
 from vkengine.runtime.pipelines.work import Dispatch
 
 
@@ -44,7 +47,13 @@ class KernelBuilder:
         self.matrix_units = matrix_units
         self.allocated: list[Memory] = []
         self.dispatches: list[Dispatch] = []
-        self.checks: dict[Flag, Check] = {}
+        self.checks: dict[Memory, Check] = {}  # by flag
+        self.varying_tables: dict[Memory, Symbolic] = {}
+        # Whether a primitive that updates or extends its first input may do so in that memory.
+        self.in_place = False
+        # If other shapes of a program's inputs can change the result's: the product of the sizes
+        # that they cannot change.
+        self.fixed_size: int | None = None
         self._allocate = allocate
         self._transfers = transfers
 
@@ -64,13 +73,26 @@ class KernelBuilder:
         return self._transfers.upload(array)
 
     def table(self, array: NDArray[Any]) -> Tensor:
-        """Values that follow from shapes and attributes, and that dispatches only read."""
-        return self._transfers.upload_table(array)
+        """Values that follow from shapes and attributes, and that dispatches only read.
+
+        The array may be symbolic, from `symbolic.apply`. It is then made again for each new shape.
+        """
+        symbol: Any = array
+        if type(symbol) is not Symbolic:
+            return self._transfers.upload_table(array)
+        shape = tuple([apply(np.size, symbol, axis) for axis in range(symbol.value.ndim)])
+        dtype = symbol.value.dtype
+        self.varying_tables[memory := Region(prod(shape) * dtype.itemsize)] = symbol
+        return Tensor(memory, dtype, Layout.dense(shape))
+
+    def flag(self, check: Check) -> Tensor:
+        """Two words, cleared before each run, in which a shader reports a fault."""
+        self.checks[memory := Region(FLAG_BYTES)] = check
+        return Tensor(memory, INT32, Layout.dense((2,)))
 
     def index_flag(self, node: str, length: int) -> Tensor:
         """Where a shader of a model's node reports an index outside an axis of this length."""
-        self.checks[flag := Flag()] = Check(node, length)
-        return Tensor(flag, INT32, Layout.dense((2,)))
+        return self.flag(IndexCheck(node, length))
 
     def require_loop(self, turns: int, work: str) -> None:
         """Refuse `work` if the device would cut an invocation's loops of this length short."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from vkengine.core.integers import ceil_div
 from vkengine.core.layout import Layout, collapse
+from vkengine.core.symbolic import are_multiples
 from vkengine.kernels.common.binding_splits import split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.runtime.memory.tensor import Tensor
@@ -29,8 +30,8 @@ def access(offset: int, strides: Sequence[int]) -> Access:
     """The best access along the last of `strides`, for a tensor that starts at `offset`."""
     if strides[-1] == 0:
         return Access.REPEATED
-    aligned = offset % 4 == 0 and not any(stride % 4 for stride in strides[:-1])
-    return Access.VECTOR if strides[-1] == 1 and aligned else Access.STRIDED
+    is_vector = strides[-1] == 1 and are_multiples([offset, *strides[:-1]], 4)
+    return Access.VECTOR if is_vector else Access.STRIDED
 
 
 def collapsed(tensors: Sequence[Tensor]) -> list[Tensor]:

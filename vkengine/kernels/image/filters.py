@@ -116,7 +116,7 @@ def _pieces(
 
     for piece in pieces(builder, y, x, reach):
         top, left = [
-            before + piece.x_ranges[axis].start - piece.y_ranges[axis].start
+            before + piece.x_corner[axis] - piece.y_corner[axis]
             for axis, before in ((ROW, surround.top), (COLUMN, surround.left))
         ]
         yield piece, piece.params() | {"top": top, "left": left, "border_value": surround.value}

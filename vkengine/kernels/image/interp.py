@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from math import prod
+from operator import attrgetter
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vkengine.core import dtypes
 from vkengine.core.dtypes import DType
 from vkengine.core.integers import ceil_div
+from vkengine.core.symbolic import apply
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.image.scanlines import COLUMN, ROW, Piece, around, has_aligned_pixels, pieces
 from vkengine.kernels.image.taps import Taps
@@ -21,14 +24,18 @@ _LONGEST_BAND = 16
 _GROUPS_PER_UNIT = 8
 # Longer sums would leave most of the device idle, and lavapipe cuts very long loops short.
 _MOST_TAPS = 256
+_WIDTH = attrgetter("width")
 
 
 def resample(builder: KernelBuilder, x: Tensor, axes: Mapping[int, Taps], dtype: DType) -> Tensor:
-    """`x` with each of `axes` resized. Channels that lie innermost in memory stay there."""
+    """`x` with each of `axes` resized. Channels that lie innermost in memory stay there.
+
+    Taps may be symbolic.
+    """
     outer, inner = around(x, sorted(axes))
     order = (*outer, *sorted(axes), *inner)
     passes = list(_passes({order.index(axis): axes[axis] for axis in sorted(axes)}))
-    blends = any(taps.width > 1 for taps in axes.values())
+    blends = any(_width(taps) > 1 for taps in axes.values())
     x = x.permute(order)
     for number, (axis, tables) in enumerate(passes, 1):
         is_partial = blends and number < len(passes)
@@ -44,7 +51,7 @@ def _passes(axes: dict[int, Taps]) -> Iterator[tuple[int, list[Taps]]]:
     while axes:
         axis = min(axes)
         taps, following = axes.pop(axis), axes.get(axis + 1)
-        if following is not None and max(taps.width, following.width) <= _MOST_UNROLLED:
+        if following is not None and max(_width(taps), _width(following)) <= _MOST_UNROLLED:
             yield axis, [taps, axes.pop(axis + 1)]
         else:
             yield from ((axis, [stage]) for stage in _in_stages(taps))
@@ -52,7 +59,7 @@ def _passes(axes: dict[int, Taps]) -> Iterator[tuple[int, list[Taps]]]:
 
 def _in_stages(taps: Taps) -> Iterator[Taps]:
     """Long sums as partial sums, followed by the sums of those."""
-    while taps.width > _MOST_TAPS:
+    while _width(taps) > _MOST_TAPS:
         size, parts = len(taps.starts), ceil_div(taps.width, _MOST_TAPS)
         weights = np.pad(taps.weights, [(0, 0), (0, -taps.width % _MOST_TAPS)])
         starts = taps.starts[:, None] + _MOST_TAPS * np.arange(parts)
@@ -65,7 +72,7 @@ def _run_pass(
     builder: KernelBuilder, x: Tensor, axis: int, tables: list[Taps], dtype: DType
 ) -> Tensor:
     before, after = x.shape[:axis], x.shape[axis + len(tables) :]
-    result = builder.empty((*before, *[len(taps.starts) for taps in tables], *after), dtype)
+    result = builder.empty((*before, *[apply(_length, taps) for taps in tables], *after), dtype)
     if len(tables) == 2:
         resized = {ROW: tables[0], COLUMN: tables[1]}
     else:
@@ -92,10 +99,11 @@ def _emit(builder: KernelBuilder, piece: Piece, resized: Mapping[int, Taps]) -> 
     tensors = {"y": piece.y, "x": piece.x}
     constants, params = piece.constants(has_aligned_pixels(piece.x)), piece.params()
     for axis, name in ((ROW, "row"), (COLUMN, "column")):
-        width = params[f"{name}_taps"] = resized[axis].width if axis in resized else 1
+        width = params[f"{name}_taps"] = _width(resized[axis]) if axis in resized else 1
         constants[f"{name.upper()}_TAPS"] = width if width <= _MOST_UNROLLED else _MANY
         if axis in resized:
-            tensors[f"{name}_table"] = _table(builder, piece, axis, resized[axis])
+            part = piece.y_corner[axis], piece.y.shape[axis], piece.x_corner[axis]
+            tensors[f"{name}_table"] = builder.table(apply(_table, resized[axis], *part))
     taps = params["row_taps"] * params["column_taps"]
     if taps == 1:
         band = _NEAREST_BAND
@@ -103,15 +111,23 @@ def _emit(builder: KernelBuilder, piece: Piece, resized: Mapping[int, Taps]) -> 
         band = 1
     else:
         busy = _GROUPS_PER_UNIT * builder.info.limits.compute_units
-        band = min(ceil_div(piece.groups(1), busy), _LONGEST_BAND)
+        band = apply(min, ceil_div(piece.groups(1), busy), _LONGEST_BAND)
     params["band"] = band
     flops = taps * piece.y.size
     builder.emit(Dispatch("interp", piece.groups(band), tensors, constants, params, flops))
 
 
-def _table(builder: KernelBuilder, piece: Piece, axis: int, taps: Taps) -> Tensor:
-    part = slice(piece.y_ranges[axis].start, piece.y_ranges[axis].stop)
-    table = np.empty((1 + taps.width, piece.y.shape[axis]), np.int32)
-    table[0] = taps.starts[part] - piece.x_ranges[axis].start
-    table[1:].view(np.float32)[...] = taps.weights[part].T
-    return builder.table(table)
+def _table(taps: Taps, first: int, count: int, first_source: int) -> NDArray[np.int32]:
+    table = np.empty((1 + taps.width, count), np.int32)
+    table[0] = taps.starts[first : first + count] - first_source
+    table[1:].view(np.float32)[...] = taps.weights[first : first + count].T
+    return table
+
+
+def _length(taps: Taps) -> int:
+    return len(taps.starts)
+
+
+def _width(taps: Taps) -> int:
+    width: int = apply(_WIDTH, taps)
+    return width

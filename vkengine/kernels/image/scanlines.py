@@ -24,8 +24,8 @@ class Piece(NamedTuple):
 
     y: Tensor
     x: Tensor
-    y_ranges: Sequence[range]
-    x_ranges: Sequence[range]
+    y_corner: Sequence[int]  # the index at which `y` starts in the whole result
+    x_corner: Sequence[int]
 
     def groups(self, rows_per_invocation: int) -> int:
         images, rows, columns, channels = self.y.shape
@@ -50,30 +50,29 @@ class Piece(NamedTuple):
 
 def pieces(builder: KernelBuilder, y: Tensor, x: Tensor, reach: RowsRead) -> Iterator[Piece]:
     """The work, halved until each part of the result and what it reads fit one binding each."""
-    pending = [Piece(y, x, [*map(range, y.shape)], [*map(range, x.shape)])]
+    pending = [Piece(y, x, [0] * y.ndim, [0] * x.ndim)]
     while pending:
         piece = pending.pop()
         axis = axis_to_cut(builder, piece.y, piece.x)
         if axis is None:
             yield piece._replace(x=within_reach(builder, piece.x))
             continue
-        whole = piece.y_ranges[axis]
+        whole = range(piece.y_corner[axis], piece.y_corner[axis] + piece.y.shape[axis])
         for half in (whole[len(whole) // 2 :], whole[: len(whole) // 2]):
-            y_ranges, x_ranges = list(piece.y_ranges), list(piece.x_ranges)
-            y_ranges[axis] = half
-            read = reach(axis, half) if axis in (ROW, COLUMN) else half
-            x_ranges[axis] = _clamped(read, x.shape[axis])
-            pending.append(Piece(_part(y, y_ranges), _part(x, x_ranges), y_ranges, x_ranges))
+            read = _clamped(reach(axis, half) if axis in (ROW, COLUMN) else half, x.shape[axis])
+            y_part, y_corner = _part(piece.y, piece.y_corner, axis, half)
+            x_part, x_corner = _part(piece.x, piece.x_corner, axis, read)
+            pending.append(Piece(y_part, x_part, y_corner, x_corner))
 
 
 def _clamped(indices: range, size: int) -> range:
     return range(min(max(indices.start, 0), size - 1), min(max(indices.stop, 1), size))
 
 
-def _part(tensor: Tensor, ranges: Sequence[range]) -> Tensor:
-    for axis, indices in enumerate(ranges):
-        tensor = tensor.slice(axis, indices.start, len(indices))
-    return tensor
+def _part(piece: Tensor, corner: Sequence[int], axis: int, indices: range) -> tuple[Tensor, Shape]:
+    """The piece with other indices of the whole along one axis, and its new corner."""
+    moved = (*corner[:axis], indices.start, *corner[axis + 1 :])
+    return piece.slice(axis, indices.start - corner[axis], len(indices)), moved
 
 
 def has_aligned_lines(images: Tensor) -> bool:

@@ -53,7 +53,6 @@ class _Price(NamedTuple):
         return self.launch + groups * self.work + ceil_div(groups, self.resident) * self.latency
 
 
-@lru_cache(maxsize=4096)
 def choose(info: DeviceInfo, problem: Problem) -> Tile:
     """The tile that should be fastest, going by the device's limits alone."""
     if info.kind == "software":

@@ -6,7 +6,7 @@ from typing import Any
 
 from vkengine.core import dtypes
 from vkengine.core.layout import Layout, Shape
-from vkengine.core.symbolic import decide
+from vkengine.core.symbolic import are_multiples, decide
 from vkengine.kernels.common.batched_matrices import FIRST_OPERAND_SLOT, Frame, result_frame
 from vkengine.kernels.common.binding_splits import max_binding_bytes, split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
@@ -125,7 +125,7 @@ def emit_product(
     padded_depth = taps * (channels + -channels % chunk)
     problem = tiles.Problem(frame.batch, frame.rows, frame.columns, padded_depth, on_matrix_units)
     flops = 2 * frame.batch * frame.rows * frame.columns * taps * channels
-    constants = frame.constants | constants | {"RAGGED": channels % chunk > 0}
+    constants = frame.constants | constants | {"RAGGED": not are_multiples([channels], chunk)}
     params = frame.params | params | {"channels": channels}
 
     def with_tile(tile: tiles.Tile) -> Dispatch:
@@ -134,10 +134,9 @@ def emit_product(
             tile.shader, tile.groups(problem), tensors, constants | sizes, params, flops
         )
 
-    chosen = tuning.of(builder.info)
+    chosen, nominal = tuning.of(builder.info), tuning.nominal(problem, builder.fixed_size)
     if chosen.seen is not None:
-        chosen.seen.setdefault(problem, with_tile)
-    variant = (*constants.items(), *[(name, x.dtype) for name, x in tensors.items()])
-    tile = decide(chosen.tile, problem, variant)
+        chosen.seen.setdefault(nominal, with_tile)
+    tile = decide(chosen.tile, nominal)
     builder.require_loop(padded_depth // tile.depth, f"a product's sum of {padded_depth:,} terms")
     builder.emit(with_tile(tile))

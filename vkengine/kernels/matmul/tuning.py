@@ -4,31 +4,25 @@ import contextlib
 import hashlib
 import json
 import os
-from collections.abc import Callable, Hashable
-from functools import cache, lru_cache
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
 
 from vkengine import toolchain
+from vkengine.core.integers import ceil_div, next_power_of_two
+from vkengine.core.symbolic import apply
 from vkengine.kernels.matmul import cost_model
 from vkengine.kernels.matmul.tiles import Problem, Tile, candidates
 from vkengine.runtime.device.info import DeviceInfo
 from vkengine.runtime.pipelines.work import Dispatch
 
-# A new pipeline stalls a run for a tenth of a second. So a product keeps a tile that it had at a
-# similar size, if that should cost no more than this.
-_SIMILAR = 4
-_SPARE_NANOSECONDS, _SPARE_SHARE = 3000, 0.05
 
-
-class Winners:
+class TileChoices:
     def __init__(self, info: DeviceInfo) -> None:
         identity = f"{info.name} {info.driver} {sorted(info.features)}".encode()
         self._path = (
             toolchain.cache_dir() / "tiles" / f"{hashlib.sha256(identity).hexdigest()}.json"
         )
-        self._info = info
-        self._used: dict[Hashable, dict[Tile, Problem]] = {}
-        # Remembered, so that the last bits of a result do not change from one run to the next.
-        self._default = lru_cache(maxsize=2**14)(self._choose)
+        self._default = lru_cache(maxsize=4096)(partial(cost_model.choose, info))
         self.tiles: dict[Problem, Tile] = {}
         # While tuning, this collects each product that is planned, with a way to retile it.
         self.seen: dict[Problem, Callable[[Tile], Dispatch]] | None = None
@@ -38,42 +32,37 @@ class Winners:
                 if tile in candidates(info, problem.on_matrix_units):  # It may be out of date.
                     self.tiles[problem] = tile
 
-    def tile(self, problem: Problem, variant: Hashable) -> Tile:
-        """`variant` is all else that selects the pipeline."""
-        return self.tiles.get(problem) or self._default(problem, variant)
+    def tile(self, problem: Problem) -> Tile:
+        return self.tiles.get(problem) or self._default(problem)
 
     def save(self) -> None:
-        partial = self._path.with_suffix(f".{os.getpid()}.partial")
+        unfinished = self._path.with_suffix(f".{os.getpid()}.partial")
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_text(json.dumps(list(self.tiles.items())))
-        partial.replace(self._path)
+        unfinished.write_text(json.dumps(list(self.tiles.items())))
+        unfinished.replace(self._path)
 
-    def _choose(self, problem: Problem, variant: Hashable) -> Tile:
-        best = cost_model.choose(self._info, problem)
-        if self._info.kind == "software":
-            return best
 
-        def estimate(tile: Tile) -> float:
-            return cost_model.estimate(tile, problem, self._info.limits)
+def nominal(problem: Problem, fixed_size: int | None) -> Problem:
+    """The problem whose tile this one takes. `fixed_size` is as `KernelBuilder` has it.
 
-        # Layers with other weights are other products. In a batch, any size may follow the input's.
-        weights = (problem.columns, problem.depth) if problem.batch == 1 else None
-        used = self._used.setdefault((variant, problem.on_matrix_units, weights), {})
-        if best in used:
-            return best
-        size = problem.batch * problem.rows
-        known = [
-            tile
-            for tile, earlier in list(used.items())
-            if 1 / _SIMILAR <= earlier.batch * earlier.rows / size <= _SIMILAR
-        ]
-        nearest = min(known, key=estimate, default=best)
-        if estimate(nearest) <= estimate(best) * (1 + _SPARE_SHARE) + _SPARE_NANOSECONDS:
-            best = nearest
-        used.setdefault(best, problem)
-        return best
+    Sizes that follow a program's inputs are rounded up to a power of two. A range of shapes then
+    shares its pipelines and its schedule, and a result does not depend on what ran before.
+    """
+    if fixed_size is None:
+        return problem
+    batch, rows, columns, depth, on_matrix_units = problem
+    if batch == 1 and fixed_size % columns == 0:
+        return problem._replace(rows=apply(_bucket, rows, fixed_size // columns))
+    batch, rows, columns, depth = (
+        apply(_bucket, size, 1) for size in (batch, rows, columns, depth)
+    )
+    return Problem(batch, rows, columns, depth, on_matrix_units)
+
+
+def _bucket(size: int, unit: int) -> int:
+    return unit * next_power_of_two(ceil_div(size, unit))
 
 
 @cache
-def of(info: DeviceInfo) -> Winners:
-    return Winners(info)
+def of(info: DeviceInfo) -> TileChoices:
+    return TileChoices(info)

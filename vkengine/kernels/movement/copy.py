@@ -7,6 +7,7 @@ from vkengine.core import dtypes
 from vkengine.core.dtypes import DType
 from vkengine.core.integers import ceil_div
 from vkengine.core.layout import Layout, Shape
+from vkengine.core.symbolic import are_multiples
 from vkengine.kernels.common.binding_splits import fits, fits_densely, split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.formula import identity_formula
@@ -58,6 +59,18 @@ def contiguous(builder: KernelBuilder, tensor: Tensor, dtype: DType | None = Non
     return dense_copy(builder, tensor, dtype)
 
 
+def extended(builder: KernelBuilder, past: Tensor, out: tuple[Shape, DType], axis: int) -> Tensor:
+    """A tensor of `out`'s shape and dtype that begins with `past` along an axis.
+
+    In place, it is a longer view of `past`, which then has the room and the dtype.
+    """
+    if builder.in_place:
+        return past.view(past.layout._replace(shape=out[0]))
+    result = builder.empty(*out)
+    copy(builder, past, result.slice(axis, 0, past.shape[axis]))
+    return result
+
+
 def within_reach(builder: KernelBuilder, tensor: Tensor, pad_to: int = 1) -> Tensor:
     """The tensor, copied if only that makes it fit one binding."""
     if fits(builder, tensor) or not fits_densely(builder, tensor, pad_to):
@@ -79,7 +92,7 @@ def _as_words(tensor: Tensor) -> Tensor | None:
     """Small elements regrouped as 32-bit words where they line up, so that each load is wide."""
     per_word = 4 // tensor.dtype.itemsize
     (*outer, length), (*strides, step), offset = tensor.layout
-    if per_word < 2 or step != 1 or any(n % per_word for n in (length, offset, *strides)):
+    if per_word < 2 or step != 1 or not are_multiples([length, offset, *strides], per_word):
         return None
     layout = Layout(
         (*outer, length // per_word), (*[s // per_word for s in strides], 1), offset // per_word

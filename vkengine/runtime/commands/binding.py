@@ -1,12 +1,11 @@
 """Resolves a dispatch's names and tensors to the bytes that Vulkan takes.
 
-Sizes may be symbolic here, so that a shortcut (`core/shortcuts.py`) can end in these bytes.
+Sizes may be symbolic here, and a schedule then moves what depends on them into its table.
 """
 
 import struct
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
@@ -24,10 +23,30 @@ from vkengine.runtime.pipelines.work import Dispatch, cost
 # Shaders load up to four 8-byte elements at once, so bindings begin and end on such a boundary.
 _WIDEST_LOAD = 32
 _SCALAR = Layout((), ())
-_FIRST_GROUP = struct.Struct("<i")  # The push constants of `launch.glsl` begin with it.
+_MOST_INDEXED = 2**31  # Shaders index with int.
 
 # Of a tensor: its memory's number, first byte, length, if it is written, its descriptor's place.
+# A symbolic length is bound up to the end of the memory.
 Range: TypeAlias = tuple[int, int, int, bool, int]
+
+
+class Fields(NamedTuple):
+    """A uniform block that cannot be packed yet, as some of its numbers are symbolic."""
+
+    shader: str
+    block: Parameters
+    numbers: tuple[Any, ...]
+
+    def packed(self) -> bytes:
+        """With the values that the numbers have now."""
+        return packed(self.shader, self.block.struct, symbolic.hints(self.numbers))
+
+
+class TableEntry(NamedTuple):
+    """A uniform block or a grid that is read from a table: the last of a dispatch's memories."""
+
+    start: int
+    length: int
 
 
 class Variant:
@@ -54,17 +73,20 @@ class Encoding(NamedTuple):
     """
 
     variant: Variant
-    groups: int | tuple[int, int, int]
+    groups: int | tuple[int, int, int] | TableEntry
     ranges: tuple[Range, ...]
     shapes: tuple[Shape, ...]
-    uniforms: tuple[bytes, ...]
+    uniforms: tuple[bytes | Fields | TableEntry, ...]
     pushed: bytes
     flops: int
     cost: int
 
-    def pushed_from(self, first_group: int) -> bytes:
-        """The push constants of the part that starts at `first_group`."""
-        return _FIRST_GROUP.pack(first_group) + self.pushed[_FIRST_GROUP.size :]
+    def launch_from(self, first_group: int) -> Fields:
+        """The first uniform block, for the part of a flat grid that starts at `first_group`."""
+        launch, block = self.uniforms[0], self.variant.module.uniforms[0]
+        assert not isinstance(launch, TableEntry)
+        numbers = launch.numbers if isinstance(launch, Fields) else block.struct.unpack(launch)
+        return Fields(self.variant.dispatch.name, block, (first_group, *numbers[1:]))
 
     def bytes_moved(self) -> int:
         """The least that must move: each distinct element of each tensor, once."""
@@ -95,6 +117,8 @@ class Binder:
         self._context = context
         self._pipelines = pipelines
         self._spare = spare
+        most = min(context.info.limits.binding_bytes, _MOST_INDEXED)
+        self._longest_range = most // _WIDEST_LOAD * _WIDEST_LOAD
 
     def bind(self, dispatches: Sequence[Dispatch]) -> list[Bound]:
         """Dispatches on real memory, ready to be queued."""
@@ -118,18 +142,26 @@ class Binder:
             written, place = module.writable[slot], module.slots.index(slot)
             ranges.append((numbers[tensor.memory], start, length, written, place))
         params = {"first_group": 0, "offsets": offsets, **dispatch.params}
+        groups, pushed = dispatch.groups, b""
+        if not isinstance(dispatch.shader, str):  # A custom kernel is recorded for each size.
+            groups = symbolic.pinned(groups)
+            params = {name: symbolic.pinned(value) for name, value in dispatch.params.items()}
+        if block := interface.push_constants:
+            pushed = packed(dispatch.name, block.struct, block.flatten(params))
         return Encoding(
             Variant(dispatch, module, self._spare),
-            dispatch.groups,
+            groups,
             tuple(ranges),
             tuple([tensor.shape for tensor in dispatch.tensors.values()]),
-            tuple([_packed(dispatch, block, params) for block in interface.uniforms.values()]),
-            _packed(dispatch, interface.push_constants, params)
-            if interface.push_constants
-            else b"",
+            tuple([_uniform(dispatch.name, block, params) for block in module.uniforms]),
+            pushed,
             dispatch.flops,
             cost(dispatch.flops, sum([length for _, _, length, _, _ in ranges])),
         )
+
+    def to_the_end(self, start: int, nbytes: int) -> int:
+        """The length of the range from `start` to the end of memory that has `nbytes`."""
+        return min(_whole_loads(max(nbytes - start, 0)), self._longest_range)
 
     def compile(self, encodings: Iterable[Encoding]) -> None:
         """Find or create the pipelines of these, all at once so that it is done in parallel."""
@@ -142,10 +174,16 @@ class Binder:
         info, width = self._context.info, tensor.dtype.itemsize
         alignment = max(info.limits.binding_alignment, _WIDEST_LOAD)
         low, high = tensor.layout.extent()
-        start = low * width // alignment * alignment
-        length = high * width - start
-        if isinstance(dispatch.shader, str) or low == high:  # A custom kernel may use length().
-            length = symbolic.apply(_whole_loads, length)
+        start, end = low * width // alignment * alignment, high * width
+        is_builtin = isinstance(dispatch.shader, str)  # A custom kernel may use length().
+        if is_builtin and not type(start) is type(end) is int:
+            first = start if type(start) is int else 0
+            if type(end) is not int and end - first <= self._longest_range:
+                return first, end - first
+            if type(end) is int and end <= self._longest_range:
+                return 0, _whole_loads(end)
+        start, end = symbolic.pinned((start, end))
+        length = _whole_loads(end - start) if is_builtin or low == high else end - start
         if length > info.limits.binding_bytes:
             raise UnsupportedError(
                 f"{dispatch.name} needs {length:,} bytes of a tensor of shape "
@@ -158,14 +196,16 @@ def _whole_loads(nbytes: int) -> int:
     return nbytes + -nbytes % _WIDEST_LOAD or _WIDEST_LOAD
 
 
-def _packed(dispatch: Dispatch, block: Parameters, params: Mapping[str, Any]) -> bytes:
-    packed: bytes = symbolic.apply(partial(_pack, dispatch.name, block), *block.flatten(params))
-    return packed
+def _uniform(shader: str, block: Parameters, params: Mapping[str, Any]) -> bytes | Fields:
+    numbers = block.flatten(params)
+    if symbolic.Symbolic in map(type, numbers):
+        return Fields(shader, block, tuple(numbers))
+    return packed(shader, block.struct, numbers)
 
 
-def _pack(shader: str, block: Parameters, *numbers: Any) -> bytes:
+def packed(shader: str, layout: struct.Struct, numbers: Sequence[Any]) -> bytes:
     try:
-        return block.struct.pack(*numbers)
+        return layout.pack(*numbers)
     except (struct.error, OverflowError):
         given = ", ".join(dict.fromkeys(map(str, numbers)))
         raise UnsupportedError(f"{shader} takes numbers of 32 bits, not all of {given}.") from None

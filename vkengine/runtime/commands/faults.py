@@ -2,70 +2,97 @@
 
 Each place that can fail has a flag of two words: whether it failed, and the offending number. The
 flags are cleared before the work and copied out after it, all queued as one unit, so runs from
-several threads cannot see each other's. The copy is read when the same thread next waits.
+several threads cannot see each other's. That copy is the work's `Report`. It travels with the
+results and with whatever is computed from them, and reading any of those raises its error.
 """
 
-from collections.abc import Sequence
-from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+import threading
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from vkengine.core.errors import InputIndexError
-from vkengine.runtime.commands.stream import Work
-from vkengine.runtime.memory.blocks import Block
-from vkengine.runtime.memory.pool import ALIGNMENT, Buffer
+from vkengine.core.errors import Error, InputIndexError
+from vkengine.runtime.commands.stream import Callback, Work
+from vkengine.runtime.memory.pool import ALIGNMENT, Buffer, Pool
+from vkengine.runtime.memory.tensor import Memory
 from vkengine.runtime.pipelines.work import Copy
 
-if TYPE_CHECKING:
-    from vkengine.runtime.engine import Device
+FLAG_BYTES = ALIGNMENT  # Each is bound apart, so that flags cause no barriers.
+_FAILURES_KEPT = 32  # for a thread that neither reads its results nor synchronizes
 
 
-class Check(NamedTuple):
+class Check(Protocol):
+    """What one flag stands for, as a NamedTuple so that symbolic fields can be resolved."""
+
+    def error(self, number: int) -> Error: ...
+
+
+class IndexCheck(NamedTuple):
     """A shader of a model's node looks for indices outside an axis of this length."""
 
     node: str
     length: int
 
-
-class Flag:
-    """Memory of its own, so that dispatches need no barrier just because each has a flag."""
-
-    block: Block
-    offset: int
-    nbytes = ALIGNMENT
-    version = 0
+    def error(self, number: int) -> Error:
+        which = f"index {number}" if abs(number) < 2**31 - 1 else "an index"
+        problem = f"{which} is out of range for an axis of size {self.length}"
+        return InputIndexError(f"node {self.node!r:.200}: {problem}.")
 
 
-class Faults:
-    """Some flags, with their memory."""
+class Report:
+    """What the flags of one piece of work say. `failures` is None until that has finished."""
 
-    def __init__(self, device: "Device", count: int) -> None:
-        self.flags = [Flag() for _ in range(count)]
-        if count:
-            self._zeros = device.transfers.upload(np.zeros(count * ALIGNMENT, np.uint8)).memory
-            self._memory = memory = device.pool.allocate(count * ALIGNMENT)
-            for number, flag in enumerate(self.flags):
-                flag.block, flag.offset = memory.block, memory.offset + number * ALIGNMENT
+    def __init__(self, flags: Buffer, checks: Sequence[Check]) -> None:
+        self._flags: Buffer | None = flags
+        self._checks = checks
+        self.failures: list[tuple[Check, int]] | None = None
+        self.was_raised = False
 
-    def enqueue(
-        self, device: "Device", work: Sequence[Work], checks: Sequence[Check], submit: bool = False
-    ) -> int:
-        """`Stream.enqueue`, for work that reports each of `checks` in its flag."""
-        if not checks:
-            return device.stream.enqueue(work, submit)
-        report = device.transfers.downloads.allocate(self._memory.nbytes)
-        clear = Copy(self._zeros, self._memory, report.nbytes)
-        fetch = Copy(self._memory, report, report.nbytes)
-        submission = device.stream.enqueue([clear, *work, fetch], submit=True)
-        device.stream.check_after(submission, partial(_read, report, checks))
-        return submission
+    def collect(self) -> None:
+        if self._flags is not None:
+            words = self._flags.mapped.view(np.int32).reshape(len(self._checks), -1)
+            failed = words[:, 0].nonzero()[0].tolist()
+            self.failures = [(self._checks[flag], int(words[flag, 1])) for flag in failed]
+            self._flags = None
 
 
-def _read(report: Buffer, checks: Sequence[Check]) -> None:
-    words = report.mapped.view(np.int32).reshape(len(checks), -1)
-    for (node, length), (failed, index) in zip(checks, words[:, :2].tolist(), strict=True):
-        if failed:
-            which = f"index {index}" if abs(index) < 2**31 - 1 else "an index"
-            problem = f"{which} is out of range for an axis of size {length}"
-            raise InputIndexError(f"node {node!r:.200}: {problem}.")
+def merged(groups: Iterable[Sequence[Report]]) -> tuple[Report, ...]:
+    """The reports that still matter to a result: the unfinished, and the first that has failed."""
+    reports = dict.fromkeys(chain.from_iterable(dict.fromkeys(groups)))
+    failed = [report for report in reports if report.failures][:1]
+    return (*failed, *[report for report in reports if report.failures is None])
+
+
+def raise_failure(reports: Iterable[Report]) -> None:
+    """Raise the first error of these finished reports, if they have any."""
+    for report in reports:
+        for check, number in report.failures or ():
+            report.was_raised = True
+            raise check.error(number)
+
+
+class Faults(threading.local):
+    """Makes reports, and remembers for each thread those whose errors it has yet to hear."""
+
+    def __init__(self, downloads: Pool) -> None:
+        self._downloads = downloads
+        self._unheard: list[Report] = []
+
+    def fetch(self, work: list[Work], flags: Memory, checks: Sequence[Check]) -> Report:
+        """End `work` with the fetching of the flags with which this memory begins."""
+        fetched = self._downloads.allocate(len(checks) * FLAG_BYTES)
+        report = Report(fetched, checks)
+        work += Copy(flags, fetched, fetched.nbytes), Callback(report.collect)
+        return report
+
+    def watch(self, report: Report) -> None:
+        """Remember the report of work that has been queued, for `raise_unheard`."""
+        failed = [r for r in self._unheard if r.failures and not r.was_raised][:_FAILURES_KEPT]
+        self._unheard = [*failed, *[r for r in self._unheard if r.failures is None], report]
+
+    def raise_unheard(self) -> None:
+        """Raise the first error that this thread's work had, unless a result has raised it."""
+        reports, self._unheard = self._unheard, []
+        raise_failure([report for report in reports if not report.was_raised])

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple, TypeAlias
 
-from vkengine.runtime.commands.binding import Bound
+from vkengine.runtime.commands.binding import Bound, TableEntry
 from vkengine.runtime.commands.descriptors import DescriptorSets, Uniforms
 from vkengine.runtime.commands.hazards import Hazards
 from vkengine.runtime.device.api import Handle, check, vk
@@ -11,7 +11,8 @@ from vkengine.runtime.memory.pool import Pool
 from vkengine.runtime.pipelines.creation import DESCRIPTOR, Pipeline
 from vkengine.runtime.pipelines.work import Copy, cost
 
-Part: TypeAlias = tuple[int, tuple[int, int, int], int]  # of a dispatch: first group, grid, cost
+# Of a dispatch: its first group, its grid and its cost.
+Part: TypeAlias = tuple[int, tuple[int, int, int] | TableEntry, int]
 
 _descriptor = DESCRIPTOR.pack
 _COMPUTE_BIND_POINT = 1  # VK_PIPELINE_BIND_POINT_COMPUTE
@@ -35,6 +36,7 @@ class Barriers(NamedTuple):
     between_shaders: Barrier
     between_anything: Barrier
     before_host_reads: Barrier
+    before_table_reads: Barrier
 
     @staticmethod
     def make() -> "Barriers":
@@ -44,10 +46,13 @@ class Barriers(NamedTuple):
         shader_accesses = shader_writes | vk.VK_ACCESS_SHADER_READ_BIT
         writes = shader_writes | vk.VK_ACCESS_TRANSFER_WRITE_BIT
         accesses = writes | shader_accesses | vk.VK_ACCESS_TRANSFER_READ_BIT
+        table_reads = accesses | vk.VK_ACCESS_UNIFORM_READ_BIT
+        table_reads |= vk.VK_ACCESS_INDIRECT_COMMAND_READ_BIT
         return Barriers(
             Barrier(compute, shader_writes, compute, shader_accesses),
             Barrier(both, writes, both, accesses),
             Barrier(both, writes, vk.VK_PIPELINE_STAGE_HOST_BIT, vk.VK_ACCESS_HOST_READ_BIT),
+            Barrier(both, writes, both | vk.VK_PIPELINE_STAGE_DRAW_INDIRECT_BIT, table_reads),
         )
 
 
@@ -68,7 +73,7 @@ class CommandList:
         self._null = vk.ffi.NULL
         self._is_open = False
 
-    def begin(self, replayed: bool) -> None:
+    def begin(self, replayed: bool, reads_table: bool = False) -> None:
         """Start empty. A `replayed` list holds only dispatches, and may be queued many times."""
         if self._is_open:  # An exception cut its last use short.
             vk.vkResetCommandBuffer(self.handle, 0)
@@ -78,7 +83,6 @@ class CommandList:
         self._hazards = Hazards()
         self._barrier = self._barriers.between_anything.arguments(self.handle)
         self._pipeline: Pipeline | None = None
-        self._pushed = b""
         self._host_reads = False
         self.cost = self.dispatches = 0
         self._begin_info.flags = (
@@ -88,7 +92,7 @@ class CommandList:
         )
         result = vk.vkBeginCommandBuffer(self.handle, vk.ffi.addressof(self._begin_info))
         check(result, "begin a command buffer")
-        self.barrier()  # Whatever was submitted earlier is unknown here.
+        self.barrier(reads_table)  # Whatever was submitted earlier is unknown here.
         if replayed:
             self._barrier = self._barriers.between_shaders.arguments(self.handle)
 
@@ -101,8 +105,11 @@ class CommandList:
         self._is_open = False  # Python raises Ctrl-C only around calls, so not between these lines.
         check(end(self.handle), "end a command buffer")
 
-    def barrier(self) -> None:
-        vk.vkCmdPipelineBarrier(*self._barrier)
+    def barrier(self, before_table_reads: bool = False) -> None:
+        if before_table_reads:
+            vk.vkCmdPipelineBarrier(*self._barriers.before_table_reads.arguments(self.handle))
+        else:
+            vk.vkCmdPipelineBarrier(*self._barrier)
 
     def copy(self, copy: Copy) -> None:
         source, target, nbytes = copy.source, copy.target, copy.nbytes
@@ -121,15 +128,23 @@ class CommandList:
 
     def dispatch(self, bound: Bound, part: Part, barrier: bool | None) -> None:
         """Record a part of a dispatch. If `barrier` is None, its byte ranges decide."""
-        first_group, (x, y, z), work = part
+        first_group, grid, work = part
         commands, encoding, memories = self.handle, bound.encoding, bound.memories
         variant = encoding.variant
         module, pipeline, descriptors = variant.module, variant.pipeline, variant.descriptors.copy()
         for number, start, length, _, place in encoding.ranges:
             memory = memories[number]
             descriptors[place] = _descriptor(memory.block.address, memory.offset + start, length)
-        for block in encoding.uniforms:
-            descriptors.append(self._uniforms.write(block))
+        uniforms = encoding.uniforms
+        if first_group:
+            uniforms = (encoding.launch_from(first_group).packed(), *uniforms[1:])
+        for block in uniforms:
+            if type(block) is bytes:
+                descriptors.append(self._uniforms.write(block))
+            else:
+                assert type(block) is TableEntry
+                table, (start, length) = memories[-1], block
+                descriptors.append(_descriptor(table.block.address, table.offset + start, length))
         sets = self._sets.write(module, b"".join(descriptors))
         if barrier is None:
             barrier = self._hazards.needs_barrier(bound.accesses())
@@ -138,13 +153,15 @@ class CommandList:
         if pipeline is not self._pipeline:
             assert pipeline is not None
             vk.vkCmdBindPipeline(commands, _COMPUTE_BIND_POINT, pipeline.handle)
-            self._pipeline, self._pushed = pipeline, b""
+            self._pipeline = pipeline
         layout = module.layout
         vk.vkCmdBindDescriptorSets(commands, _COMPUTE_BIND_POINT, layout, 0, 1, sets, 0, self._null)
-        pushed = encoding.pushed_from(first_group) if first_group else encoding.pushed
-        if pushed != self._pushed:
+        if pushed := encoding.pushed:
             vk.vkCmdPushConstants(commands, layout, _COMPUTE_STAGE, 0, len(pushed), pushed)
-            self._pushed = pushed
-        vk.vkCmdDispatch(commands, x, y, z)
+        if type(grid) is TableEntry:
+            table = memories[-1]
+            vk.vkCmdDispatchIndirect(commands, table.block.handle, table.offset + grid.start)
+        else:
+            vk.vkCmdDispatch(commands, *grid)
         self.cost += work
         self.dispatches += 1

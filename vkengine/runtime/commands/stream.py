@@ -4,7 +4,6 @@ Ctrl-C can raise an exception after any call, and the driver can fail in most. E
 here is therefore ordered so that `_resume` can pick up from wherever it stopped.
 """
 
-import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -12,6 +11,7 @@ from typing import NamedTuple, TypeAlias
 from weakref import ref
 
 from vkengine.core.errors import OutOfMemoryError
+from vkengine.core.integers import ceil_div
 from vkengine.runtime.commands.binding import Binder, Bound, Encoding
 from vkengine.runtime.commands.hazards import Hazards
 from vkengine.runtime.commands.lists import Barriers, CommandList, Part
@@ -37,13 +37,21 @@ class Recording:
     It keeps their memory alive. Until `Stream.store` gives it lists, it is recorded anew each time.
     """
 
-    def __init__(self, bound: list[Bound], barriers: list[bool]) -> None:
+    def __init__(self, bound: list[Bound], barriers: list[bool], reads_table: bool = False) -> None:
         self.bound = bound
         self.barriers = barriers
-        self.lists: list[CommandList] | None = None
+        self.reads_table = reads_table
+        self.lists: list[CommandList] = []
 
 
-Work: TypeAlias = Bound | Dispatch | Copy | Recording
+class Callback(NamedTuple):
+    """Called once the work before it has finished, by any thread. It must not raise."""
+
+    call: Callable[[], None]
+
+
+Work: TypeAlias = Bound | Dispatch | Copy | Recording | Callback
+BoundWork: TypeAlias = Bound | Copy | Recording | Callback
 
 
 class _Batch(NamedTuple):
@@ -53,24 +61,19 @@ class _Batch(NamedTuple):
     lists: list[CommandList]
     own_lists: list[CommandList]
     kept: list[object]
-    doomed: list[Block]
-
-
-class _Checks(threading.local):
-    """What one thread wants called once submissions of its own have finished."""
-
-    def __init__(self) -> None:
-        self.pending: deque[tuple[int, Callable[[], None]]] = deque()
+    callbacks: list[Callable[[], None]]
 
 
 class Stream:
+    replays = True  # whether it has any use for stored recordings
+
     def __init__(self, context: Context, pipelines: Pipelines) -> None:
         self._context = context
         self.queue = Queue(context)
         self.pools: list[Pool] = []
         self.stopwatch: Stopwatch | None = None
-        self.dispatch_count = 0
-        self._budget = quirks.submission_budget(context.info)
+        self.dispatch_count = self.trace_count = self.schedule_count = self.recording_count = 0
+        self.budget = quirks.submission_budget(context.info)
         self._barriers = Barriers.make()
         pool_info = vk.VkCommandPoolCreateInfo(
             flags=vk.VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
@@ -85,7 +88,6 @@ class Stream:
         self._open: CommandList | None = None
         self._batches = deque([_Batch(1, [], [], [], [])])  # The last one is being filled.
         self._changing = False
-        self._checks = _Checks()
         self._uniforms = Pool(context, Purpose.UNIFORM, self)
         self.binder = Binder(context, pipelines, self._uniforms.allocate(2 * ALIGNMENT))
 
@@ -105,6 +107,8 @@ class Stream:
                     self._dispatch(item)
                 elif isinstance(item, Recording):
                     self._replay(item)
+                elif isinstance(item, Callback):
+                    self._when_idle(item.call)
                 elif item.nbytes:
                     self._copy(item)
             if submit:
@@ -122,24 +126,17 @@ class Stream:
         return recording
 
     def store(self, recording: Recording) -> None:
-        """Give a recording command lists of its own, unless that has been done."""
-        if recording.lists is None:
-            try:
-                self._store(recording)
-            except OutOfMemoryError:
-                self.trim()
-                self._store(recording)
+        """Give a recording command lists of its own, unless the driver has too many."""
+        try:
+            self._store(recording)
+        except OutOfMemoryError:
+            self.trim()
+            self._store(recording)
 
     def wait(self, submission: int) -> None:
-        self._wait(submission)
-        if self._checks.pending:
-            self._run_checks(submission)
-
-    def check_after(self, submission: int, check: Callable[[], None]) -> None:
-        """Call `check`, which may raise, in this thread's first wait that covers `submission`."""
-        self._checks.pending.append((submission, check))
-        if len(self._checks.pending) > _SUBMISSIONS_AHEAD:  # Other threads may do all the waiting.
-            self._run_checks(self.queue.finished())
+        self.queue.wait(submission)
+        with self._context.lock:
+            self._retire(submission)
 
     def synchronize(self) -> None:
         """Wait for everything enqueued so far."""
@@ -148,20 +145,28 @@ class Stream:
     def trim(self) -> None:
         """Give the empty blocks of every pool back to the driver."""
         if self._context.failure is None:
-            self._wait(self.enqueue((), submit=True))  # Finished work lets go of its buffers.
+            self.wait(self.enqueue((), submit=True))  # Finished work lets go of its buffers.
             for pool in self.pools:
                 pool.release_empty_blocks()
-            self._wait(self.enqueue((), submit=True))
+            self.wait(self.enqueue((), submit=True))
 
     def destroy_when_idle(self, block: Block) -> None:
-        if self._batches[-1].lists or self._context.failure is not None:
-            self._batches[-1].doomed.append(block)
-        elif len(self._batches) > 1:
-            self._batches[-2].doomed.append(block)
-        else:
-            block.destroy()
+        self._when_idle(block.destroy)
 
-    def _bound(self, work: Sequence[Work]) -> Sequence[Bound | Copy | Recording]:
+    def parts_needed(self, groups: int, cost: int) -> int:
+        """Into how many parts a flat grid must be cut, for the device's limit and the budget."""
+        most = self._context.info.limits.groups[0]
+        return max(ceil_div(groups, most), min(ceil_div(cost, self.budget), groups), 1)
+
+    def _when_idle(self, call: Callable[[], None]) -> None:
+        if self._batches[-1].lists or self._context.failure is not None:
+            self._batches[-1].callbacks.append(call)
+        elif len(self._batches) > 1:
+            self._batches[-2].callbacks.append(call)
+        else:
+            call()
+
+    def _bound(self, work: Sequence[Work]) -> Sequence[BoundWork]:
         for item in work:
             if type(item) is Dispatch:
                 break
@@ -173,11 +178,8 @@ class Stream:
     def _store(self, recording: Recording) -> None:
         with self._context.lock:
             self._context.ensure_usable()
-            if recording.lists is not None:
-                return
-            recorded = sum([len(other.bound) for other in {recording, *self._recordings}])
+            recorded = sum([len(other.barriers) for other in {recording, *self._recordings}])
             if recorded > quirks.most_recorded_dispatches(self._context.info):
-                recording.lists = []
                 return
             self._recordings.add(recording)
             lists = self._recorded.setdefault(ref(recording, self._dead_recordings.append), [])
@@ -185,21 +187,22 @@ class Stream:
                 self._spare_lists.append(lists.pop())
             for bound, barrier in zip(recording.bound, recording.barriers, strict=True):
                 for part in self._parts(bound.encoding):
-                    if not lists or lists[-1].cost + part[2] > self._budget:
-                        lists.append(self._begin_list(replayed=True))
+                    if not lists or lists[-1].cost + part[2] > self.budget:
+                        lists.append(self._begin_list(True, recording.reads_table))
                     lists[-1].dispatch(bound, part, barrier)
             for commands in lists:
                 commands.end()
             recording.lists = lists
+            self.recording_count += 1
 
     def _parts(self, encoding: Encoding) -> list[Part]:
         """A dispatch, cut to the device's grid and to the budget."""
         groups, cost, most = encoding.groups, encoding.cost, self._context.info.limits.groups[0]
         if isinstance(groups, tuple):
             return [(0, groups, cost)]
-        if groups <= most and cost <= self._budget:
+        if groups <= most and cost <= self.budget:
             return [(0, (groups, 1, 1), cost)]
-        step = max(1, min(groups * self._budget // max(cost, 1), most))
+        step = ceil_div(groups, self.parts_needed(groups, cost)) or 1
         counts = [(first, min(step, groups - first)) for first in range(0, groups, step)]
         return [(first, (count, 1, 1), cost * count // groups) for first, count in counts]
 
@@ -212,7 +215,7 @@ class Stream:
                 self._changing = True
                 commands = self._add_part(bound, part, barrier)
             self.dispatch_count += 1
-            if commands.dispatches >= _BATCH_DISPATCHES or commands.cost >= self._budget:
+            if commands.dispatches >= _BATCH_DISPATCHES or commands.cost >= self.budget:
                 self._submit()
 
     def _add_part(self, bound: Bound, part: Part, barrier: bool | None) -> CommandList:
@@ -228,13 +231,16 @@ class Stream:
         self._batches[-1].kept.append(copy)
         commands = self._commands()
         commands.copy(copy)
-        if commands.cost >= self._budget:
+        if commands.cost >= self.budget:
             self._submit()
 
     def _replay(self, recording: Recording) -> None:
         # Timestamps cannot be added to finished lists.
-        if self.stopwatch is not None or not recording.lists:
-            self._fence()
+        if not recording.lists or (self.stopwatch is not None and recording.bound):
+            if recording.reads_table:
+                self._commands().barrier(before_table_reads=True)
+            else:
+                self._fence()
             for bound, barrier in zip(recording.bound, recording.barriers, strict=True):
                 self._dispatch(bound, barrier)
             self._fence()
@@ -260,7 +266,7 @@ class Stream:
             self._batches[-1].lists.append(commands)
         return self._open
 
-    def _begin_list(self, replayed: bool) -> CommandList:
+    def _begin_list(self, replayed: bool, reads_table: bool = False) -> CommandList:
         while self._dead_recordings:
             self._spare_lists += self._recorded.pop(self._dead_recordings.popleft(), ())
         if not self._spare_lists and len(self._batches) > 1:
@@ -269,7 +275,7 @@ class Stream:
             self._spare_lists.append(
                 CommandList(self._context, self._command_pool, self._uniforms, self._barriers)
             )
-        self._spare_lists[-1].begin(replayed)
+        self._spare_lists[-1].begin(replayed, reads_table)
         return self._spare_lists.pop()
 
     def _close(self) -> None:
@@ -292,20 +298,8 @@ class Stream:
         if self._batches[-1].number == self.queue.submitted:
             self._batches.append(_Batch(self.queue.submitted + 1, [], [], [], []))
 
-    def _wait(self, submission: int) -> None:
-        self.queue.wait(submission)
-        with self._context.lock:
-            self._retire(submission)
-
     def _retire(self, finished: int) -> None:
         while len(self._batches) > 1 and (batch := self._batches[0]).number <= finished:
-            for block in batch.doomed:
-                block.destroy()
+            for call in batch.callbacks:
+                call()
             self._spare_lists.extend(self._batches.popleft().own_lists)
-
-    def _run_checks(self, finished: int) -> None:
-        pending, due = self._checks.pending, []
-        while pending and pending[0][0] <= finished:
-            due.append(pending.popleft()[1])
-        for check in due:  # If one raises, the rest are dropped: one wait gives one error.
-            check()

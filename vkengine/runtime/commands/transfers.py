@@ -48,6 +48,7 @@ class Transfers:
         self._copiers = ThreadPoolExecutor(_COPYING_THREADS, "vkengine-copy")
         self.uploads = Pool(context, Purpose.UPLOAD, stream)
         self.downloads = Pool(context, Purpose.DOWNLOAD, stream)
+        self.download_count = 0
 
     def stage(self, array: NDArray[Any], copy: Callable[..., None] = np.copyto) -> Buffer:
         """A copy of the array's elements in C order, ready to be the source of a `Copy`."""
@@ -80,6 +81,7 @@ class Transfers:
 
     def download(self, tensor: Tensor) -> NDArray[Any]:
         """The contents of a contiguous tensor. Waits for all earlier work."""
+        self.download_count += 1
         array = np.empty(tensor.shape, tensor.dtype)
         data = array.reshape(-1).view(np.uint8)
         first = tensor.layout.offset * tensor.dtype.itemsize

@@ -8,7 +8,8 @@ driver only after all work that was queued before it emptied.
 
 import gc
 from collections import deque
-from typing import Protocol
+from collections.abc import Callable
+from typing import Any, Protocol
 from weakref import ref
 
 import numpy as np
@@ -46,7 +47,7 @@ class Timeline(Protocol):
 class Buffer:
     """A range of GPU memory. It returns to its pool when recycled, or when dropped."""
 
-    __slots__ = ("__weakref__", "block", "live", "nbytes", "offset", "pool", "version")
+    __slots__ = ("__weakref__", "block", "live", "nbytes", "offset", "pool", "reports", "version")
 
     def __init__(self, pool: "Pool", block: Block, offset: int, nbytes: int) -> None:
         self.pool = pool
@@ -55,6 +56,7 @@ class Buffer:
         self.nbytes = nbytes
         self.live = True
         self.version = 0  # Counts in-place writes, so that programs notice changed weights.
+        self.reports: tuple[Any, ...] = ()  # of the work that made its contents; see `faults.py`
 
     @property
     def mapped(self) -> NDArray[np.uint8]:
@@ -85,6 +87,7 @@ class Pool:
         self._timeline = timeline
         self._limit = limit
         self.guard_bytes = guard_bytes  # left free after each buffer
+        self.on_clear: Callable[[], None] | None = None  # gives up memory that is only kept ready
         self._block_bytes = _BLOCK_BYTES[purpose]
         if limit is not None:
             self._block_bytes = min(self._block_bytes, footprint(limit // _BLOCKS_PER_LIMIT))
@@ -138,10 +141,12 @@ class Pool:
             self._collect()
 
     def clear(self) -> None:
-        """Give all unused memory back to the driver, staging memory too."""
+        """Give all unused memory back to the driver, staging and scratch memory too."""
         self._timeline.trim()
 
     def release_empty_blocks(self) -> None:
+        if self.on_clear is not None:
+            self.on_clear()
         with self._context.lock:
             self._collect()
             self._changing = True

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import Protocol
+from typing import Any, Protocol
 
 from vkengine.core.dtypes import DType
 from vkengine.core.layout import Layout, Shape
@@ -10,14 +10,34 @@ from vkengine.runtime.memory.blocks import Block
 
 
 class Memory(Protocol):
-    """A pool's buffer, or a program's temporary once it has been given a place."""
+    """A pool's buffer, or a `Region`."""
 
     block: Block
     offset: int
     version: int
+    reports: tuple[Any, ...]
 
     @property
     def nbytes(self) -> int: ...
+
+
+class Region:
+    """Memory that it does not own. Until it has a place, it stands in for some during lowering."""
+
+    block: Block
+    offset: int
+    version = 0
+    is_scratch = False  # whether it starts each run with nothing of value in it
+    reports: tuple[Any, ...] = ()
+
+    def __init__(self, nbytes: int) -> None:
+        self.nbytes = nbytes
+
+    @staticmethod
+    def within(memory: Memory, start: int, nbytes: int) -> "Region":
+        region = Region(nbytes)
+        region.block, region.offset = memory.block, memory.offset + start
+        return region
 
 
 class Tensor:
@@ -44,6 +64,10 @@ class Tensor:
     @property
     def nbytes(self) -> int:
         return prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def reports(self) -> tuple[Any, ...]:
+        return self.memory.reports
 
     def view(self, layout: Layout) -> "Tensor":
         return Tensor(self.memory, self.dtype, layout)

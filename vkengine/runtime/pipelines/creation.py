@@ -29,8 +29,9 @@ class Module:
         for slot, writable in interface.buffers.values():
             self.writable[slot] = self.writable.get(slot, False) or writable
         kinds = dict.fromkeys(self.writable, vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER)
-        kinds |= dict.fromkeys(interface.uniforms, vk.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER)
+        kinds |= dict.fromkeys(sorted(interface.uniforms), vk.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER)
         self.slots = list(kinds)
+        self.uniforms = [interface.uniforms[slot] for slot in sorted(interface.uniforms)]
 
         code = vk.VkShaderModuleCreateInfo(codeSize=len(shader.code), pCode=shader.code)
         self.handle = create("ShaderModule", code)

@@ -89,11 +89,11 @@ class Parameters:
 
     def __init__(self, members: Sequence[Member]) -> None:
         self.members = sorted(members, key=lambda member: member.offsets)
+        self.places = [(offset, m.format) for m in self.members for offset in m.offsets]
         layout, self.size = "<", 0
-        for member in self.members:
-            for offset in member.offsets:
-                layout += f"{offset - self.size}x{member.format}"
-                self.size = offset + struct.calcsize(f"<{member.format}")
+        for offset, kind in self.places:
+            layout += f"{offset - self.size}x{kind}"
+            self.size = offset + struct.calcsize(f"<{kind}")
         self.struct = struct.Struct(layout)
 
     def flatten(self, values: Mapping[str, Any]) -> list[Any]:

@@ -1,0 +1,269 @@
+"""A segment's dispatches in order, with their memory planned, for a whole range of sizes."""
+
+import operator
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vkengine.core.cache import BoundedCache
+from vkengine.core.dtypes import DType
+from vkengine.core.layout import Layout
+from vkengine.core.size_function import SizeFunction
+from vkengine.core.symbolic import Symbolic, apply, assemble, hint, resolve
+from vkengine.executor.arena import GROWTH
+from vkengine.executor.linking import Argument, Flag, Linked, Scratch, Step
+from vkengine.executor.memory_plan import Temporary, in_waves, pack
+from vkengine.executor.parameters import ParameterTable
+from vkengine.runtime.commands.binding import Bound, Encoding, Fields, TableEntry
+from vkengine.runtime.commands.faults import FLAG_BYTES, Check
+from vkengine.runtime.commands.hazards import Hazards
+from vkengine.runtime.commands.stream import Recording
+from vkengine.runtime.engine import Device
+from vkengine.runtime.memory.tensor import Memory, Region
+
+_RECORDINGS_KEPT = 8  # each for other places of the arena and of the arguments
+
+# A new schedule costs more than this much memory is worth, so below it room grows faster.
+_SMALL_BYTES, _SMALL_GROWTH = 256 << 10, 4
+# Room in a dispatch's cost only cuts submissions sooner. A cost may always grow to this small a
+# part of a submission's budget.
+_COST_GROWTH, _NEGLIGIBLE_COST = 4, 4096
+
+
+class Output(NamedTuple):
+    dtype: DType
+    layout: Layout  # of its copy
+    start: int  # in bytes, where it lies in its memory
+    nbytes: int
+
+
+class Filled(NamedTuple):
+    """A schedule at one set of sizes."""
+
+    schedule: "Schedule"
+    arguments: Sequence[Any]  # of its size function
+    table: NDArray[np.uint8]
+    outputs: Sequence[Output]
+    checks: Sequence[Check]
+
+
+class Placed(NamedTuple):
+    """A schedule on real memory."""
+
+    recording: Recording
+    table: Memory
+    inputs: Sequence[tuple[int, Memory]]  # of those that are copied in, with their numbers
+    outputs: Sequence[tuple[int, Memory]]
+
+
+class Schedule:
+    """It holds for all sizes that pass `guards` and fit the room that it has made.
+
+    Each varying size of memory, grid or cost gets room to spare, unless it must be `exact`.
+    """
+
+    def __init__(
+        self,
+        device: Device,
+        linked: Linked,
+        sizes: SizeFunction,
+        guards: Mapping[int, Any],
+        chunk_bytes: int,
+        exact: bool,
+    ) -> None:
+        self._device, self._linked, self.sizes = device, linked, sizes
+        self._chunk_bytes, self._exact = chunk_bytes, exact
+        self._rooms: dict[int, int] = {}  # by the index of a symbol
+        self._recordings = BoundedCache[Hashable, Placed](_RECORDINGS_KEPT)
+        self._table = ParameterTable(linked.flags)
+        self._memories = list(map(self._planned, linked.memories))
+        self._dispatches: list[tuple[Encoding, Step]] = []
+        self._barriers: list[bool] = []
+        used = self._order()
+        device.stream.binder.compile([encoding for encoding, _ in self._dispatches])
+
+        self._table_memory = Temporary(self._table.nbytes)
+        lasting = [self._table_memory] * bool(self._table.nbytes)
+        first, last = ([self._memories[x.memory] for x in ends.values()] + lasting
+                       for ends in (linked.inputs, linked.outputs))  # fmt: skip
+        _, self.needed = pack([first, *used, last], chunk_bytes, device.pool.guard_bytes)
+
+        self._table.finish(sizes)
+        self.passes_guards = sizes.checker(guards)
+        self._needs = sizes.picker([sizes.scope.symbols[index] for index in self._rooms])
+        outputs = tuple([_output(*x.spec) for x in linked.outputs.values()])
+        checks = tuple([check for step in linked.steps for check in step.op.checks])
+        self._ends = assemble((outputs, checks))
+        self._pick_ends = sizes.picker([self._ends]) if type(self._ends) is Symbolic else None
+
+    def has_room(self, values: list[Any]) -> bool:
+        """For what the size function gave, which passes the guards."""
+        # Debug mode watches the bytes that follow a temporary, so it allows no room to spare.
+        fits = operator.eq if self._device.pool.guard_bytes else operator.le
+        return all(map(fits, self._needs(values), self._rooms.values()))
+
+    def fill(self, arguments: Sequence[Any], values: list[Any]) -> Filled:
+        ends = self._pick_ends(values)[0] if self._pick_ends else self._ends
+        return Filled(self, arguments, self._table.fill(values), *ends)
+
+    def placed(self, chunks: Sequence[Memory], arguments: Sequence[Memory]) -> Placed:
+        """On chunks of the arena, and on the inputs that are used in place. Recorded only once."""
+        key = tuple([(x.block.number, x.offset, x.nbytes) for x in (*chunks, *arguments)])
+        if (placed := self._recordings.get(key)) is not None:
+            return placed
+        stream = self._device.stream
+        if not stream.replays:
+            return self._place(chunks, arguments, self._dispatches)
+        # A recording outlives its run, and must not keep arguments alive.
+        placed = self._place(
+            chunks, [Region.within(x, 0, x.nbytes) for x in arguments], self._dispatches
+        )
+        stream.store(placed.recording)
+        return self._recordings.put(key, placed) if placed.recording.lists else placed
+
+    def placed_for_profile(
+        self, filled: Filled, chunks: Sequence[Memory], arguments: Sequence[Memory]
+    ) -> Placed:
+        """Like `placed`, with the operations and bytes of one shape. One thread at a time."""
+        self.sizes.rebind(filled.arguments)
+        dispatches = [(resolve(encoding, hint), step) for encoding, step in self._dispatches]
+        return self._place(chunks, arguments, dispatches)
+
+    def _room(self, need: Any, roomy: int) -> int:
+        """What to plan for in place of a number: `roomy` if it may vary."""
+        if type(need) is not Symbolic:
+            return int(need)
+        room: int = need.value if self._exact else max(need.value, roomy)
+        self._rooms[need.index] = min(room, self._rooms.get(need.index, room))
+        return room
+
+    def _bytes_for(self, need: Any) -> int:
+        roomy = max(int(hint(need) * GROWTH), min(hint(need) * _SMALL_GROWTH, _SMALL_BYTES))
+        return self._room(need, min(roomy, self._chunk_bytes))
+
+    def _planned(self, memory: Any) -> Any:
+        """Where a memory is to be found: in the arena, in the table, or as it says itself."""
+        if type(memory) is Scratch:
+            return Temporary(self._bytes_for(memory.nbytes))
+        if type(memory) is Flag:
+            return TableEntry(memory.number * FLAG_BYTES, FLAG_BYTES)
+        if type(memory) is Symbolic:
+            return self._table.add_array(memory, self._bytes_for(apply(_NBYTES, memory)))
+        return memory
+
+    def _order(self) -> list[list[Any]]:
+        """Settle the order and the barriers. Returns the memory that each wave uses."""
+        known: dict[int, list[_Phase]] = {}
+        phases = []
+        for step in self._linked.steps:
+            if id(step.op) not in known:
+                known[id(step.op)] = self._phases(step.op.encodings)
+            phases += [(step, phase) for phase in known[id(step.op)]]
+        uses = [[(step.memories[n], writes) for n, writes in p.uses] for step, p in phases]
+        waves = in_waves(uses)
+        for wave in waves:
+            start = len(self._dispatches)
+            for step, phase in map(phases.__getitem__, wave):
+                self._dispatches += [(encoding, step) for encoding in phase.encodings]
+            self._barriers += [start > 0] + [False] * (len(self._dispatches) - start - 1)
+        return [[self._memories[n] for phase in wave for n, _ in uses[phase]] for wave in waves]
+
+    def _phases(self, encodings: Sequence[Encoding]) -> list["_Phase"]:
+        hazards, phases = Hazards(), list[_Phase]()
+        for encoding in (part for whole in encodings for part in self._with_table(whole)):
+            accesses = [
+                (number, start, start + length if type(length) is int else _ENDLESS, writes)
+                for number, start, length, writes, _ in encoding.ranges
+            ]
+            if hazards.needs_barrier(accesses) or not phases:
+                phases.append(_Phase([], {}))
+            phases[-1].encodings.append(encoding)
+            phases[-1].uses.update({(number, writes): None for number, _, _, writes in accesses})
+        return phases
+
+    def _with_table(self, encoding: Encoding) -> Iterator[Encoding]:
+        """The dispatch with all that varies moved to the table, in parts if it may grow long."""
+        stream, groups = self._device.stream, encoding.groups
+        roomy = max(hint(encoding.cost) * _COST_GROWTH, stream.budget // _NEGLIGIBLE_COST)
+        cost = self._room(encoding.cost, roomy)
+        uniforms = [self._table.add_block(x) if type(x) is Fields else x for x in encoding.uniforms]
+        if isinstance(groups, tuple) or (type(groups) is int and type(uniforms[0]) is bytes):
+            yield encoding._replace(uniforms=tuple(uniforms), cost=cost)
+            return
+        parts = stream.parts_needed(hint(groups), cost)
+        self._room(groups, parts * self._device.info.limits.groups[0])
+        for part in range(parts):
+            first, end = groups * part // parts, groups * (part + 1) // parts
+            if part:
+                uniforms[0] = self._table.add_block(encoding.launch_from(first))
+            yield encoding._replace(
+                groups=self._table.add_grid(end - first),
+                uniforms=tuple(uniforms),
+                flops=encoding.flops // parts,
+                cost=cost // parts,
+            )
+
+    def _place(
+        self,
+        chunks: Sequence[Memory],
+        arguments: Sequence[Memory],
+        dispatches: Sequence[tuple[Encoding, Step]],
+    ) -> Placed:
+        def in_arena(x: Temporary) -> Region:
+            if not hasattr(x, "chunk"):  # No dispatch uses it.
+                return Region(0)
+            region = Region.within(chunks[x.chunk], x.offset, x.nbytes)
+            region.is_scratch = True
+            return region
+
+        def real(memory: Any) -> Any:
+            if type(memory) is Temporary:
+                return in_arena(memory)
+            if type(memory) is TableEntry:
+                return Region.within(table, *memory)
+            return arguments[memory.number] if type(memory) is Argument else memory
+
+        table = in_arena(self._table_memory)
+        memories, to_the_end = (
+            list(map(real, self._memories)),
+            self._device.stream.binder.to_the_end,
+        )
+        bound = []
+        for encoding, step in dispatches:
+            own = [*map(memories.__getitem__, step.memories), table]
+            ranges = [
+                (
+                    n,
+                    start,
+                    size if type(size) is int else to_the_end(start, own[n].nbytes),
+                    w,
+                    place,
+                )
+                for n, start, size, w, place in encoding.ranges
+            ]
+            bound.append(Bound(encoding._replace(ranges=tuple(ranges)), own, step.label))
+        inputs, outputs = (
+            [(number, memories[x.memory]) for number, x in ends.items()]
+            for ends in (self._linked.inputs, self._linked.outputs)
+        )
+        return Placed(Recording(bound, self._barriers, self._table.varies), table, inputs, outputs)
+
+
+class _Phase(NamedTuple):
+    """Consecutive dispatches of one op that need no barrier between them."""
+
+    encodings: list[Encoding]
+    uses: dict[tuple[int, bool], None]  # the number of a memory, and whether it is written
+
+
+_ENDLESS = 2**63
+_NBYTES = operator.attrgetter("nbytes")
+
+
+def _output(dtype: DType, layout: Layout) -> Output:
+    width = dtype.itemsize
+    dense = apply(Layout.dense, assemble(layout.shape))
+    return Output(dtype, dense, layout.offset * width, prod(layout.shape) * width)

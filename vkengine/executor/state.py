@@ -1,0 +1,85 @@
+"""Results that are an argument with something appended, such as the cache of a decoder.
+
+They share a buffer that has room to grow, each seeing a longer part of it than the one before. An
+append writes only beyond every part that is still in use, so earlier results stay valid. Anything
+that could write to one, or look at it through a view, first gets it `detached`.
+"""
+
+import threading
+import weakref
+from math import prod
+from typing import Any
+
+from vkengine.compiler.primitives.indexed import resized
+from vkengine.compiler.primitives.movement import Clone
+from vkengine.core.errors import OutOfMemoryError
+from vkengine.core.layout import Layout
+from vkengine.executor import eager
+from vkengine.runtime.engine import Device
+from vkengine.runtime.memory.tensor import Tensor
+
+# Most results are never appended to, so a first append leaves only an eighth to spare. What has
+# outgrown its room gets a quarter, or if that is more, some positions that take little memory.
+_FIRST_SHARE, _LATER_SHARE = 8, 4
+_SPARE_POSITIONS, _SPARE_BYTES = 256, 1 << 20
+
+
+class _Growing:
+    def __init__(self, axis: int, capacity: int) -> None:
+        self.axis = axis
+        self.capacity = capacity
+        self.parts: list[weakref.ref[Appended]] = []  # shortest first
+        self.lock = threading.Lock()
+
+
+class Appended(Tensor):
+    __slots__ = ("__weakref__", "growing", "reports")
+
+    def __init__(self, start: Tensor, growing: _Growing, length: int) -> None:
+        shape, strides, _ = start.layout
+        layout = Layout(resized(shape, growing.axis, length), strides)
+        super().__init__(start.memory, start.dtype, layout)
+        self.growing = growing
+        self.reports: tuple[Any, ...] = start.reports  # A later append's fault is not this one's.
+        growing.parts.append(weakref.ref(self))
+
+
+def with_room(device: Device, past: Tensor, axis: int, length: int) -> tuple[Tensor, Appended]:
+    """`past` where it can grow to `length` along an axis, and the result that it will then be."""
+    if type(past) is Appended and (growing := past.growing).axis == axis:
+        with growing.lock:
+            growing.parts = [part for part in growing.parts if part() is not None]
+            if growing.parts[-1]() is past and length < growing.capacity:
+                return past, Appended(past, growing, length)
+
+    position_bytes = max(prod(resized(past.shape, axis)) * past.dtype.itemsize, 1)
+    spare = length // _FIRST_SHARE
+    if type(past) is Appended or 0 in past.shape:
+        spare = max(length // _LATER_SHARE, min(_SPARE_POSITIONS, _SPARE_BYTES // position_bytes))
+    # Never quite full: the layout would then be a dense one, and be lowered differently.
+    capacity = length + 1 + spare
+    try:
+        memory = device.pool.allocate(capacity * position_bytes)
+    except OutOfMemoryError:
+        memory = device.pool.allocate((capacity := length) * position_bytes)
+    whole = Tensor(memory, past.dtype, Layout.dense(resized(past.shape, axis, capacity)))
+    moved = whole.slice(axis, 0, past.shape[axis])
+    if 0 not in past.shape:
+        eager.write(device, past, moved)
+        memory.reports = ()
+    return moved, Appended(moved, _Growing(axis, capacity), length)
+
+
+def detached(device: Device, tensor: Tensor) -> Tensor:
+    """The tensor, or for an appended one, its elements in C order in memory of their own."""
+    if type(tensor) is not Appended:
+        return tensor
+    with (growing := tensor.growing).lock:
+        is_alone = all(part() in (None, tensor) for part in growing.parts)
+        if is_alone and tensor.layout.is_contiguous:
+            growing.capacity = 0
+            own = Tensor(tensor.memory, tensor.dtype, Layout.dense(tensor.shape))
+        else:
+            own = eager.run(device, Clone(), [tensor])
+    own.memory.reports = tensor.reports
+    return own
