@@ -7,7 +7,7 @@ import pytest
 import tiny_decoders as tiny
 import vkengine as vke
 from vkengine.generation.folders import Folder
-from vkengine.generation.layouts import Layout, choose_layout
+from vkengine.generation.layouts import ModelFiles, choose_layout
 
 WEB = [
     "onnx/decoder_model.onnx", "onnx/decoder_with_past_model.onnx", "onnx/encoder_model.onnx",
@@ -27,16 +27,16 @@ def with_files(folder, names):
 @pytest.mark.parametrize(
     ("names", "variant", "expected"),
     [
-        (["model.onnx", "model_q4.onnx", "._model.onnx"], None, Layout("model.onnx")),
-        (["model.onnx", "onnx/model_q4.onnx"], "q4", Layout("onnx/model_q4.onnx")),
-        (["onnx/model_q4.onnx"], None, Layout("onnx/model_q4.onnx")),
-        (["llama.onnx"], None, Layout("llama.onnx")),
-        (WEB, None, Layout(WEB[3], encoder=WEB[2])),
-        (WEB[:3], None, Layout(*WEB[:3])),
-        (WEB, "q4", Layout(WEB[4], encoder=WEB[5])),
-        (WEB, "q4f16", Layout(WEB[6], encoder=WEB[2])),
-        (NESTED, "int4", Layout(NESTED[0])),
-        (NESTED, "gpu/fp16", Layout(NESTED[1])),
+        (["model.onnx", "model_q4.onnx", "._model.onnx"], None, ModelFiles("model.onnx")),
+        (["model.onnx", "onnx/model_q4.onnx"], "q4", ModelFiles("onnx/model_q4.onnx")),
+        (["onnx/model_q4.onnx"], None, ModelFiles("onnx/model_q4.onnx")),
+        (["llama.onnx"], None, ModelFiles("llama.onnx")),
+        (WEB, None, ModelFiles(WEB[3], encoder=WEB[2])),
+        (WEB[:3], None, ModelFiles(*WEB[:3])),
+        (WEB, "q4", ModelFiles(WEB[4], encoder=WEB[5])),
+        (WEB, "q4f16", ModelFiles(WEB[6], encoder=WEB[2])),
+        (NESTED, "int4", ModelFiles(NESTED[0])),
+        (NESTED, "gpu/fp16", ModelFiles(NESTED[1])),
     ],
 )
 def test_the_files_of_a_variant(tmp_path, names, variant, expected):
@@ -45,7 +45,7 @@ def test_the_files_of_a_variant(tmp_path, names, variant, expected):
 
 def test_one_file_brings_its_companions(tmp_path):
     folder = Folder(with_files(tmp_path, WEB) / WEB[4])
-    assert choose_layout(folder, None, "") == Layout(WEB[4], encoder=WEB[5])
+    assert choose_layout(folder, None, "") == ModelFiles(WEB[4], encoder=WEB[5])
 
 
 @pytest.mark.parametrize(

@@ -64,10 +64,10 @@ def test_a_template_file_comes_first_even_as_windows_saves_it(folder):
         "{{ messages.append(1) }}",
         "{% include 'config.json' %}",
         "{% set r = range(9999) %}{% for a in r %}{% for b in r %}{% endfor %}{% endfor %}",
-        "{% macro f(n) %}{% if n %}{{ f(n - 1) }}{{ f(n - 1) }}{% endif %}{% endmacro %}{{ f(40) }}",
+        "{% macro f(n) %}{{ f(n - 1) + f(n - 1) if n else '' }}{% endmacro %}{{ f(40) }}",
         "{{ 'a' * 10**10 }}",
         "{{ 9 ** (9 ** 9) }}",
-        "{% set n = namespace(s='a') %}{% for i in range(30) %}{% set n.s = n.s ~ n.s %}{% endfor %}",
+        "{% set n = namespace(s='a') %}{% for i in range(30) %}{% set n.s=n.s~n.s %}{% endfor %}",
         "{% if %}",
     ],
 )

@@ -22,12 +22,13 @@ from tools.bench.isolation import run_isolated
 from tools.bench.models import MODELS
 from tools.bench.options import Options
 from tools.bench.outcome import TOLERANCES, Failed, Measured, Results
-from tools.bench.suites import decoding, images, inference, kernels, latency
+from tools.bench.suites import decoding, images, inference, kernels, latency, speech
 
 PROGRAM = "python -m tools.bench"
 SUITES = {
     "models": inference,
     "decoding": decoding,
+    "speech": speech,
     "kernels": kernels,
     "images": images,
     "latency": latency,

@@ -15,7 +15,7 @@ import transformers
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from tools.bench import decoder, export, models, weights
+from tools.bench import decoder, export, models, weights, whisper
 from tools.bench.isolation import Key, run_isolated
 from tools.bench.models import Feeds, Model, tensors
 from tools.bench.options import Options
@@ -71,7 +71,7 @@ def cached(options: Options, name: str, write: Callable[[Path], object]) -> Path
 
 def _recipe_digest() -> str:
     """Changes with whatever could change a model, so that stale files are never timed."""
-    sources = [inspect.getsource(module) for module in (decoder, export, models, weights)]
+    sources = [inspect.getsource(module) for module in (decoder, export, models, weights, whisper)]
     recipe = "".join([*sources, torch.__version__, transformers.__version__])
     return hashlib.sha256(recipe.encode()).hexdigest()[:12]
 

@@ -16,7 +16,7 @@ from vkengine.cli.generation import FolderArgument, VariantOption, harmless, pri
 from vkengine.cli.output import print_error, printable, working
 
 if TYPE_CHECKING:
-    from vkengine.generation.speech import Segment, Transcript
+    from vkengine.generation.speech import SpeechSegment, Transcript
 
 _NAME = "{name}"
 
@@ -52,7 +52,7 @@ def transcribe(
 
     A file that cannot be read is reported, the rest are still done, and the exit status is 1.
     """
-    from vkengine.generation.audio import AudioError, Recording
+    from vkengine.generation.audio import AudioError, AudioReader
 
     targets = _targets(files, output) if output else {}
     whisper = vke.SpeechModel(model, precision.value, options.open_device(device), variant)
@@ -60,7 +60,7 @@ def transcribe(
     for file in files:
         try:
             with working(printable(file.name)) as report:
-                result = whisper.transcribe(Recording(file, report), language, task.value)
+                result = whisper.transcribe(AudioReader(file, report), language, task.value)
         except (AudioError, OSError) as error:
             print_error(error)
             failed = True
@@ -110,12 +110,12 @@ def _vtt(_: Path, result: "Transcript") -> str:
     return "".join(["WEBVTT\n\n", *cues])
 
 
-def _line(segment: "Segment") -> str:
+def _line(segment: "SpeechSegment") -> str:
     """An empty line would end the cue."""
     return harmless(" ".join(segment.text.split()))
 
 
-def _times(segment: "Segment", point: str) -> str:
+def _times(segment: "SpeechSegment", point: str) -> str:
     def clock(time: float) -> str:
         seconds, thousandths = divmod(round(time * 1000), 1000)
         minutes, seconds = divmod(seconds, 60)

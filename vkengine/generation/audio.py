@@ -28,7 +28,7 @@ class AudioError(InputError):
     """A recording cannot be read."""
 
 
-class Recording:
+class AudioReader:
     """A position in a file or an array. `report` is told the samples passed and their total."""
 
     def __init__(self, audio: Audio, report: Callable[[int, int], None] | None = None) -> None:

@@ -13,7 +13,7 @@ from vkengine.core.errors import ModelError
 from vkengine.generation import inputs
 from vkengine.generation.config import Config
 from vkengine.generation.folders import Folder
-from vkengine.generation.layouts import Layout
+from vkengine.generation.layouts import ModelFiles
 from vkengine.generation.networks import LOGITS, Network
 from vkengine.onnx.tracing.values import HostTensor, OnnxTensor
 from vkengine.ops import arange, broadcast_to, ones, zeros
@@ -176,7 +176,7 @@ class Decoder:
 
 
 def open_decoder(
-    folder: Folder, layout: Layout, config: Config, precision: str, device: Device
+    folder: Folder, layout: ModelFiles, config: Config, precision: str, device: Device
 ) -> Decoder:
     first = Network(folder.path(layout.decoder))
     later = Network(folder.path(layout.with_past)) if layout.with_past else first

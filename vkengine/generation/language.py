@@ -37,8 +37,6 @@ class LanguageModel:
     call is kept, so that a prompt which begins in the same way need not be read again.
 
     >>> lm = vke.LanguageModel("smollm2")  # doctest: +SKIP
-    >>> lm.generate([{"role": "user", "content": "Capital of France?"}])  # doctest: +SKIP
-    'The capital of France is Paris.'
     """
 
     def __init__(
@@ -83,6 +81,9 @@ class LanguageModel:
         through the model's chat template. At temperature 0 the best token is chosen. Above that,
         one is drawn from the `top_k` best, and of those from the fewest whose probabilities add
         up to `top_p`. The same `seed` gives the same text.
+
+        >>> lm.generate([{"role": "user", "content": "Capital of France?"}])  # doctest: +SKIP
+        'The capital of France is Paris.'
         """
         return "".join(self.stream(prompt, max_tokens, temperature, top_k, top_p, seed))
 
@@ -95,7 +96,11 @@ class LanguageModel:
         top_p: float | None = None,
         seed: int | None = None,
     ) -> Generator[str, None, None]:
-        """Like `generate`, in pieces as they are chosen. No piece ends inside a character."""
+        """Like `generate`, in pieces as they are chosen. No piece ends inside a character.
+
+        >>> for piece in lm.stream("Once upon a time", temperature=0.8):  # doctest: +SKIP
+        ...     print(piece, end="", flush=True)
+        """
         tokenizer, stops, before = self.tokenizer, self._stops, []
         if isinstance(prompt, str):
             ids = tokenizer.encode(prompt) or self._config.tokens("bos_token_id")
@@ -117,7 +122,11 @@ class LanguageModel:
         top_p: float | None = None,
         seed: int | None = None,
     ) -> Generator[int, None, None]:
-        """Like `stream`, from token ids to new ones, without the stop token or any tokenizer."""
+        """Like `stream`, from token ids to new ones, without the stop token or any tokenizer.
+
+        >>> len(list(lm.stream_ids([504, 3575, 282], max_tokens=4)))  # doctest: +SKIP
+        4
+        """
         return self._start(ids, max_tokens, self._stops, temperature, top_k, top_p, seed)
 
     @cached_property

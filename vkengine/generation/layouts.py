@@ -20,7 +20,7 @@ _USUAL_FOLDERS = ("", "onnx")
 _MOST_LISTED = 12
 
 
-class Layout(NamedTuple):
+class ModelFiles(NamedTuple):
     """File names. `with_past` takes over from `decoder` after the first step."""
 
     decoder: str
@@ -33,17 +33,17 @@ class Layout(NamedTuple):
         return posixpath.dirname(self.decoder)
 
 
-def choose_layout(folder: Folder, variant: str | None, task: str) -> Layout:
+def choose_layout(folder: Folder, variant: str | None, task: str) -> ModelFiles:
     """The files of one variant. `task` is optimum's name, for the advice on exporting."""
     if folder.chosen is not None:
         if variant is not None:
             raise InputError(f"{folder.source!r} is one file, so it has no variant {variant!r}.")
         layouts = _by_file_name(folder).values()
-        return next((x for x in layouts if x.decoder == folder.chosen), Layout(folder.chosen))
+        return next((x for x in layouts if x.decoder == folder.chosen), ModelFiles(folder.chosen))
     variants = _by_file_name(folder) | _by_genai_config(folder)
     graphs = [name for name in folder.names if name.endswith(".onnx")]
     if not variants and len(graphs) == 1:
-        variants = {"": Layout(graphs[0])}
+        variants = {"": ModelFiles(graphs[0])}
     if not variants:
         lacks = "no ONNX decoder" if graphs else "no ONNX file"
         raise ModelError(
@@ -64,13 +64,13 @@ def choose_layout(folder: Folder, variant: str | None, task: str) -> Layout:
     return variants[name]
 
 
-def _by_file_name(folder: Folder) -> dict[str, Layout]:
+def _by_file_name(folder: Folder) -> dict[str, ModelFiles]:
     groups: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     for name in folder.names:
         subfolder, base = posixpath.split(name)
         if parts := _FILE.fullmatch(base):
             groups[subfolder, parts[2] or ""][parts[1]] = name
-    layouts: dict[str, Layout] = {}
+    layouts: dict[str, ModelFiles] = {}
     for (subfolder, suffix), files in sorted(groups.items()):
         stem = next((stem for stem in _DECODERS if stem in files), None)
         if stem == "decoder_model" and "decoder_with_past_model" not in files and "model" in files:
@@ -80,11 +80,13 @@ def _by_file_name(folder: Folder) -> dict[str, Layout]:
             files = groups.get((subfolder, ""), {}) | files
             with_past = files.get("decoder_with_past_model") if stem == "decoder_model" else None
             others = files.get("encoder_model"), files.get("embed_tokens")
-            layouts.setdefault(_variant(subfolder, suffix), Layout(files[stem], with_past, *others))
+            layouts.setdefault(
+                _variant(subfolder, suffix), ModelFiles(files[stem], with_past, *others)
+            )
     return layouts
 
 
-def _by_genai_config(folder: Folder) -> dict[str, Layout]:
+def _by_genai_config(folder: Folder) -> dict[str, ModelFiles]:
     layouts = {}
     for name in folder.names:
         subfolder, base = posixpath.split(name)
@@ -96,7 +98,7 @@ def _by_genai_config(folder: Folder) -> dict[str, Layout]:
             ]
             decoder, encoder, embedding = (x if x in folder.names else None for x in files)
             if decoder is not None:
-                layouts[_variant(subfolder)] = Layout(decoder, None, encoder, embedding)
+                layouts[_variant(subfolder)] = ModelFiles(decoder, None, encoder, embedding)
     return layouts
 
 

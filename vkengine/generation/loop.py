@@ -16,7 +16,7 @@ from vkengine.generation.decoder import Cache, Decoder, Rule
 _NO_TOKEN = -1
 
 
-class Step(NamedTuple):
+class Choice(NamedTuple):
     """A chosen token, with the cache of all before it and the rule's state after it."""
 
     token: int
@@ -44,7 +44,7 @@ def decode(
     state: Any,
     count: int,
     stops: Container[int] = (),
-) -> Generator[Step, None, None]:
+) -> Generator[Choice, None, None]:
     """Feed `ids` after what the cache holds, and choose `count` tokens, or up to a stop token."""
     if count < 1:
         return
@@ -60,7 +60,7 @@ def decode(
                 f"the model's scores after {current.cache.length} tokens are NaN or infinite. "
                 'If it overflows half precision, precision="fp32" will help.'
             )
-        yield Step(token, current.cache, current.state)
+        yield Choice(token, current.cache, current.state)
         if token in stops:
             return
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vkengine.core.errors import InputError, ModelError
-from vkengine.generation.audio import RATE, Audio, Recording, Samples
+from vkengine.generation.audio import RATE, Audio, AudioReader, Samples
 from vkengine.generation.config import Config
 from vkengine.generation.decoder import Cache, open_decoder
 from vkengine.generation.encoder import Encoder
@@ -18,7 +18,7 @@ from vkengine.generation.folders import Folder, ModelSource
 from vkengine.generation.layouts import choose_layout
 from vkengine.generation.loop import decode
 from vkengine.generation.networks import Network
-from vkengine.generation.segments import Span, Spans
+from vkengine.generation.phrases import Phrase, Phrases
 from vkengine.generation.tokenizer import Tokenizer
 from vkengine.generation.whisper_tokens import TASKS, Detection, SpecialTokens, Timestamped
 from vkengine.runtime.engine import Device, as_device
@@ -35,7 +35,7 @@ _EDGE = RATE
 _LEAST_ADVANCE = RATE // 2
 
 
-class Segment(NamedTuple):
+class SpeechSegment(NamedTuple):
     """A phrase or a sentence, with its times in seconds."""
 
     start: float
@@ -49,7 +49,7 @@ class Transcript:
 
     text: str
     language: str | None
-    segments: list[Segment]
+    segments: list[SpeechSegment]
 
 
 class SpeechModel:
@@ -58,8 +58,6 @@ class SpeechModel:
     `variant` picks among its files: "q4" means `encoder_model_q4.onnx` and so on.
 
     >>> whisper = vke.SpeechModel("whisper-tiny")  # doctest: +SKIP
-    >>> whisper.transcribe("greeting.mp3").segments  # doctest: +SKIP
-    [Segment(start=0.0, end=1.5, text='Good morning.')]
     """
 
     def __init__(
@@ -94,30 +92,33 @@ class SpeechModel:
         self._decoder = open_decoder(folder, layout, config, precision, self.device)
 
     def transcribe(
-        self, audio: Audio | Recording, language: str | None = None, task: str = "transcribe"
+        self, audio: Audio | AudioReader, language: str | None = None, task: str = "transcribe"
     ) -> Transcript:
         """The `text`, `language` and timed `segments` of a file, or of samples at 16 kHz.
 
         `language` is a code such as "de"; by default it is detected where speech begins. With
         `task="translate"` the text is in English.
+
+        >>> whisper.transcribe("greeting.mp3").segments  # doctest: +SKIP
+        [SpeechSegment(start=0.0, end=1.5, text='Good morning.')]
         """
         language = self._checked(language, task)
         segments, texts = [], []
-        with closing(audio if isinstance(audio, Recording) else Recording(audio)) as recording:
+        with closing(audio if isinstance(audio, AudioReader) else AudioReader(audio)) as recording:
             while len(ahead := recording.peek(self._window + 1)):
                 samples, is_last = ahead[: self._window], len(ahead) <= self._window
                 if quiet := _quiet_start(samples):
                     recording.skip(quiet)
                     continue
-                spans, heard = self._listen(samples, language, task)
-                kept, advance = self._settled(spans, len(samples), is_last)
-                for span in kept:
-                    start = span.start * self._tick
-                    end = advance if span.end is None else min(span.end * self._tick, advance)
-                    text = self._tokenizer.decode(span.tokens)
+                phrases, heard = self._listen(samples, language, task)
+                kept, advance = self._settled(phrases, len(samples), is_last)
+                for phrase in kept:
+                    start = phrase.start * self._tick
+                    end = advance if phrase.end is None else min(phrase.end * self._tick, advance)
+                    text = self._tokenizer.decode(phrase.tokens)
                     if text.strip() and _is_audible(samples[start:end]).any():
                         times = ((recording.position + x) / RATE for x in (start, end))
-                        segments.append(Segment(next(times), next(times), text.strip()))
+                        segments.append(SpeechSegment(next(times), next(times), text.strip()))
                         texts.append(text)
                         language = heard
                 recording.skip(advance)
@@ -133,7 +134,7 @@ class SpeechModel:
             raise InputError("this model knows only English, so it cannot translate.")
         return language and language.lower()
 
-    def _listen(self, samples: Samples, language: str | None, task: str) -> tuple[Spans, str]:
+    def _listen(self, samples: Samples, language: str | None, task: str) -> tuple[Phrases, str]:
         """The segments of one window, and their language."""
         special, rule, decoder = self._special, self._rule, self._decoder
         cache = Cache(0, {}, self._encoder(np.pad(samples, (0, self._window - len(samples)))))
@@ -144,40 +145,43 @@ class SpeechModel:
             language = language or codes[detected.token]
             cache, ids = detected.cache, [special.languages[language], special.tasks[task]]
         room = self._most_tokens - cache.length - len(ids)
-        spans, state = Spans(special.first_timestamp), rule.at_start(special.latest_start)
+        phrases, state = Phrases(special.first_timestamp), rule.at_start(special.latest_start)
         step = None
         with closing(decode(decoder, cache, ids, rule, state, room - 1, [special.end])) as steps:
             for step in steps:
                 if step.token != special.end:
-                    spans.add(step.token)
-                if spans.is_looping:
+                    phrases.add(step.token)
+                if phrases.is_looping:
                     _log.info("The decoder repeated itself, and was stopped.")
                     break
         if step is None:
             raise ModelError(f"a length of {self._most_tokens} tokens leaves no room for text.")
-        if step.token < special.end and not spans.closed:
+        if step.token < special.end and not phrases.closed:
             # It was stopped within its first segment. Its next timestamp says where to go on.
             (last,) = decode(decoder, step.cache, [step.token], rule, rule.closing(step.state), 1)
             if last.token != special.end:
-                spans.add(last.token)
+                phrases.add(last.token)
         chosen = step.cache.length + 1 - cache.length - len(ids)
         if (
             float(detected.state) > _NO_SPEECH
             and float(step.state.log_probability) < _UNSURE * chosen
         ):
-            spans = Spans(special.first_timestamp)
-        spans.is_cut_short = bool(spans.closed) and (step.token != special.end or bool(spans.open))
-        return spans, language or "en"
+            phrases = Phrases(special.first_timestamp)
+        phrases.is_cut_short = bool(phrases.closed) and (
+            step.token != special.end or bool(phrases.open)
+        )
+        return phrases, language or "en"
 
-    def _settled(self, spans: Spans, length: int, is_last: bool) -> tuple[list[Span], int]:
+    def _settled(self, phrases: Phrases, length: int, is_last: bool) -> tuple[list[Phrase], int]:
         """The segments to keep, and the sample at which the next window begins."""
-        ends = [(span.end or 0) * self._tick for span in spans.closed]
-        if not is_last and len(ends) > 1 and ends[-1] > length - _EDGE:
+        ends = [(phrase.end or 0) * self._tick for phrase in phrases.closed]
+        while not is_last and len(ends) > 1 and ends[-1] > length - _EDGE:
             ends.pop()
-        has_more = not is_last or spans.is_cut_short
-        if has_more and ends and _LEAST_ADVANCE <= ends[-1] <= length - _LEAST_ADVANCE:
-            return spans.closed[: len(ends)], ends[-1]
-        return [*spans.closed, *filter(None, [spans.open])], length
+        if ends and ends[-1] >= _LEAST_ADVANCE:
+            has_more = phrases.is_cut_short and ends[-1] <= length - _LEAST_ADVANCE
+            if has_more or not is_last:
+                return phrases.closed[: len(ends)], min(ends[-1], length)
+        return [*phrases.closed, *filter(None, [phrases.open])], length
 
 
 def _is_audible(samples: Samples) -> np.ndarray:

@@ -8,7 +8,7 @@ _EQUAL_SEGMENTS = 3
 
 
 @dataclass
-class Span:
+class Phrase:
     """A segment's tokens, between two timestamps that count from the start of the window."""
 
     start: int
@@ -16,18 +16,18 @@ class Span:
     tokens: list[int] = field(default_factory=list)
 
 
-class Spans:
+class Phrases:
     def __init__(self, first_timestamp: int) -> None:
         self._first_timestamp = first_timestamp
-        self.closed: list[Span] = []
-        self.open: Span | None = None
+        self.closed: list[Phrase] = []
+        self.open: Phrase | None = None
         self.is_looping = False
         self.is_cut_short = False  # whether speech may go on after the closed ones
 
     def add(self, token: int) -> None:
         time = token - self._first_timestamp
         if self.open is None:
-            self.open = Span(time)
+            self.open = Phrase(time)
         elif time < 0:
             self.open.tokens.append(token)
             if period := _period(self.open.tokens):
@@ -36,7 +36,7 @@ class Spans:
         else:
             self.open.end = time
             latest = [*self.closed[1 - _EQUAL_SEGMENTS :], self.open]
-            if [span.tokens for span in latest] == [self.open.tokens] * _EQUAL_SEGMENTS:
+            if [phrase.tokens for phrase in latest] == [self.open.tokens] * _EQUAL_SEGMENTS:
                 self.is_looping = True
             else:
                 self.closed.append(self.open)
