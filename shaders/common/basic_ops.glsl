@@ -11,6 +11,7 @@ OPERATION(MULTIPLY, 4) OPERATION(DIVIDE, 5) OPERATION(MAXIMUM, 6) OPERATION(MINI
 OPERATION(NEGATIVE, 8) OPERATION(ABS, 9) OPERATION(SQRT, 10) OPERATION(EXP, 11)
 OPERATION(TANH, 12) OPERATION(SIGMOID, 13) OPERATION(ERF, 14) OPERATION(EQUAL, 15)
 OPERATION(NOT_EQUAL, 16) OPERATION(LESS, 17) OPERATION(LESS_EQUAL, 18)
+OPERATION(ROUND_TO_UINT8, 38) OPERATION(ROUND_TO_INT8, 39)
 
 // Whether the result is rounded to float16, which hides the errors of the quick built-ins.
 #ifndef HALF_RESULT
@@ -98,6 +99,11 @@ vec4 erf(vec4 x) {
     return copy_sign(mix(near, far, greaterThan(square, vec4(0.81))), x);
 }
 
+// The 8-bit code, as a float, for a number of steps from the zero point. NaN gives the lowest.
+vec4 nearest_code(vec4 steps, vec4 zero, float lowest) {
+    return mix(clamp(roundEven(steps) + zero, lowest, lowest + 255.0), vec4(lowest), is_nan(steps));
+}
+
 Quad basic_operation(uint op, vec4 a, vec4 b) {
     bvec4 ordered = not(either(is_nan(a), is_nan(b)));
     switch (op) {
@@ -114,6 +120,8 @@ Quad basic_operation(uint op, vec4 a, vec4 b) {
     case TANH: return quad_of(safe_tanh(a));
     case SIGMOID: return quad_of(sigmoid(a));
     case ERF: return quad_of(erf(a));
+    case ROUND_TO_UINT8: case ROUND_TO_INT8:
+        return quad_of(nearest_code(a, b, op == ROUND_TO_INT8 ? -128.0 : 0.0));
     case EQUAL: return quad_of(both(ordered, equal(a, b)));
     case NOT_EQUAL: return quad_of(not(both(ordered, equal(a, b))));
     case LESS: return quad_of(both(ordered, lessThan(a, b)));

@@ -1,9 +1,13 @@
 // Addresses a batch of matrices: the result y, and other tensors that follow its rows and batch.
 //
-// Define EXTRA_PARAMS for any parameters of your own.
+// Define EXTRA_PARAMS for any parameters of your own, and SLOT_COUNT if you address more than eight.
 #include "tensor.glsl"
 
-const int SLOTS = 8, MAX_BATCH_RANK = 5;
+#ifndef SLOT_COUNT
+#define SLOT_COUNT 8
+#endif
+
+const int SLOTS = SLOT_COUNT, MAX_BATCH_RANK = 5;
 
 layout(constant_id = 0) const int BATCH_RANK = 0;
 layout(constant_id = 1) const uint ACCESSES = 0;  // along columns; two bits for each slot

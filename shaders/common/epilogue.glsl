@@ -13,6 +13,7 @@ INPUT(extra2, 3)
 INPUT(extra3, 4)
 
 Quad execute(uint op, uint type, uint source_type, Quad a, Quad b, Quad c) {
+    if (op == CAST) return a;  // Integers are held as floats, from loading to storing.
     return op == WHERE ? choose(bvec4(a.low), b, c) : basic_operation(op, floats(a), floats(b));
 }
 

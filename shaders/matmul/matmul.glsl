@@ -13,7 +13,9 @@
 const int A = 5, B = 6;
 INPUT(a, 5)
 INPUT(b, 6)
+#if CHUNK < 16  // Integer products have other uses for its slots.
 #include "block_weights.glsl"
+#endif
 
 layout(constant_id = 10) const int SPATIAL_RANK = 0;
 layout(constant_id = 11) const int KERNEL0 = 1;

@@ -6,17 +6,21 @@ from vkengine.compiler.passes.fusion import fuse_chains, fuse_epilogues
 from vkengine.compiler.passes.patterns import recognise_norms
 from vkengine.compiler.passes.precision import choose_storage
 from vkengine.compiler.passes.projections import fuse_projections
+from vkengine.compiler.passes.quantized import fold_quantization
+from vkengine.compiler.passes.quantized.exact import attach_epilogues
 from vkengine.compiler.passes.simplify import extend_concatenations, simplify
 from vkengine.compiler.passes.weights import join_first_taps, merge_projections, pack_weights
 from vkengine.kernels.common.builder import KernelBuilder
 
 _PASSES = (
     simplify,
+    fold_quantization,
     recognise_norms,
     recognise_attention,
     simplify,
     merge_projections,
     join_first_taps,
+    attach_epilogues,
     fuse_chains,
     fuse_epilogues,
     choose_storage,

@@ -10,6 +10,7 @@ from vkengine.compiler.passes.simplify import same_shape
 from vkengine.compiler.primitives.blocks import BlockMatMul
 from vkengine.compiler.primitives.elementwise import Elementwise
 from vkengine.compiler.primitives.matmul import Conv, MatMul
+from vkengine.compiler.primitives.quantized import IntegerConv, IntegerMatMul
 from vkengine.compiler.primitives.rows import Normalize, Softmax
 from vkengine.compiler.primitives.views import Reshape
 from vkengine.core import dtypes
@@ -20,7 +21,9 @@ from vkengine.kernels.elementwise.evaluate import MAX_INPUTS
 
 # The primitives that take an epilogue, each with the number of its own operands.
 OPERAND_COUNTS: dict[type, int] = {MatMul: 2, BlockMatMul: 4, Conv: 2, Softmax: 1, Normalize: 1}
+OPERAND_COUNTS |= {IntegerMatMul: 5, IntegerConv: 5}
 _FLOATS = (dtypes.FLOAT16, dtypes.FLOAT32)
+_CODES = (dtypes.INT8, dtypes.UINT8, dtypes.INT32)
 
 
 def fuse_chains(graph: Graph) -> None:
@@ -68,7 +71,7 @@ def fuse_epilogues(graph: Graph) -> None:
     def rule(node: Node) -> Node | None:
         if not isinstance(node.primitive, Elementwise) or node in constants:
             return None
-        if node.dtype not in _FLOATS or not _can_be_epilogue(node.primitive.formula):
+        if not _can_be_epilogue(node.primitive.formula):
             return None
         for source in node.inputs:
             producer = source.inputs[0] if isinstance(source.primitive, Reshape) else source
@@ -77,10 +80,12 @@ def fuse_epilogues(graph: Graph) -> None:
                 unshared
                 and type(producer.primitive) in OPERAND_COUNTS
                 and producer not in constants
+                # Half precision is chosen only for kernels whose results are floats.
+                and (node.dtype in _FLOATS or not producer.origin.half)
             ):
                 fused = _with_epilogue(node, node.primitive.formula, source, producer)
                 if fused is not None:
-                    readers[fused] = 1
+                    readers[fused], fused.dtype = 1, node.dtype
                     if source is not producer:
                         fused = node.derive(Reshape(node.shape), fused)
                     readers[fused] = readers[node]
@@ -91,10 +96,21 @@ def fuse_epilogues(graph: Graph) -> None:
 
 
 def _can_be_epilogue(formula: Formula) -> bool:
-    available = operation_codes("normalize").keys() - {"cast"}
-    return all(
-        term.dtype in _FLOATS if term.is_leaf else term.op in available for term in formula.terms
-    )
+    """An epilogue holds all values as float32, so it casts only to and from quantized codes."""
+    available, terms = operation_codes("normalize"), formula.terms
+    for op, dtype, arguments in formula.operations:
+        operands = [terms[number] for number in arguments]
+        if op == "cast":
+            fits = operands[0].op == f"round_to_{dtype}" or (
+                dtype == dtypes.FLOAT32 and operands[0].dtype in _CODES
+            )
+        else:
+            fits = op in available and all(
+                x.dtype in _FLOATS or (x.dtype == dtypes.BOOL and not x.is_leaf) for x in operands
+            )
+        if not fits:
+            return False
+    return formula.dtype in _FLOATS or terms[-1].op == "cast"
 
 
 def _with_epilogue(node: Node, formula: Formula, source: Node, producer: Node) -> Node | None:
@@ -127,7 +143,6 @@ def _reshaped(extra: Node, node: Node, producer: Node) -> Node | None:
     """An input of `node`, such that it broadcasts to the producer's shape in the same way."""
     if len(extra.shape) <= 1 and same_shape(node.shape[-1:], producer.shape[-1:]):
         return extra
-    is_dense = isinstance(producer.primitive, MatMul | BlockMatMul) and same_shape(
-        extra.shape, node.shape
-    )
+    is_product = isinstance(producer.primitive, MatMul | BlockMatMul | IntegerMatMul)
+    is_dense = is_product and same_shape(extra.shape, node.shape)
     return extra.derive(Reshape(producer.shape), extra) if is_dense else None

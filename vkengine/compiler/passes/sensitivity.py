@@ -7,7 +7,6 @@ from vkengine.compiler.ir import Node
 from vkengine.compiler.primitives.elementwise import Elementwise
 from vkengine.compiler.primitives.indexed import Gather
 from vkengine.compiler.primitives.pooling import Pooled
-from vkengine.compiler.primitives.quantized import IntegerMatMul
 from vkengine.compiler.primitives.reduce import Reduce, Scan
 from vkengine.compiler.primitives.rows import Normalize, Softmax
 from vkengine.compiler.primitives.sequences import Iota
@@ -79,7 +78,7 @@ def _formula(node: Node) -> tuple[Formula | None, int]:
 
 
 def _through_kernel(node: Node, need: Need, is_product: bool) -> Need:
-    if need == Need.EXACT or isinstance(node.primitive, IntegerMatMul):
+    if need == Need.EXACT:
         return Need.EXACT
     if isinstance(node.primitive, Softmax):
         return Need.NONE

@@ -21,7 +21,7 @@ from vkengine.kernels.matmul import first_layer, packed_weights
 from vkengine.kernels.matmul.conv import convolve, weight_order
 from vkengine.kernels.matmul.matrices import matmul
 from vkengine.kernels.matmul.weights import Weights
-from vkengine.kernels.movement.chunks import WIDEST_CHUNK
+from vkengine.kernels.movement.chunks import WIDEST_CHUNK, widest_chunk
 from vkengine.kernels.movement.copy import dense_copy
 from vkengine.runtime.memory.tensor import Tensor
 
@@ -94,7 +94,7 @@ class Conv(NamedTuple):
         self, builder: KernelBuilder, out: Spec, x: Tensor, weights: Tensor, *extras: Tensor
     ) -> Tensor:
         # Padded channels let the next convolution read this result as it is.
-        pad_to = WIDEST_CHUNK if out.shape[1] > WIDEST_CHUNK else 1
+        pad_to = chunk if out.shape[1] > (chunk := widest_chunk(out.dtype)) else 1
         result = builder.empty(*out, (0, *range(2, x.ndim), 1), pad_to)
         window, groups, epilogue, half, packed = self
         convolve(builder, x, weights, result, window, groups, epilogue, extras, half, packed)
@@ -143,7 +143,7 @@ class Pack(NamedTuple):
         return Spec(weights.shape, self.dtype)
 
     def lower(self, builder: KernelBuilder, out: Spec, weights: Tensor) -> Tensor:
-        pad_to = WIDEST_CHUNK if out.dtype.itemsize == 2 else 4
+        pad_to = widest_chunk(out.dtype) if out.dtype.itemsize <= 2 else 4
         return dense_copy(builder, weights, out.dtype, self.order, pad_to)
 
 

@@ -1,14 +1,19 @@
-"""Primitives for quantized models. The front end has checked their inputs."""
+"""Products of 8-bit integers. The front end has checked their inputs.
 
-from math import prod
+Their inputs are `a, b, a_zero, b_zero, bias`, of which the last three broadcast to the result:
+`(a - a_zero) (b - b_zero) + bias` in int32. An `epilogue` is as in `matmul`, and may end in codes.
+"""
+
 from typing import NamedTuple
 
 from vkengine.compiler.ir import Operand, Spec
+from vkengine.compiler.primitives.matmul import Conv, MatMul
 from vkengine.core import dtypes
-from vkengine.core.shapes import broadcast_shapes
+from vkengine.core.attributes import Window
 from vkengine.kernels.common.builder import KernelBuilder
-from vkengine.kernels.movement.copy import reshape
-from vkengine.kernels.quantized.integers import integer_matmul
+from vkengine.kernels.common.formula import Formula
+from vkengine.kernels.movement.chunks import widest_chunk
+from vkengine.kernels.quantized.integers import integer_convolve, integer_matmul
 from vkengine.runtime.memory.tensor import Tensor
 
 
@@ -27,38 +32,42 @@ class KeepSmall(NamedTuple):
 
 
 class IntegerMatMul(NamedTuple):
-    """`(a - a_zero) @ (b - b_zero)` in int32. Zeros may differ by row of a and by column of b."""
+    """Zero points may differ by row of `a` and by column of `b`."""
 
-    def infer(self, a: Operand, b: Operand, a_zero: Operand, b_zero: Operand) -> Spec:
-        batch = broadcast_shapes([a.shape[:-2], b.shape[:-2]], "matmul")
-        return Spec((*batch, a.shape[-2], b.shape[-1]), dtypes.INT32)
+    epilogue: Formula | None = None
+
+    def in_floats(self) -> MatMul:
+        return MatMul()
+
+    def infer(self, a: Operand, b: Operand, *others: Operand) -> Spec:
+        return Spec(self.in_floats().infer(a, b).shape, dtypes.INT32)
 
     def lower(
-        self,
-        builder: KernelBuilder,
-        out: Spec,
-        a: Tensor,
-        b: Tensor,
-        a_zero: Tensor,
-        b_zero: Tensor,
+        self, builder: KernelBuilder, out: Spec, a: Tensor, b: Tensor, *others: Tensor
     ) -> Tensor:
-        *batch, rows, columns = out.shape
-        depth, count = a.shape[-1], prod(batch)
-        # A batch that shares one b is a single tall matrix, which fills tiles better.
-        stacks, height = (1, count * rows) if b.ndim == b_zero.ndim == 2 else (count, rows)
-
-        def stacked(tensor: Tensor, width: int) -> Tensor:
-            return reshape(
-                builder, tensor.broadcast((*batch, rows, width)), (stacks, height, width)
-            )
-
-        def repeated(tensor: Tensor, length: int) -> Tensor:
-            shape = (
-                (length, columns) if stacks == 1 and tensor.ndim == 2 else (*batch, length, columns)
-            )
-            return reshape(builder, tensor.broadcast(shape), (stacks, length, columns))
-
         result = builder.empty(*out)
-        operands = stacked(a, depth), repeated(b, depth), stacked(a_zero, 1), repeated(b_zero, 1)
-        integer_matmul(builder, *operands, stacked(result, columns))
+        integer_matmul(builder, a, b, result, self.epilogue, others)
+        return result
+
+
+class IntegerConv(NamedTuple):
+    """The image has one zero point, and the weights may have one for each filter."""
+
+    window: Window
+    groups: int
+    epilogue: Formula | None = None
+
+    def in_floats(self) -> Conv:
+        return Conv(self.window, self.groups)
+
+    def infer(self, x: Operand, weights: Operand, *others: Operand) -> Spec:
+        return Spec(self.in_floats().infer(x, weights).shape, dtypes.INT32)
+
+    def lower(
+        self, builder: KernelBuilder, out: Spec, x: Tensor, weights: Tensor, *others: Tensor
+    ) -> Tensor:
+        # Padded channels let the next convolution read this result as it is.
+        pad_to = chunk if out.shape[1] > (chunk := widest_chunk(out.dtype)) else 1
+        result = builder.empty(*out, (0, *range(2, x.ndim), 1), pad_to)
+        integer_convolve(builder, x, weights, result, *self, others)
         return result

@@ -13,7 +13,7 @@ from vkengine.runtime.memory.tensor import Tensor
 
 MAX_EXTRAS = 4
 FIRST_OPERAND_SLOT = 1 + MAX_EXTRAS
-_SLOTS = 8
+_FEWEST_SLOTS = 8
 _MAX_BATCH_RANK = 5
 
 
@@ -42,11 +42,12 @@ def frame(layouts: Mapping[int, Layout], shared_slots: Sequence[int] = ()) -> Fr
     if rank > _MAX_BATCH_RANK:
         raise UnsupportedError(f"shape {layouts[0].shape} has too many separate batch axes.")
     accesses = same_in_each_row = 0
-    column_strides, row_strides, batch_strides = [0] * _SLOTS, [0] * _SLOTS, [0] * (_SLOTS * rank)
+    slots = max(_FEWEST_SLOTS, max(layouts) + 1)
+    column_strides, row_strides, batch_strides = [0] * slots, [0] * slots, [0] * (slots * rank)
     for slot, (_, strides, offset) in layouts.items():
         step = steps[slot]
         column_strides[slot], row_strides[slot] = strides[-1], step[-1]
-        batch_strides[slot::_SLOTS] = step[-2::-1]
+        batch_strides[slot::slots] = step[-2::-1]
         accesses |= access(offset, [*step, strides[-1]]) << 2 * slot
         same_in_each_row |= (0 < slot <= MAX_EXTRAS and not step[-1]) << slot
     return Frame(

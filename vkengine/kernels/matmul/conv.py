@@ -19,7 +19,7 @@ from vkengine.kernels.matmul.matrices import (
     operand,
     uses_matrix_units,
 )
-from vkengine.kernels.movement.chunks import WIDEST_CHUNK
+from vkengine.kernels.movement.chunks import widest_chunk
 from vkengine.kernels.movement.copy import dense_copy, within_reach
 from vkengine.runtime.memory.tensor import Tensor
 from vkengine.runtime.pipelines.work import Dispatch
@@ -73,28 +73,36 @@ def convolve(
     allowed = not depthwise and uses_matrix_units(builder, x, weights, half)
     on_matrix_units = packed or (allowed and packed_weights.can_hold(builder, weights.shape[1:]))
     parts = 1 if depthwise else groups
-    x = operand(builder, _by_group(x, parts), on_matrix_units)
+    x = operand(builder, by_group(x, parts), on_matrix_units)
     if not on_matrix_units:
-        weights = _filters_by_group(_tap_by_tap(builder, operand(builder, weights, False)), parts)
+        weights = filters_by_group(tap_by_tap(builder, operand(builder, weights, False)), parts)
     else:
-        weights = _filters_by_group(weights, parts)
+        weights = filters_by_group(weights, parts)
         weights = packed_weights.whole(
             builder, weights if packed else packed_weights.pack(builder, weights, 1), 1
         )
-    results = [_by_group(_with_flat_pixels(builder, result), parts) for result in results]
+    for image, filters, moved, written in split(builder, x, weights, window, results):
+        _emit(builder, image, filters, moved, written, epilogue, depthwise, on_matrix_units)
+
+
+def split(
+    builder: KernelBuilder, x: Tensor, weights: Tensor, window: Window, results: list[Tensor]
+) -> Iterator[tuple[Tensor, Tensor, Window, list[Tensor]]]:
+    """The arguments in pieces that fit their bindings. `x` and `weights` are already by group."""
+    results = [by_group(_with_flat_pixels(builder, result), x.shape[0]) for result in results]
     for filters, channels, *written in _by_filters(builder, weights, x, results):
-        for image, moved, (out, *more) in _pieces(builder, channels, window, written):
-            _emit(builder, image, filters, moved, out, epilogue, more, depthwise, on_matrix_units)
+        for image, moved, pieces in _pieces(builder, channels, window, written):
+            yield image, filters, moved, pieces
 
 
-def _by_group(tensor: Tensor, groups: int) -> Tensor:
+def by_group(tensor: Tensor, groups: int) -> Tensor:
     """(batch, *spatial, channels) as (group, batch, *spatial, channels of the group)."""
     (*outer, channels), strides, offset = tensor.layout
     each = channels // groups
     return tensor.view(Layout((groups, *outer, each), (each * strides[-1], *strides), offset))
 
 
-def _filters_by_group(weights: Tensor, groups: int) -> Tensor:
+def filters_by_group(weights: Tensor, groups: int) -> Tensor:
     (filters, *inner), strides, offset = weights.layout
     each = filters // groups
     return weights.view(Layout((groups, each, *inner), (each * strides[0], *strides), offset))
@@ -109,10 +117,10 @@ def _merges(tensor: Tensor, first: int, last: int) -> Layout | None:
 
 
 def _repacked(builder: KernelBuilder, tensor: Tensor) -> Tensor:
-    return dense_copy(builder, tensor, pad_to=WIDEST_CHUNK)
+    return dense_copy(builder, tensor, pad_to=widest_chunk(tensor.dtype))
 
 
-def _tap_by_tap(builder: KernelBuilder, weights: Tensor) -> Tensor:
+def tap_by_tap(builder: KernelBuilder, weights: Tensor) -> Tensor:
     return weights if _merges(weights, 1, weights.ndim - 2) else _repacked(builder, weights)
 
 
@@ -140,7 +148,7 @@ def _pieces(
     builder: KernelBuilder, x: Tensor, window: Window, results: list[Tensor]
 ) -> Iterator[tuple[Tensor, Window, list[Tensor]]]:
     """The work cut into images, and then into bands, until each tensor fits one binding."""
-    x = within_reach(builder, x, WIDEST_CHUNK)
+    x = within_reach(builder, x, widest_chunk(x.dtype))
     axis = next((a for a in range(1, x.ndim - 1) if results[0].shape[a] > 1), None)
     if axis is None or all(fits(builder, tensor) for tensor in (x, *results)):
         yield x, window, results
@@ -159,36 +167,42 @@ def _pieces(
         yield from _pieces(builder, x.slice(axis, first, end - first), moved, halves)
 
 
-def _emit(
-    builder: KernelBuilder,
-    x: Tensor,
-    weights: Tensor,
-    window: Window,
-    y: Tensor,
-    epilogue: Formula | None,
-    extras: Sequence[Tensor],
-    depthwise: bool,
-    on_matrix_units: bool,
-) -> None:
-    kernel = window.kernel
-    flat = [t.view(_merges(t, 1, t.ndim - 2) or t.layout) for t in (y, *extras)]
-    shape = flat[0].shape
-    images = Layout(shape, (x.strides[0], 0, x.strides[1]))
-    filters = Layout(shape, (weights.strides[0], 0, 1))
-    frame, tensors = result_frame(flat[0], epilogue, flat[1:], [images, filters], [B_SLOT])
-    tensors |= {"a": x, "b": weights}
-    constants = {"SPATIAL_RANK": len(kernel), "KERNEL": kernel[::-1]}
+def as_product(
+    x: Tensor, weights: Tensor, window: Window, results: Sequence[Tensor]
+) -> tuple[list[Tensor], list[Layout], dict[str, Any], dict[str, Any]]:
+    """For `matmul.glsl`: a piece's flat results, the operands' layouts, constants and params."""
+    flat = [t.view(_merges(t, 1, t.ndim - 2) or t.layout) for t in results]
+    images = Layout(flat[0].shape, (x.strides[0], 0, x.strides[1]))
+    filters = Layout(flat[0].shape, (weights.strides[0], 0, 1))
+    constants = {"SPATIAL_RANK": len(window.kernel), "KERNEL": window.kernel[::-1]}
     params: dict[str, Any] = {
         "b_column_stride": weights.strides[1],
         "b_tap_stride": (_merges(weights, 2, weights.ndim - 2) or weights.layout).strides[2],
         "in_size": x.shape[-2:1:-1],
         # An axis of size 1 has any stride, but a window's corner in the padding must be aligned.
         "in_strides": [x.strides[axis] * (x.shape[axis] > 1) for axis in range(x.ndim - 2, 1, -1)],
-        "out_size": y.shape[-2:1:-1],
+        "out_size": results[0].shape[-2:1:-1],
         "stride": window.strides[::-1],
         "dilation": window.dilations[::-1],
         "padding": window.pads_before[::-1],
     }
+    return flat, [images, filters], constants, params
+
+
+def _emit(
+    builder: KernelBuilder,
+    x: Tensor,
+    weights: Tensor,
+    window: Window,
+    results: Sequence[Tensor],
+    epilogue: Formula | None,
+    depthwise: bool,
+    on_matrix_units: bool,
+) -> None:
+    kernel, y = window.kernel, results[0]
+    flat, operands, constants, params = as_product(x, weights, window, results)
+    frame, tensors = result_frame(flat[0], epilogue, flat[1:], operands, [B_SLOT])
+    tensors |= {"a": x, "b": weights}
     if not depthwise:
         emit_product(builder, frame, tensors, on_matrix_units, prod(kernel), constants, params)
         return

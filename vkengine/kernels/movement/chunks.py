@@ -8,6 +8,11 @@ from vkengine.runtime.memory.tensor import Tensor
 WIDEST_CHUNK = 8  # The float16 elements of one load. Rows padded to this suit every product shader.
 
 
+def widest_chunk(dtype: DType) -> int:
+    """`WIDEST_CHUNK`, but for bytes, of which the integer products load twice as many."""
+    return 2 * WIDEST_CHUNK if dtype.itemsize == 1 else WIDEST_CHUNK
+
+
 def is_chunked(tensor: Tensor, chunk: int) -> bool:
     """Whether each row along the last axis is contiguous, and starts at a multiple of `chunk`."""
     (*sizes, length), (*strides, step), offset = tensor.layout

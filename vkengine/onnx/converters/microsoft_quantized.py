@@ -2,7 +2,6 @@
 
 from math import prod
 
-from vkengine.array.tracing import full_precision
 from vkengine.onnx.converters.registry import Ints, converts
 from vkengine.onnx.tracing.sliding import AutoPad, explicit_window, mean_statistic, padded_pool
 from vkengine.ops import Array, concat, moveaxis, nn, reductions, sigmoid
@@ -11,6 +10,7 @@ from vkengine.ops.quantized.linear import (
     dequantize,
     quantize,
     quantize_dynamically,
+    requantize,
 )
 from vkengine.ops.quantized.products import integer_matmul, scaled_matmul
 
@@ -54,10 +54,12 @@ def _(
     transA: bool = False,
     transB: bool = False,
 ) -> Array:
-    sums = integer_matmul(a.T if transA else a, b.T.copy() if transB else b, a_zero, b_zero)
-    with full_precision():
-        y = as_float(sums if bias is None else sums + bias) * (alpha * a_scale * b_scale)
-    return y if y_scale is None else _quantized(y, y_scale, y_zero, a)
+    sums = integer_matmul(a.T if transA else a, b.T if transB else b, a_zero, b_zero, bias)
+    b_scale = b_scale if alpha == 1 else alpha * b_scale
+    if y_scale is None:
+        return as_float(sums) * (a_scale * b_scale)
+    dtype = (a if y_zero is None else y_zero).dtype
+    return requantize(sums, a_scale, b_scale, y_scale, y_zero, dtype)
 
 
 def _quantized(y: Array, scale: Array, zero: Array | None, like: Array) -> Array:
@@ -75,8 +77,7 @@ def _(
     y_scale: Array,
     y_zero: Array | None = None,
 ) -> Array:
-    with full_precision():
-        y = dequantize(a, a_scale, a_zero) + dequantize(b, b_scale, b_zero)
+    y = dequantize(a, a_scale, a_zero) + dequantize(b, b_scale, b_zero)
     return _quantized(y, y_scale, y_zero, a)
 
 
@@ -91,8 +92,7 @@ def _(
     y_scale: Array,
     y_zero: Array | None = None,
 ) -> Array:
-    with full_precision():
-        y = dequantize(a, a_scale, a_zero) * dequantize(b, b_scale, b_zero)
+    y = dequantize(a, a_scale, a_zero) * dequantize(b, b_scale, b_zero)
     return _quantized(y, y_scale, y_zero, a)
 
 
@@ -106,8 +106,7 @@ def _(y_scale: Array, y_zero: Array, *triples: Array, axis: int) -> Array:
 def _(
     x: Array, scale: Array, zero: Array | None, y_scale: Array, y_zero: Array | None = None
 ) -> Array:
-    with full_precision():
-        return _quantized(sigmoid(dequantize(x, scale, zero)), y_scale, y_zero, x)
+    return _quantized(sigmoid(dequantize(x, scale, zero)), y_scale, y_zero, x)
 
 
 @converts("QLinearLeakyRelu", domain=_DOMAIN)
@@ -120,8 +119,7 @@ def _(
     *,
     alpha: float = 0.01,
 ) -> Array:
-    with full_precision():
-        return _quantized(nn.leaky_relu(dequantize(x, scale, zero), alpha), y_scale, y_zero, x)
+    return _quantized(nn.leaky_relu(dequantize(x, scale, zero), alpha), y_scale, y_zero, x)
 
 
 @converts("QLinearSoftmax", domain=_DOMAIN)
@@ -138,8 +136,7 @@ def _(
     values = dequantize(x, scale, zero)
     if opset < 13:
         values, axis = values.reshape(*x.shape[:axis], prod(x.shape[axis:])), -1
-    with full_precision():
-        return _quantized(nn.softmax(values, axis), y_scale, y_zero, x).reshape(x.shape)
+    return _quantized(nn.softmax(values, axis), y_scale, y_zero, x).reshape(x.shape)
 
 
 @converts("QLinearGlobalAveragePool", domain=_DOMAIN)
@@ -153,8 +150,7 @@ def _(
     channels_last: bool = False,
 ) -> Array:
     axes = tuple(range(1, x.ndim - 1) if channels_last else range(2, x.ndim))
-    with full_precision():
-        y = reductions.mean(dequantize(x, scale, zero), axes, keepdims=True)
+    y = reductions.mean(dequantize(x, scale, zero), axes, keepdims=True)
     return _quantized(y, y_scale, y_zero, x)
 
 
@@ -177,7 +173,6 @@ def _(
     channels = -1 if channels_last else 1
     window = explicit_window(kernel_shape, strides, (), pads)
     statistic = mean_statistic(count_include_pad, window, counts_overhang=not ceil_mode)
-    with full_precision():
-        values = moveaxis(dequantize(x, scale, zero), channels, 1)
-        y = moveaxis(padded_pool(values, statistic, window, auto_pad, ceil_mode), 1, channels)
+    values = moveaxis(dequantize(x, scale, zero), channels, 1)
+    y = moveaxis(padded_pool(values, statistic, window, auto_pad, ceil_mode), 1, channels)
     return _quantized(y, y_scale, y_zero, x)

@@ -14,7 +14,7 @@ from vkengine.ops.quantized.linear import (
     as_float,
     dequantize,
     lined_up,
-    nearest_codes,
+    quantize,
     quantize_dynamically,
     requantize,
 )
@@ -37,11 +37,10 @@ def _(
     dtype = dtypes.UINT8 if zero is None else zero.dtype
     offset = None if zero is None else to_array(zero)
     values, scale, offset = lined_up(x, scale, offset, axis, block_size)
-    with full_precision():
-        steps = as_float(values) / as_float(scale)
-        if precision:
-            steps = as_float(asarray(steps, array_dtype(dtype_of(precision))))
-        codes = nearest_codes(steps, offset, dtype_of(output_dtype) if output_dtype else dtype)
+    if precision and (rounded := array_dtype(dtype_of(precision))) != dtypes.FLOAT32:
+        with full_precision():
+            values, scale = asarray(as_float(values) / as_float(scale), rounded), asarray(1.0)
+    codes = quantize(values, scale, offset, dtype_of(output_dtype) if output_dtype else dtype)
     return codes.reshape(x.shape)
 
 
@@ -55,8 +54,9 @@ def _(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Array:
-    y = dequantize(*lined_up(_stored_codes(x), scale, zero, axis, block_size)).reshape(x.shape)
-    return asarray(y, array_dtype(dtype_of(output_dtype)) if output_dtype else scale.dtype)
+    dtype = array_dtype(dtype_of(output_dtype)) if output_dtype else scale.dtype
+    operands = lined_up(_stored_codes(x), scale, zero, axis, block_size)
+    return dequantize(*operands, dtype=dtype).reshape(x.shape)
 
 
 @converts("DynamicQuantizeLinear", since=11)
@@ -83,7 +83,7 @@ def _(
     sums = integer_matmul(a, b, a_zero, b_zero)
     if a_scale.size != 1:
         a_scale = along(a_scale, -2, 2)
-    return requantize(sums, a_scale, b_scale, y_scale, y_zero)
+    return requantize(sums, a_scale, b_scale, y_scale, y_zero, y_zero.dtype)
 
 
 @converts("ConvInteger", since=10)
@@ -126,18 +126,17 @@ def _(
 ) -> Array:
     window = weight_window(weight.shape, kernel_shape, strides, dilations, pads)
     window = auto_padded(window, auto_pad, x.shape[2:])
-    sums = integer_convolve(x, weight, x_zero, weight_zero, window, group)
-    sums = sums if bias is None else sums + along(bias, 1, x.ndim)
-    return requantize(sums, x_scale, along(weight_scale, 1, x.ndim), y_scale, y_zero)
+    sums = integer_convolve(x, weight, x_zero, weight_zero, window, group, bias)
+    by_filter = along(weight_scale, 1, x.ndim)
+    return requantize(sums, x_scale, by_filter, y_scale, y_zero, y_zero.dtype)
 
 
 def _stored_codes(tensor: OnnxTensor) -> Array:
     """Quantized values. A weight of fewer than 8 bits an element is stored packed."""
-    if isinstance(tensor, Array):
-        return kept_small(tensor)
-    if tensor.ndim < 2:  # A bias is small as it is, and layers fuse it only if it is constant.
+    # A bias is small as it is, and layers fuse it only if it is constant.
+    if isinstance(tensor, Array) or tensor.ndim < 2 or "int" not in tensor.dtype.name:
         return to_array(tensor)
-    if "int" not in tensor.dtype.name or (limits := code_range(tensor.dtype)).bits >= 8:
-        return kept_small(to_array(tensor))
+    if (limits := code_range(tensor.dtype)).bits >= 8:
+        return to_array(tensor)
     codes = unpack(kept_small(constant(tensor.prepared(pack))), limits.bits, tensor.size)
     return (codes.astype(dtypes.INT8) + int(limits.min)).reshape(tensor.shape)

@@ -1,25 +1,33 @@
 """Linear quantization: a value is `(code - zero) * scale`."""
 
-from vkengine.array.tracing import full_precision
+import numpy as np
+
+from vkengine.array.conversion import constant
+from vkengine.array.dispatch import apply
+from vkengine.compiler.primitives.codes import (
+    UNSIGNED_BYTES,
+    Codes,
+    Dequantize,
+    Extremes,
+    FromExtremes,
+    Quantize,
+    Requantize,
+)
 from vkengine.core import dtypes
 from vkengine.core.dtypes import DType, array_dtype
-from vkengine.core.errors import InputError, UnsupportedError
+from vkengine.core.errors import InputError, InputTypeError, UnsupportedError
 from vkengine.core.integers import ceil_div
 from vkengine.core.shapes import as_axis
-from vkengine.ops import (
-    Array,
-    asarray,
-    clip,
-    expand_dims,
-    maximum,
-    minimum,
-    reductions,
-    repeat,
-    round,
-    where,
-)
+from vkengine.ops import Array, asarray, expand_dims, repeat
 from vkengine.ops.manipulation import narrow
 from vkengine.ops.quantized.storage import code_range, kept_small
+
+_ZERO = np.zeros((), dtypes.UINT8)
+
+
+def or_zero(offset: Array | None, like: Array) -> Array:
+    """A zero point or a bias that may be left out."""
+    return constant(_ZERO, like.device) if offset is None else offset
 
 
 def as_float(x: Array) -> Array:
@@ -30,40 +38,40 @@ def centred(codes: Array, zero: Array | None) -> Array:
     return as_float(codes) if zero is None else as_float(codes) - as_float(zero)
 
 
-def dequantize(codes: Array, scale: Array, zero: Array | None) -> Array:
-    with full_precision():
-        return centred(codes, zero) * as_float(scale)
+def dequantize(
+    codes: Array, scale: Array, zero: Array | None, *, dtype: DType = dtypes.FLOAT32
+) -> Array:
+    """`(codes - zero) * scale`, computed in float32."""
+    return apply(Dequantize(dtype), codes, scale, or_zero(zero, codes))
 
 
 def quantize(x: Array, scale: Array, zero: Array | None, dtype: DType) -> Array:
-    with full_precision():
-        return nearest_codes(as_float(x) / as_float(scale), zero, dtype)
+    """The nearest codes of `dtype`, with ties to even."""
+    return apply(Quantize(_codes(dtype)), x, scale, or_zero(zero, x))
 
 
-def nearest_codes(steps: Array, zero: Array | None, dtype: DType) -> Array:
-    """The nearest codes to numbers that are measured in steps of the scale."""
-    if "int" not in dtype.name:
-        raise UnsupportedError(f"quantizing to {dtype} is not supported.")
-    limits = code_range(dtype)
-    codes = round(steps) if zero is None else round(steps) + as_float(zero)
-    return clip(codes, float(limits.min), float(limits.max)).astype(array_dtype(dtype))
-
-
-def requantize(sums: Array, a_scale: Array, b_scale: Array, scale: Array, zero: Array) -> Array:
+def requantize(
+    sums: Array, a_scale: Array, b_scale: Array, scale: Array, zero: Array | None, dtype: DType
+) -> Array:
     """The codes for sums of products of codes."""
-    with full_precision():
-        factor = as_float(a_scale) * as_float(b_scale) / as_float(scale)
-        return nearest_codes(as_float(sums) * factor, zero, zero.dtype)
+    return apply(Requantize(_codes(dtype)), sums, a_scale, b_scale, scale, or_zero(zero, sums))
 
 
 def quantize_dynamically(x: Array) -> tuple[Array, Array, Array]:
     """uint8 codes, with the scale and zero point that span the values of `x` and zero."""
-    with full_precision():
-        low = minimum(as_float(reductions.reduced("min", x, None, keepdims=False)), 0)
-        high = maximum(as_float(reductions.reduced("max", x, None, keepdims=False)), 0)
-        scale = where(high == low, 1.0, (high - low) / 255)
-        zero = nearest_codes(-low / scale, None, dtypes.UINT8)
-    return quantize(x, scale, zero, dtypes.UINT8), scale, zero
+    if x.dtype not in (dtypes.FLOAT16, dtypes.FLOAT32):
+        raise InputTypeError(f"expected float16 or float32, not {x.dtype}.")
+    extremes = apply(Extremes(), x)
+    below, above = (narrow(extremes, 0, side, 1).reshape(()) for side in (0, 1))
+    scale, zero = (apply(FromExtremes(name), below, above) for name in ("scale", "zero"))
+    return apply(Quantize(UNSIGNED_BYTES), x, scale, zero), scale, zero
+
+
+def _codes(dtype: DType) -> Codes:
+    if "int" not in dtype.name:
+        raise UnsupportedError(f"quantizing to {dtype} is not supported.")
+    limits = code_range(dtype)
+    return Codes(array_dtype(dtype), int(limits.min), int(limits.max))
 
 
 def along(parameter: Array, axis: int, ndim: int) -> Array:
