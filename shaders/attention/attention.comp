@@ -1,5 +1,4 @@
-// y = softmax(where(visible, scale q kᵀ, hidden) + mask) v in float16 on matrix units, with the
-// scores only in registers. `visible` and `mask` are optional.
+// The attention of scoring.glsl in float16 on matrix units, with the scores only in registers.
 //
 // q, k and v have rows of HEAD_DEPTH aligned elements. A subgroup owns FRAGMENT_ROWS queries. The
 // workgroup steps through the keys in blocks; each row keeps its running maximum and sum, and its
@@ -8,30 +7,18 @@
 #extension GL_GOOGLE_include_directive : require
 
 #include "fragment_layout.glsl"
-#define DEVICE_ROUNDING
-#define EXTRA_PARAMS int keys, k_stride, v_stride; float scale, hidden, when_masked;
-#include "batched_matrices.glsl"
-
-const int MASK = 1, VISIBLE = 2, Q = 5, K = 6, V = 7;
-INPUT(mask, 1)
-INPUT(visible, 2)
-INPUT(q, 5)
-INPUT(k, 6)
-INPUT(v, 7)
+#include "scoring.glsl"
 
 layout(local_size_x_id = 20) in;
 layout(constant_id = 20) const int THREADS = 128;
 layout(constant_id = 21) const int HEAD_DEPTH = 64;
 layout(constant_id = 22) const int BLOCK = 64;
 layout(constant_id = 23) const int SHARED_CHUNKS = 1;
-layout(constant_id = 24) const bool ZEROES_NAN = false;  // whether weights that are NaN become 0
-const bool UNMASKED = mask_type == ABSENT && visible_type == ABSENT;
 
 const int QUERIES = THREADS / SUBGROUP_SIZE * FRAGMENT_ROWS;
 const int DEPTH = (HEAD_DEPTH + 15) / 16 * 16, CHUNKS = DEPTH / 8, LINE = CHUNKS + 1;
 const int LOADS = (BLOCK * CHUNKS + THREADS - 1) / THREADS;
 const int SCORES = BLOCK / FRAGMENT_COLUMNS, RESULTS = DEPTH / FRAGMENT_COLUMNS;  // fragments
-const float LOG2_E = 1.442695041;
 
 // First a line for each query. Then a block of keys, one of values and, on some devices, a line of
 // weights for each query. Last, a line for each result.
@@ -43,12 +30,15 @@ uvec4 next_keys[LOADS], next_values[LOADS];
 LEFT queries[DEPTH / FRAGMENT_DEPTH];
 SUMS scores[SCORES], results[RESULTS];
 float highest[16], totals[16];  // by row offset; a total is one invocation's
+ivec2 my_spans[16];
+ivec2 reach, common_keys;  // the keys of any of the workgroup's queries, and those of all
+shared int extremes[4];
 
 void fetch(int first_key) {
     [[unroll]] for (int i = 0; i < LOADS; i++) {
         int index = i * THREADS + THREAD, key = first_key + index / CHUNKS, chunk = index % CHUNKS;
         next_keys[i] = next_values[i] = uvec4(0);
-        if (key < keys && chunk < HEAD_DEPTH / 8) {
+        if (key < reach.y && chunk < HEAD_DEPTH / 8) {
             next_keys[i] = k_quads[(k_offset() + origins[K] + key * k_stride >> 3) + chunk];
             next_values[i] = v_quads[(v_offset() + origins[V] + key * v_stride >> 3) + chunk];
         }
@@ -77,17 +67,28 @@ void load_queries(int first_query) {
     }
 }
 
-float masked_score(float score, int query, int key) {
-    if (visible_type != ABSENT) {
-        bool sees = visible_raw(row_start(VISIBLE, query) + key * column_strides[VISIBLE]).x != 0;
-        score = sees ? score : hidden;
+void find_spans(int first_query) {
+    [[unroll]] for (int row = 0; row < FRAGMENT_ROWS; row++) {
+        if (holds_row(row)) my_spans[row] = span_of(first_query + my_corner().x + row);
     }
-    if (mask_type == ABSENT) return score;
-    return score + mask_load(row_start(MASK, query) + key * column_strides[MASK]);
+    reach = common_keys = ivec2(0, keys);
+    if (spans_type == ABSENT) return;
+    if (THREAD < 4) extremes[THREAD] = THREAD % 2 == 0 ? keys : 0;
+    barrier();
+    if (LANE < FRAGMENT_ROWS) {
+        ivec2 span = span_of(first_query + LANE);
+        atomicMin(extremes[0], span.x);
+        atomicMax(extremes[1], span.y);
+        atomicMin(extremes[2], span.y);
+        atomicMax(extremes[3], span.x);
+    }
+    barrier();
+    reach = ivec2(extremes[0], extremes[1]);
+    common_keys = ivec2(extremes[3], extremes[2]);
 }
 
-// `corner` is this invocation's first query and key. Without a mask, scores count in doublings.
-void score(ivec2 corner, bool past_the_keys) {
+// `corner` is this invocation's first query and key.
+void score(ivec2 corner, bool at_an_edge) {
     [[unroll]] for (int j = 0; j < SCORES; j++) {
         SUMS products = SUMS(0.0);
         [[unroll]] for (int d = 0; d < DEPTH / FRAGMENT_DEPTH; d++) {
@@ -97,29 +98,17 @@ void score(ivec2 corner, bool past_the_keys) {
             products = coopMatMulAdd(queries[d], right, products);
         }
         [[unroll]] for (int e = 0; e < ELEMENTS; e++) {
-            int query = min(corner.x + element_row(e), rows - 1);
-            int key = min(corner.y + j * FRAGMENT_COLUMNS + element_column(e), keys - 1);
-            scores[j][e] = UNMASKED ? products[e] * (scale * LOG2_E)
-                : masked_score(products[e] * scale, query, key);
+            int key = corner.y + j * FRAGMENT_COLUMNS + element_column(e);
+            scores[j][e] = score_of(products[e], corner.x + element_row(e), key);
         }
     }
-    if (past_the_keys) [[unroll]] for (int j = 0; j < SCORES; j++) {
+    if (at_an_edge) [[unroll]] for (int j = 0; j < SCORES; j++) {
         [[unroll]] for (int e = 0; e < ELEMENTS; e++) {
             int offset = j * FRAGMENT_COLUMNS + element_column(e);
-            if (offset >= keys - corner.y) scores[j][e] = -INFINITY;
+            ivec2 span = my_spans[element_row(e)] - corner.y;
+            scores[j][e] = offset < span.x || offset >= span.y ? -INFINITY : scores[j][e];
         }
     }
-}
-
-float weight_of(float score, float shift) {
-    precise float lowered = score - shift;  // first, since a mask may be the lowest float there is
-    return exp2(UNMASKED ? lowered : lowered * LOG2_E);
-}
-
-// With ZEROES_NAN only a row's total may become NaN, so that a factor of 0 can clear its results.
-float usable(float weight) {
-    uint at_most_one = min(floatBitsToUint(weight), floatBitsToUint(1.0));
-    return ZEROES_NAN ? uintBitsToFloat(at_most_one) : weight;
 }
 
 // Turns the scores into weights, and rescales what was summed under a lower maximum.
@@ -131,7 +120,7 @@ void weigh() {
     }
     [[unroll]] for (int row = 0; row < FRAGMENT_ROWS; row++) if (holds_row(row)) {
         float raised = row_maximum(shifts[row]);
-        shifts[row] = is_infinite(vec4(raised)).x ? 0.0 : raised;
+        shifts[row] = shift_for(raised);
         factors[row] = usable(weight_of(highest[row], shifts[row]));
         totals[row] *= factors[row];
         highest[row] = raised;
@@ -174,9 +163,7 @@ void add_weighted_values() {
 
 void store_results(int first_query) {
     [[unroll]] for (int row = 0; row < FRAGMENT_ROWS; row++) if (holds_row(row)) {
-        float total = row_sum(totals[row]);
-        totals[row] = magnitude_bits(vec4(total)).x == 0 ? when_masked : 1.0 / total;
-        if (ZEROES_NAN && !is_finite(vec4(totals[row])).x) totals[row] = 0.0;
+        totals[row] = final_factor(row_sum(totals[row]));
     }
     barrier();
     [[unroll]] for (int j = 0; j < RESULTS; j++) {
@@ -194,22 +181,25 @@ void store_results(int first_query) {
 }
 
 void main() {
-    int rest = GROUP_INDEX;
-    int first_query = take_coordinate(rest, ceil_div(rows, QUERIES)) * QUERIES + FIRST_LINE;
+    // Later queries tend to have more keys, so they start first.
+    int rest = GROUP_INDEX, tiles = ceil_div(rows, QUERIES);
+    int first_query = (tiles - 1 - take_coordinate(rest, tiles)) * QUERIES + FIRST_LINE;
     enter_batch(rest);
-    fetch(0);
+    find_spans(first_query);
+    fetch(reach.x);
     load_queries(first_query);
     [[unroll]] for (int j = 0; j < RESULTS; j++) results[j] = SUMS(0.0);
     [[unroll]] for (int row = 0; row < FRAGMENT_ROWS; row++) {
         highest[row] = -INFINITY;
         totals[row] = 0.0;
     }
-    [[dont_unroll]] for (int first_key = 0; first_key < keys; first_key += BLOCK) {
+    [[dont_unroll]] for (int first_key = reach.x; first_key < reach.y; first_key += BLOCK) {
         barrier();
         place();
         barrier();
         fetch(first_key + BLOCK);
-        score(my_corner() + ivec2(first_query, first_key), first_key + BLOCK > keys);
+        bool at_an_edge = first_key < common_keys.x || first_key + BLOCK > common_keys.y;
+        score(my_corner() + ivec2(first_query, first_key), at_an_edge);
         weigh();
         add_weighted_values();
     }

@@ -32,6 +32,6 @@ vec4 team_sum(vec4 values, int team_size) {
     barrier();
     int parts = team_size / SUBGROUP_SIZE, first = THREAD / team_size * parts;
     values = vec4(0.0);
-    for (int part = 0; part < parts; part++) values += subgroup_sums[first + part];
+    [[unroll]] for (int part = 0; part < parts; part++) values += subgroup_sums[first + part];
     return values;
 }

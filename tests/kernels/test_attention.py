@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 import vkengine as vke
-from support import Tolerance, assert_accurate, random_array, softmax
+from support import Tolerance, assert_accurate, device_without, random_array, softmax
 from vkengine.kernels.common import fragment_layout
 from vkengine.nn import scaled_dot_product_attention as attention
+from vkengine.ops.nn.attention import HeadAttention, key_spans
 
 TOLERANCES = {np.float32: Tolerance(2e-6, 1e-5), np.float16: Tolerance(8e-4, 3e-3)}
 
@@ -59,3 +60,44 @@ def test_other_arrangements_of_matrix_elements(rng, monkeypatch, change):
     on_new_device = vke.asarray(q, device=vke.Device(vke.default_device().info.index))
     result = attention(on_new_device, k, v)
     assert_accurate(result, reference(q, k, v), TOLERANCES[np.float16])
+
+
+@pytest.mark.parametrize(
+    ("queries", "keys", "heads", "depths", "window", "dtypes", "disabled"),
+    [
+        (1, 700, (6, 2), (64, 64), -1, "ee", ""),
+        (1, 333, (5, 1), (256, 256), 100, "ef", ""),
+        (3, 290, (2, 2), (36, 10), 7, "ff", "subgroups"),
+        (1, 9, (4, 2), (96, 96), -1, "ee", "coopmat"),
+        (70, 150, (2, 1), (32, 32), 40, "ee", ""),
+        (21, 30, (2, 2), (32, 32), 4, "ee", "coopmat"),
+        (2, 11, (1, 1), (520, 8), 3, "ff", ""),
+    ],
+)
+def test_spans_of_keys(rng, queries, keys, heads, depths, window, dtypes, disabled):
+    """Two sequences of different lengths in a cache, whose unused slots hold NaN."""
+    q = 2 * random_array(rng, (2, heads[0], queries, depths[0]), dtypes[0])
+    k, v = (random_array(rng, (2, heads[1], keys + 3, depth), dtypes[1]) for depth in depths)
+    lengths = np.int32([keys, max(keys // 3, queries)])
+    places = lengths[:, None] - queries + np.arange(queries)
+    behind = places[:, None, :, None] - np.arange(keys)
+    mask = np.where((behind >= 0) & ((behind <= window) | (window < 0)), 0, -np.inf)
+    expected = reference(q, *(x[:, :, :keys].repeat(heads[0] // heads[1], 1) for x in (k, v)), mask)
+    k[1, :, lengths[1] :] = np.nan
+    if depths[0] <= 512:  # Deeper heads take a plain product, where 0 times NaN is NaN.
+        v[1, :, lengths[1] :] = np.nan
+
+    device = device_without(disabled) if disabled else None
+    q, k, v, places, lengths = (vke.asarray(x, device=device) for x in (q, k, v, places, lengths))
+    spans = key_spans(places, window, 0, lengths)
+    result = HeadAttention(q, k[:, :, :keys], v[:, :, :keys], None, spans=spans).output()
+    assert_accurate(result, expected, TOLERANCES[result.dtype.type])
+
+
+def test_masks_when_keys_are_split(rng):
+    q, (k, v) = random_array(rng, (3, 16)), random_array(rng, (2, 900, 16))
+    mask = 30 * random_array(rng, (3, 900))
+    mask[1, :800], mask[2] = -np.inf, -np.inf
+    result = attention(q, k, v, mask).numpy()
+    assert_accurate(result[:2], reference(q[:2], k, v, mask[:2]), TOLERANCES[np.float32])
+    assert not result[2].any()

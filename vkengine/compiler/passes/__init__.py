@@ -2,6 +2,7 @@
 
 from vkengine.compiler.ir import Graph
 from vkengine.compiler.passes.attention import recognise_attention
+from vkengine.compiler.passes.decoders import fuse_cache_writes, recognise_decoders
 from vkengine.compiler.passes.fusion import fuse_chains, fuse_epilogues
 from vkengine.compiler.passes.patterns import recognise_norms
 from vkengine.compiler.passes.precision import choose_storage
@@ -18,11 +19,14 @@ _PASSES = (
     recognise_norms,
     recognise_attention,
     simplify,
+    recognise_decoders,
+    simplify,
     merge_projections,
     join_first_taps,
     attach_epilogues,
     fuse_chains,
     fuse_epilogues,
+    fuse_cache_writes,
     choose_storage,
     extend_concatenations,
 )

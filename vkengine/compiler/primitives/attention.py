@@ -5,7 +5,8 @@ from typing import NamedTuple
 from vkengine.compiler.ir import Operand, Spec
 from vkengine.core.errors import InputError
 from vkengine.core.shapes import broadcast_shapes
-from vkengine.kernels.attention.dense import Scoring, attend
+from vkengine.kernels.attention.dense import attend
+from vkengine.kernels.attention.scoring import Scoring
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.runtime.memory.tensor import Tensor
 
@@ -25,7 +26,8 @@ class Attention(NamedTuple):
             )
         batch = broadcast_shapes([x.shape[:-2] for x in (q, k, v)], "attention's batch")
         scores = (*batch, q.shape[-2], k.shape[-2])
-        scores = broadcast_shapes([scores, *[m.shape for m in masks]], "attention's mask")
+        covered = [(*m.shape[:-1], 1) if m.dtype.kind == "i" else m.shape for m in masks]
+        scores = broadcast_shapes([scores, *covered], "attention's mask")
         return Spec((*scores[:-1], v.shape[-1]), q.dtype)
 
     def lower(

@@ -1,29 +1,22 @@
-"""Scaled dot-product attention: one fused kernel on matrix units, or else three plain ones."""
+"""Scaled dot-product attention: one of two fused kernels, or else three plain ones."""
 
-import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from vkengine.core import dtypes
-from vkengine.core.integers import ceil_div, round_up
-from vkengine.core.layout import Layout
-from vkengine.kernels.common.batched_matrices import FIRST_OPERAND_SLOT, frame
-from vkengine.kernels.common.binding_splits import split_to_fit
+from vkengine.core.shapes import broadcast_shapes
+from vkengine.kernels.attention import matrix_units, rows
+from vkengine.kernels.attention.scoring import Scoring
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.formula import Formula, Term
 from vkengine.kernels.elementwise.evaluate import evaluate
-from vkengine.kernels.matmul.matrices import matmul, operand, uses_matrix_units
-from vkengine.kernels.matmul.tiles import fragment_constants
-from vkengine.kernels.movement.chunks import WIDEST_CHUNK
+from vkengine.kernels.indexing.sequences import iota
+from vkengine.kernels.matmul.matrices import matmul, uses_matrix_units
+from vkengine.kernels.movement.chunks import WIDEST_CHUNK, chunked
 from vkengine.kernels.reduction.rows import softmax
 from vkengine.runtime.memory.tensor import Tensor
-from vkengine.runtime.pipelines.work import Dispatch
 
-_SUBGROUPS = 4
-# Longer blocks leave room for fewer workgroups, and take software drivers a minute to compile.
-_KEY_BLOCK, _SOFTWARE_KEY_BLOCK = 32, 16
-_MASK_SLOTS = {"mask": 1, "visible": 2}
-_Q_SLOT, _K_SLOT, _V_SLOT = range(FIRST_OPERAND_SLOT, FIRST_OPERAND_SLOT + 3)
+_FEW_QUERIES = 8  # for each head; more are worth a product's tiles
+_MASK_NAMES = {"i": "spans", "b": "visible", "f": "mask"}  # by kind of dtype
 
 _INPUT = Term("input", dtypes.FLOAT32, (0,))
 _SCALED = (_INPUT, Term("scalar", dtypes.FLOAT32, (0,)), Term("multiply", dtypes.FLOAT32, (0, 1)))
@@ -32,16 +25,13 @@ _NAN_AS_ZERO = Formula(
     (*_SCALED[:2], Term("equal", dtypes.BOOL, (0, 0)), Term("where", dtypes.FLOAT32, (2, 0, 1))),
     (0.0,),
 )
-
-
-class Scoring(NamedTuple):
-    """weights = softmax(where(visible, scale (query_scale q) kᵀ, hidden) + mask)."""
-
-    scale: float
-    when_masked: float  # the weights of a query whose scores are all minus infinity
-    query_scale: float = 1.0  # comes before the product, which might overflow without it
-    hidden: float = -math.inf
-    zeroes_nan: bool = False  # whether weights that are NaN become 0
+_WITHIN_SPAN = (
+    *[Term("input", dtypes.INT32, (number,)) for number in range(3)],  # key, start and end
+    Term("less_equal", dtypes.BOOL, (1, 0)),
+    Term("less", dtypes.BOOL, (0, 2)),
+    Term("bitwise_and", dtypes.BOOL, (3, 4)),
+)
+_ALSO_VISIBLE = (Term("input", dtypes.BOOL, (3,)), Term("bitwise_and", dtypes.BOOL, (5, 6)))
 
 
 def attend(
@@ -56,19 +46,58 @@ def attend(
 ) -> None:
     """y = weights v, with broadcasting. The rows of `y` must be contiguous.
 
-    `masks` holds a boolean `visible`, a floating-point `mask`, both in this order, or neither.
+    `masks` holds any of these, in this order: int32 `spans` as in `scoring.glsl`, a boolean
+    `visible`, and a floating-point `mask`. With spans, `scoring.hidden` is minus infinity.
     """
     if k.shape[-2] == 0:
         evaluate(builder, _ZERO, [], y)
         return
-    masks = [mask.broadcast((*y.shape[:-1], k.shape[-2])) for mask in masks]
+    named = {_MASK_NAMES[mask.dtype.kind]: mask for mask in masks}
+
+    def operands(dtype: dtypes.DType | None) -> dict[str, Tensor]:
+        tensors = {"y": y}
+        for name, x in {"q": q, "k": k, "v": v}.items():
+            aligned = chunked(builder, x, WIDEST_CHUNK, dtype)
+            tensors[name] = aligned.broadcast((*y.shape[:-2], *x.shape[-2:]))
+        for name, x in named.items():
+            tensors[name] = x.broadcast((*y.shape[:-1], 2 if name == "spans" else k.shape[-2]))
+        return tensors
+
+    few = q.shape[-2] <= _FEW_QUERIES and rows.suits(builder, k, v)
     fusable = uses_matrix_units(builder, q, k, half) and uses_matrix_units(builder, k, v, half)
-    if fusable and q.shape[-1] == v.shape[-1] and (sizes := _sizes(builder, q.shape[-1])):
-        inputs = [
-            operand(builder, t, True).broadcast((*y.shape[:-2], *t.shape[-2:])) for t in (q, k, v)
-        ]
-        _fused(builder, [*inputs, y, *masks], sizes, scoring)
-        return
+    fusable = fusable and not few and q.shape[-1] == v.shape[-1]
+    if fusable and (sizes := matrix_units.constants(builder, q.shape[-1])):
+        matrix_units.attend(builder, operands(dtypes.FLOAT16), sizes, scoring)
+    elif few or ("spans" in named and rows.suits(builder, k, v)):
+        rows.attend(builder, operands(None), scoring)
+    else:
+        if "spans" in named:
+            named["visible"] = _within(builder, named["spans"], k.shape[-2], named.get("visible"))
+        dense = [named[name] for name in ("visible", "mask") if name in named]
+        _in_three_kernels(builder, q, k, v, dense, y, scoring, half)
+
+
+def _within(builder: KernelBuilder, spans: Tensor, keys: int, visible: Tensor | None) -> Tensor:
+    """Whether each key lies in its query's span, and is `visible` too."""
+    iota(builder, numbers := builder.empty((keys,), dtypes.INT32))
+    inputs = [numbers, *[spans.slice(spans.ndim - 1, which, 1) for which in (0, 1)]]
+    inputs += [visible] if visible else []
+    result = builder.empty(broadcast_shapes([x.shape for x in inputs], "attention"), dtypes.BOOL)
+    evaluate(builder, Formula(_WITHIN_SPAN + (_ALSO_VISIBLE if visible else ())), inputs, result)
+    return result
+
+
+def _in_three_kernels(
+    builder: KernelBuilder,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    masks: Sequence[Tensor],
+    y: Tensor,
+    scoring: Scoring,
+    half: bool,
+) -> None:
+    masks = [mask.broadcast((*y.shape[:-1], k.shape[-2])) for mask in masks]
     scores = _scores(builder, q, k, masks, scoring, half)
     weights = softmax(
         builder,
@@ -110,62 +139,3 @@ def _scores(
     transposed = k.permute([*range(k.ndim - 2), k.ndim - 1, k.ndim - 2])
     matmul(builder, q, transposed, scores, Formula(tuple(terms), tuple(scalars)), masks, half)
     return scores
-
-
-def _sizes(builder: KernelBuilder, depth: int) -> dict[str, int] | None:
-    """The fused shader's constants, if it can handle this device and heads of this depth."""
-    limits = builder.info.limits
-    assert limits.matrix_shape is not None
-    if depth % 8 or (arrangement := builder.matrix_units.arrangement) is None:
-        return None
-    block = _SOFTWARE_KEY_BLOCK if builder.info.kind == "software" else _KEY_BLOCK
-    queries, line = _SUBGROUPS * limits.matrix_shape[0], round_up(depth, 16) // 8 + 1
-    weights = 0 if arrangement.sums_lie_as_left else queries * (block // 8 + 1)
-    chunks = max(2 * block * line + weights, queries * line)
-    if 16 * chunks > limits.shared_bytes:
-        return None
-    return {
-        "THREADS": _SUBGROUPS * limits.subgroup_size,
-        "HEAD_DEPTH": depth,
-        "BLOCK": block,
-        "SHARED_CHUNKS": chunks,
-        **fragment_constants(limits),
-        **arrangement.constants(),
-    }
-
-
-def _fused(
-    builder: KernelBuilder, tensors: list[Tensor], sizes: dict[str, int], scoring: Scoring
-) -> None:
-    params = {
-        "scale": scoring.scale * scoring.query_scale,  # No product of halves overflows float32.
-        "hidden": scoring.hidden,
-        "when_masked": scoring.when_masked,
-    }
-    rows = tensors[0].ndim - 2
-    cuts: list[list[int | None]] = [[axis] * len(tensors) for axis in range(rows)]
-    cuts.append([rows, None, None, *[rows] * (len(tensors) - 3)])
-    for q, k, v, y, *masks in split_to_fit(builder, tensors, cuts):
-        layouts = {0: y.layout, _Q_SLOT: q.layout}
-        for slot, tensor in ((_K_SLOT, k), (_V_SLOT, v)):
-            layouts[slot] = Layout(q.shape, (*tensor.strides[:-2], 0, 1))
-        bound = {"y": y, "q": q, "k": k, "v": v}
-        for mask in masks:
-            name = "visible" if mask.dtype == dtypes.BOOL else "mask"
-            bound[name], layouts[_MASK_SLOTS[name]] = mask, mask.layout
-        described = frame(layouts, shared_slots=(_K_SLOT, _V_SLOT))
-        # Only the result is accessed in quads, so a mask's alignment need not select a pipeline.
-        described.constants["ACCESSES"] = frame({0: y.layout}).constants["ACCESSES"]
-        keys = k.shape[-2]
-        builder.require_loop(keys // sizes["BLOCK"], f"attention over {keys:,} keys")
-        strides = {"keys": keys, "k_stride": k.strides[-2], "v_stride": v.strides[-2]}
-        builder.emit(
-            Dispatch(
-                "attention",
-                described.batch * ceil_div(described.rows, _SUBGROUPS * sizes["FRAGMENT_ROWS"]),
-                bound,
-                described.constants | sizes | {"ZEROES_NAN": scoring.zeroes_nan},
-                described.params | params | strides,
-                4 * y.size * keys,
-            )
-        )

@@ -10,10 +10,9 @@ from vkengine.ops import Array, asarray, pad, take
 from vkengine.ops.nn.attention import (
     HeadAttention,
     appended,
-    banded,
-    below,
     hidden_unless,
     join_heads,
+    key_spans,
     positions,
     split_heads,
 )
@@ -52,11 +51,12 @@ def _(
     first: Array | int = 0 if past_key is None else past_key.shape[2]
     if key_lengths is not None:
         first = key_lengths - queries
-        bias = hidden_unless(below(key_lengths, keys), bias)
     right = 0 if is_causal else right_window_size
-    bias = banded(bias, positions(queries, first), keys, left_window_size, right)
+    spans = None
+    if max(left_window_size, right) >= 0 or key_lengths is not None:
+        spans = key_spans(positions(queries, first), left_window_size, right, key_lengths)
 
-    attention = HeadAttention(heads, key, value, bias, scale, softcap)
+    attention = HeadAttention(heads, key, value, bias, scale, softcap, spans=spans)
     y = attention.output() if query.ndim == 4 else join_heads(attention.output())
     scores = [attention.scores()[qk_matmul_output_mode]] if outputs > 3 else []
     return y, key, value, *scores

@@ -21,10 +21,9 @@ from vkengine.ops import (
 from vkengine.ops.nn.attention import (
     HeadAttention,
     appended,
-    banded,
     below,
-    hidden_unless,
     join_heads,
+    key_spans,
     positions,
     split_heads,
     written_to_cache,
@@ -53,9 +52,8 @@ def _masked(
     if mask is not None:
         padding = where(_visible(mask, batch, queries, keys), 0.0, penalty)
         bias = padding if bias is None else padding + bias
-    if causal:
-        bias = banded(bias, positions(queries, keys - queries), keys, -1, 0)
-    return attention._replace(bias=bias)
+    spans = key_spans(positions(queries, keys - queries), right=0) if causal else None
+    return attention._replace(bias=bias, spans=spans)
 
 
 @converts("Attention", domain=_DOMAIN)
@@ -185,12 +183,11 @@ def _(
     value = written_to_cache(past_value, split_heads(value, kv_num_heads), cached, total_length)
 
     bias = None if attention_bias is None else attention_bias[..., :total_length]
-    bias = hidden_unless(below(lengths, total_length), bias)
-    bias = banded(bias, places, total_length, local_window_size - 1, 0 if causal else -1)
+    spans = key_spans(places, local_window_size - 1, 0 if causal else -1, lengths)
     if sinks is None and smooth_softmax == 1:
         sinks = zeros(1, query.dtype)
     used = key[:, :, :total_length], value[:, :, :total_length]
-    attention = HeadAttention(query, *used, bias, scale or None, softcap, sinks)
+    attention = HeadAttention(query, *used, bias, scale or None, softcap, sinks, spans)
     scores = [attention.scores()[qk_output + 1]] if qk_output else []
     return join_heads(attention.output()), key, value, *scores
 

@@ -7,6 +7,7 @@ from vkengine.array.array import Array, ArrayLike
 from vkengine.array.conversion import as_arrays, asarray
 from vkengine.array.dispatch import apply
 from vkengine.compiler.primitives.attention import Attention, Scoring
+from vkengine.compiler.primitives.rotary import GrowCache, WriteCache
 from vkengine.core import dtypes, symbolic
 from vkengine.core.errors import InputError
 from vkengine.ops import (
@@ -18,7 +19,6 @@ from vkengine.ops import (
     reductions,
     repeat,
     reshape,
-    take_along_axis,
     tanh,
     where,
 )
@@ -26,6 +26,8 @@ from vkengine.ops.nn.activations import softmax
 from vkengine.ops.nn.sliding import common_floats
 
 __all__ = ["scaled_dot_product_attention"]
+
+_UNLIMITED = 2**30  # beyond any sequence, and yet a position can be added to it
 
 
 def scaled_dot_product_attention(
@@ -56,12 +58,22 @@ def scaled_dot_product_attention(
     if min(q.ndim, k.ndim, v.ndim) < 2 + enable_gqa:
         raise InputError(f"attention: shapes {q.shape}, {k.shape} and {v.shape} lack an axis.")
     mask = None if attn_mask is None else as_arrays(attn_mask, q)[0]
-    if mask is not None and mask.dtype == dtypes.BOOL:
-        mask = where(mask, 0.0, -math.inf)
-    if is_causal:
-        rows, columns = (arange(x.shape[-2], device=q.device) for x in (q, k))
-        mask = where(expand_dims(rows, 1) < columns, -math.inf, 0.0 if mask is None else mask)
-    masks = [] if mask is None else common_floats("attention's mask", mask)
+    spans = key_spans(arange(q.shape[-2], device=q.device), right=0) if is_causal else None
+    return _attend(q, k, v, spans, mask, scale, enable_gqa)
+
+
+def _attend(
+    q: Array,
+    k: Array,
+    v: Array,
+    spans: Array | None,
+    mask: Array | None,
+    scale: float | None,
+    enable_gqa: bool,
+) -> Array:
+    if mask is not None and mask.dtype != dtypes.BOOL:
+        (mask,) = common_floats("attention's mask", mask)
+    masks = [x for x in (spans, mask) if x is not None]
     if scale is None:
         scale = symbolic.apply(pow, q.shape[-1], -0.5)
     attention = Attention(Scoring(scale, when_masked=0.0))
@@ -72,7 +84,7 @@ def scaled_dot_product_attention(
     heads, groups = q.shape[-3], k.shape[-3]
     if heads % groups != 0:
         raise InputError(f"attention: {heads} query heads cannot share {groups} key heads evenly.")
-    masks = [broadcast_to(m, (*q.shape[:-1], k.shape[-2])) for m in masks]
+    masks = [broadcast_to(m, (*q.shape[:-1], 2 if m is spans else k.shape[-2])) for m in masks]
     q, *masks = [
         reshape(x, (*x.shape[:-3], groups, heads // groups, *x.shape[-2:])) for x in (q, *masks)
     ]
@@ -99,11 +111,14 @@ class HeadAttention(NamedTuple):
     scale: float | None = None
     softcap: float = 0.0
     sinks: Array | None = None  # for each head, the score of one more key whose value is zero
+    spans: Array | None = None  # from `key_spans`, as (batch, queries, 2)
 
     def output(self) -> Array:
         if self.softcap or self.sinks is not None:
             return self.scores().weights @ self._for_each_query_head(self.value)
-        return scaled_dot_product_attention(*self[:4], scale=self.scale, enable_gqa=True)
+        q, k, v = common_floats("attention", *self[:3])
+        spans = None if self.spans is None else self.spans[:, None]
+        return _attend(q, k, v, spans, self.bias, self.scale, enable_gqa=True)
 
     def scores(self) -> Scores:
         default_scale = symbolic.apply(pow, self.query.shape[-1], -0.5)
@@ -111,6 +126,9 @@ class HeadAttention(NamedTuple):
         products = products * (default_scale if self.scale is None else self.scale)
         capped = tanh(products / self.softcap) * self.softcap if self.softcap else products
         biased = capped if self.bias is None else capped + asarray(self.bias, capped.dtype)
+        if self.spans is not None:
+            keys, spans = positions(self.key.shape[2]), self.spans[:, None]
+            biased = where((spans[..., :1] <= keys) & (keys < spans[..., 1:]), biased, -math.inf)
         if self.sinks is None:
             sees_none = reductions.reduced("max", biased, -1) == -math.inf
             return Scores(products, capped, biased, where(sees_none, 0, softmax(biased, -1)))
@@ -149,14 +167,20 @@ def hidden_unless(visible: Array, bias: Array | None) -> Array:
     return where(visible, 0.0 if bias is None else bias, -math.inf)
 
 
-def banded(bias: Array | None, queries: Array, keys: int, left: int, right: int) -> Array | None:
-    """Hides keys that are further before or after a query's position. Negative means no limit."""
-    if left < 0 and right < 0:
-        return bias
-    ahead = positions(keys) - queries[:, None, :, None]
-    if left >= 0:
-        bias = hidden_unless(ahead >= -left, bias)
-    return hidden_unless(ahead <= right, bias) if right >= 0 else bias
+def key_spans(
+    queries: Array, left: int = -1, right: int = -1, lengths: Array | None = None
+) -> Array:
+    """For queries at these positions, the start and the end of their keys, on a new last axis.
+
+    They reach `left` before a query and `right` after it, where negative means no limit. With
+    `lengths`, the queries are (batch, positions), and a sequence has no keys beyond its length.
+    """
+    before, after = (_UNLIMITED if reach < 0 else min(reach, _UNLIMITED) for reach in (left, right))
+    reaches = asarray([-before, after + 1], dtypes.INT32, device=queries.device)
+    spans = expand_dims(asarray(queries, dtypes.INT32), -1) + reaches
+    if lengths is None:
+        return spans
+    return minimum(spans, asarray(lengths, dtypes.INT32).reshape(-1, 1, 1))
 
 
 def below(lengths: Array, keys: int) -> Array:
@@ -168,8 +192,8 @@ def written_to_cache(past: Array | None, new: Array, cached: Array, total_length
     """A cache with `new` after each sequence's `cached` entries. It grows only if it must."""
     if past is None:
         return new
-    capacity = past.shape[2]
-    slots = positions(symbolic.apply(max, capacity, total_length))
-    into_new = slots - cached[:, None]
-    sources = where(into_new < 0, slots, capacity + minimum(into_new, new.shape[2] - 1))
-    return take_along_axis(appended(past, new), sources[:, None, :, None], axis=2)
+    if past.ndim != 4 or (*past.shape[:2], past.shape[3]) != (*new.shape[:2], new.shape[3]):
+        raise InputError(f"a cache of shape {past.shape} cannot take heads of shape {new.shape}.")
+    past, new = common_floats("a cache", past, new)
+    write = GrowCache(total_length) if total_length > past.shape[2] else WriteCache(past.shape[2])
+    return apply(write, past, new, broadcast_to(cached, new.shape[:1]))

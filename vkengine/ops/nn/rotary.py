@@ -1,18 +1,25 @@
 """Rotary position embedding."""
 
+from vkengine.array.dispatch import apply
+from vkengine.compiler.primitives.rotary import Rotate, Rotation
 from vkengine.core.errors import InputError
-from vkengine.ops import Array, asarray, concat, expand_dims, flip
+from vkengine.core.shapes import broadcast_shapes
+from vkengine.ops import Array, expand_dims
+from vkengine.ops.nn.sliding import check_float
 
 
 def rotate(x: Array, cos: Array, sin: Array, interleaved: bool) -> Array:
     """Rotary embedding of as much of each head as the (batch, positions, pairs) tables cover."""
-    pairs = cos.shape[-1]
-    if 2 * pairs > x.shape[-1]:
-        raise InputError(f"heads of depth {x.shape[-1]} have no {pairs} pairs to rotate.")
-    # Each pair gets an axis of its own, so that the rotation is one elementwise formula.
-    axis, split = (-1, (pairs, 2)) if interleaved else (-2, (2, pairs))
-    paired = x[..., : 2 * pairs].reshape(*x.shape[:-1], *split)
-    signs = asarray([-1, 1] if interleaved else [[-1], [1]], x.dtype)
-    cos, sin = (expand_dims(table, (1, axis)) for table in (cos, sin))
-    rotated = (paired * cos + flip(paired, axis) * sin * signs).reshape(*x.shape[:-1], 2 * pairs)
-    return rotated if 2 * pairs == x.shape[-1] else concat([rotated, x[..., 2 * pairs :]], -1)
+    for array in (x, cos, sin):
+        check_float(array, "rotary embedding")
+    pairs, (batch, _, count, depth) = cos.shape[-1], x.shape
+    if 2 * pairs > depth:
+        raise InputError(f"heads of depth {depth} have no {pairs} pairs to rotate.")
+    covered = broadcast_shapes([cos.shape, sin.shape, (batch, count, 1)], "rotary embedding")
+    if cos.ndim != 3 or sin.shape != cos.shape or covered != (batch, count, pairs):
+        raise InputError(
+            f"tables of shapes {cos.shape} and {sin.shape} do not fit heads of {x.shape}."
+        )
+    if pairs == 0:
+        return x
+    return apply(Rotate(Rotation(pairs, interleaved)), x, expand_dims(cos, 1), expand_dims(sin, 1))

@@ -1,0 +1,60 @@
+// What the attention shaders share: y = softmax(where(visible, scale q kᵀ, hidden) + mask) v.
+//
+// `visible`, `mask` and `spans` are optional. `spans` has two integers for each query: its first
+// key, and the end of its keys. Those that lie outside all of a workgroup's spans are never read.
+#define DEVICE_ROUNDING
+#define EXTRA_PARAMS                                                                            \
+    int keys, k_stride, v_stride, splits; float scale, query_scale, hidden, when_masked;
+#include "batched_matrices.glsl"
+
+const int MASK = 1, VISIBLE = 2, SPANS = 3, Q = 5, K = 6, V = 7;
+INPUT(mask, 1)
+INPUT(visible, 2)
+INPUT(spans, 3)
+INPUT(q, 5)
+INPUT(k, 6)
+INPUT(v, 7)
+
+layout(constant_id = 24) const bool ZEROES_NAN = false;  // whether weights that are NaN become 0
+layout(constant_id = 27) const bool UNMASKED = true;  // without `mask` and `visible`
+const float LOG2_E = 1.442695041;
+
+ivec2 span_of(int query) {
+    if (spans_type == ABSENT) return ivec2(0, keys);
+    int first = spans_offset() + row_start(SPANS, min(query, rows - 1));
+    return clamp(ivec2(spans[first], spans[first + column_strides[SPANS]]), 0, keys);
+}
+
+// Without a mask, scores count in doublings.
+float score_of(float product, int query, int key) {
+    if (UNMASKED) return product * (scale * LOG2_E);
+    query = min(query, rows - 1);
+    key = min(key, keys - 1);
+    float score = product * scale;
+    if (visible_type != ABSENT) {
+        bool sees = visible_raw(row_start(VISIBLE, query) + key * column_strides[VISIBLE]).x != 0;
+        score = sees ? score : hidden;
+    }
+    if (mask_type == ABSENT) return score;
+    return score + mask_load(row_start(MASK, query) + key * column_strides[MASK]);
+}
+
+// What scores are lowered by, given the highest of them.
+float shift_for(float highest) { return is_infinite(vec4(highest)).x ? 0.0 : highest; }
+
+float weight_of(float score, float shift) {
+    precise float lowered = score - shift;  // first, since a mask may be the lowest float there is
+    return exp2(UNMASKED ? lowered : lowered * LOG2_E);
+}
+
+// With ZEROES_NAN only a row's total may become NaN, so that a factor of 0 can clear its results.
+float usable(float weight) {
+    uint at_most_one = min(floatBitsToUint(weight), floatBitsToUint(1.0));
+    return ZEROES_NAN ? uintBitsToFloat(at_most_one) : weight;
+}
+
+// What turns a row's weighted sum into its result.
+float final_factor(float total) {
+    float factor = magnitude_bits(vec4(total)).x == 0 ? when_masked : 1.0 / total;
+    return ZEROES_NAN && !is_finite(vec4(factor)).x ? 0.0 : factor;
+}
