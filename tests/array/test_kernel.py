@@ -225,3 +225,52 @@ def test_what_the_device_cannot_run(source, error, message):
     y = vke.zeros(1, vke.uint32, device=device_without("float64,narrow"))
     with pytest.raises(error, match=message):
         vke.Kernel(source)(1, y=y)
+
+
+def pair(qualifier, body):
+    return vke.Kernel(
+        f"""#version 450
+        layout(binding = 0) {qualifier} buffer X {{ float x[]; }};
+        layout(binding = 1) coherent buffer Y {{ float y[]; }};
+        void main() {{ int i = int(gl_WorkGroupID.x); {body} }}"""
+    )
+
+
+WRAPS = pytest.mark.parametrize("wrap", [lambda f: f, vke.compile], ids=["eager", "compiled"])
+
+
+@WRAPS
+def test_an_empty_array_has_length_zero(wrap):
+    kernel, y = pair("readonly", "y[0] = x.length() > 0 ? x[0] * x.length() : 0;"), vke.ones(1)
+    measure = wrap(lambda x, y: kernel(1, x=x, y=y))
+    for x in (vke.ones(3), vke.zeros(0), vke.ones(64)[64:], vke.ones((2, 0))):
+        measure(x, y)
+        assert y.item() == x.size
+
+
+@WRAPS
+def test_a_readonly_buffer_holds_the_values_from_before_the_call(wrap):
+    reverse, a = pair("readonly", "y[i] = x[x.length() - 1 - i];"), vke.arange(1000.0)
+    wrap(lambda a: reverse(a.size, x=a, y=a))(a)
+    assert_same(a, np.arange(1000, dtype=np.float32)[::-1])
+
+
+@WRAPS
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [np.s_[:, :], np.s_[::2, ::2], np.s_[::2, 1::2], np.s_[:64, 64:], np.s_[:8, :]],
+)
+def test_written_buffers_may_share_memory(wrap, first, second):
+    kernel, a = pair("coherent", "x[i] += 1; memoryBarrier(); y[i] *= 2;"), vke.arange(128.0)
+    expected = a.numpy()
+    expected[first][:8] += 1
+    expected[second][:8] *= 2
+    wrap(lambda a: kernel(8, x=a[first], y=a[second]))(a)
+    assert_same(a, expected)
+
+
+@WRAPS
+def test_an_overlap_that_copying_would_lose_is_refused(wrap):
+    kernel = pair("", "x[i] = y[i];")
+    with pytest.raises(vke.InputError, match="'x' and 'y', which share some elements"):
+        wrap(lambda a: kernel(4, x=a[1:], y=a))(vke.zeros(8))

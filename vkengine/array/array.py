@@ -88,7 +88,7 @@ class Array:
     [[22, 24], [6, 8]]
     """
 
-    __slots__ = ("content", "device")
+    __slots__ = ("__weakref__", "content", "device")
 
     def __init__(self, content: "Tensor | Traced", device: Device) -> None:
         self.content = content

@@ -1,4 +1,4 @@
-"""`compile`: trace a function once, fuse it, record it, and replay it."""
+"""`Compiled`: trace a pure function once, fuse it, record it, and replay it."""
 
 import functools
 import threading
@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 from vkengine.array import dispatch, trees
 from vkengine.array.array import Array
 from vkengine.array.conversion import asarray, host_array
+from vkengine.array.storage import WRITE_TO_CAPTURE
 from vkengine.compiler.primitives.movement import Clone
 from vkengine.compiler.trace import Feed, Trace, current, tracing
-from vkengine.core.errors import Error, InputError, InputTypeError
+from vkengine.core.errors import Error, InputError
 from vkengine.core.symbolic import Number
 from vkengine.executor import eager
 from vkengine.executor.arena import Lease
@@ -21,13 +22,13 @@ from vkengine.runtime.engine import Device, as_device
 from vkengine.runtime.memory.tensor import Tensor
 
 PRECISIONS = ("fp32", "fp16")
-_TRACES_KEPT = 32
+TRACES_KEPT = 32
 
 
 class _Variant(NamedTuple):
     """One trace of the function."""
 
-    signature: Hashable
+    signature: tuple[Any, ...]
     device: Device
     program: Program
     result: Any  # the skeleton of what the function returned
@@ -70,22 +71,33 @@ class Compiled:
         """
         arrays: list[Any] = []
         skeleton = trees.flatten((args, kwargs), arrays)
+        body = functools.partial(self._call, skeleton)
+        return self.run_body(skeleton, body, arrays, to_host, numbers)
+
+    def run_body(
+        self,
+        key: Any,
+        body: Callable[..., Any],
+        arrays: list[Any],
+        to_host: bool = False,
+        numbers: Sequence[Number] = (),
+    ) -> Any:
+        """Like `run`, of `body(arrays, *numbers)`. Bodies with equal keys must be the same."""
         if current.trace is not None:
-            with current.trace.within(half=self._half or None):
-                return self._call(skeleton, [asarray(x) for x in arrays], numbers)
+            return self._inline(current.trace, body, arrays, numbers)
         given = (x.device for x in arrays if isinstance(x, Array))
         device = as_device(self._device or next(given, None))
         feeds = [
             dispatch.borrowed(x, device) if isinstance(x, Array) else host_array(x) for x in arrays
         ]
-        signature = (device, _checked(skeleton), *[(x.dtype, x.ndim) for x in feeds])
+        signature = (key, device, *[(x.dtype, x.ndim) for x in feeds])
 
         def attempt(variant: _Variant) -> Outcome | None:
             if variant.written:
                 return _run_writing(variant, arrays, feeds, numbers, to_host)
             return variant.program.run([*feeds, *numbers], to_host)
 
-        trace = functools.partial(self._trace, signature, skeleton, device, feeds, numbers)
+        trace = functools.partial(self._trace, signature, body, device, feeds, numbers)
         variant, (outputs, sizes) = self._run(signature, device, attempt, trace)
         wrapped = (Array(x, device) if isinstance(x, Tensor) else x for x in outputs)
         return trees.unflatten(variant.result, wrapped, sizes.evaluate)
@@ -93,6 +105,28 @@ class Compiled:
     def clear(self) -> None:
         """Forget all traces and recordings, and give back their memory."""
         self._variants, self._shared = [], {}
+
+    def forget(self, keys: Container[Any]) -> None:
+        """Drop the traces of some bodies."""
+        with self._tracing:
+            self._variants = [x for x in self._variants if x.signature[0] not in keys]
+
+    def _inline(
+        self, trace: Trace, body: Callable[..., Any], arrays: list[Any], numbers: Sequence[Number]
+    ) -> Any:
+        """Join another trace. Arguments and results share no memory, just as in a call."""
+        nodes = [dispatch.traced(trace, asarray(x)).node for x in arrays]
+        arguments = [dispatch.from_node(trace, node) for node in nodes]
+        returned: list[Any] = []
+        with trace.within(half=self._half or None):
+            result = trees.flatten(body(arguments, *numbers), returned)
+        outputs = [dispatch.traced(trace, asarray(x)).node for x in returned]
+        for given, node, argument in zip(arrays, nodes, arguments, strict=True):
+            if dispatch.traced(trace, argument).node is not node:
+                if not isinstance(given, Array):
+                    raise InputError(WRITE_TO_CAPTURE)
+                dispatch.write(given, argument)
+        return trees.unflatten(result, (dispatch.from_node(trace, node) for node in outputs))
 
     def _run(
         self,
@@ -120,12 +154,12 @@ class Compiled:
         """Add a trace, and let go of those that are out of date, too old or on a lost device."""
         self._shared = {d: shared for d, shared in self._shared.items() if not d.context.failure}
         kept = [x for x in self._variants if x.device in self._shared and not x.program.is_stale]
-        self._variants = [new, *kept[: _TRACES_KEPT - 1]]
+        self._variants = [new, *kept[: TRACES_KEPT - 1]]
 
     def _trace(
         self,
-        signature: Hashable,
-        skeleton: Any,
+        signature: tuple[Any, ...],
+        body: Callable[..., Any],
         device: Device,
         feeds: list[Feed],
         numbers: Sequence[Number],
@@ -138,7 +172,7 @@ class Compiled:
         symbols = [trace.add_number(number) for number in numbers]
         returned: list[Any] = []
         with tracing(trace), trace.within(half=self._half):
-            result = trees.flatten(self._call(skeleton, arguments, symbols), returned)
+            result = trees.flatten(body(arguments, *symbols), returned)
             final = [dispatch.traced(trace, x).node for x in arguments]
             updates = {i: node for i, node in enumerate(final) if node is not nodes[i]}
             outputs = [dispatch.traced(trace, asarray(x)).node for x in returned]
@@ -148,19 +182,9 @@ class Compiled:
         program = Program(trace, outputs, updates, result, *shared)
         return _Variant(signature, device, program, result, list(updates))
 
-    def _call(self, skeleton: Any, arrays: list[Array], numbers: Sequence[Any]) -> Any:
+    def _call(self, skeleton: Any, arrays: list[Array], *numbers: Any) -> Any:
         args, kwargs = trees.unflatten(skeleton, iter(arrays))
         return self._function(*args, **kwargs, **({"numbers": numbers} if numbers else {}))
-
-
-def _checked(skeleton: Any) -> Hashable:
-    try:
-        hash(skeleton)
-    except TypeError as error:
-        raise InputTypeError(
-            f"a compiled function takes arrays and hashable values, nested freely: {error}."
-        ) from None
-    return skeleton  # type: ignore[no-any-return]
 
 
 def _run_writing(
@@ -193,22 +217,3 @@ def _run_writing(
             else:
                 argument[...] = eager.read(device, value)
     return outcome
-
-
-def compile(
-    function: Callable[..., Any] | None = None, precision: str = "fp32"
-) -> Callable[..., Any]:
-    """A fast version of a function of arrays. It also works as a decorator.
-
-    Array arguments may change size between calls. Other arguments are constants: each new value
-    traces the function again. Arrays that the function captures are treated as weights.
-    """
-    if function is None:
-        return functools.partial(compile, precision=precision)
-    compiled = Compiled(function, precision)
-
-    @functools.wraps(function)
-    def call(*args: Any, **kwargs: Any) -> Any:
-        return compiled.run(args, kwargs)
-
-    return call

@@ -50,6 +50,8 @@ def asarray(
     if any(isinstance(item, Symbolic) for item in items.flat):
         example = host_array([hint(item) for item in items.flat], dtype)
         return from_numbers(tuple(items.flat), items.shape, example.dtype)
+    if (observer := current.trace.observer) is not None and isinstance(obj, np.ndarray):
+        return constant(host_array(observer.frozen(obj), dtype))
     return constant(host_array(obj, dtype).copy())
 
 

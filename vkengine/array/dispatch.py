@@ -34,7 +34,7 @@ def view(primitive: View, x: Array) -> Array:
     trace = current.trace
     if trace is None:
         return apply(primitive, x)
-    return Array(traced(trace, x).view(primitive), trace.device)
+    return _new_array(trace, traced(trace, x).view(trace.adopted(primitive)))
 
 
 def write(target: Array, source: Array) -> None:
@@ -81,6 +81,8 @@ def read(x: Array) -> NDArray[Any]:
             "Python needs the value of an array inside a compiled function, but values exist only "
             "when it runs. Use vkengine.where instead of `if`, or read the value outside."
         )
+    if current.trace is not None:  # The trace is out of date once this array is written.
+        current.trace.capture(tensor_of(x, x.device))
     return eager.read(x.device, borrowed(x, x.device))
 
 
@@ -106,7 +108,12 @@ def on_host(function: Callable[..., Sequence[Array | Number]], *arguments: Any) 
 
 
 def from_node(trace: Trace, node: Node) -> Array:
-    return Array(Traced(Storage(trace, node)), trace.device)
+    return _new_array(trace, Traced(Storage(trace, node)))
+
+
+def _new_array(trace: Trace, content: Traced) -> Array:
+    array = Array(content, trace.device)
+    return array if trace.observer is None else trace.observer.note(array)
 
 
 def tensor_of(x: Array, device: Device) -> Tensor:

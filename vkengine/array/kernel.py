@@ -9,8 +9,10 @@ import numpy as np
 from vkengine.array import dispatch, kernel_source
 from vkengine.array.array import Array
 from vkengine.array.conversion import asarray
-from vkengine.compiler.primitives.custom import Custom, packing
-from vkengine.compiler.trace import current
+from vkengine.array.storage import READ_ONLY_BROADCAST, Traced
+from vkengine.compiler.primitives.custom import Custom, SharedView, packing
+from vkengine.compiler.primitives.views import Broadcast
+from vkengine.compiler.trace import Trace, current
 from vkengine.core import dtypes, symbolic
 from vkengine.core.errors import InputError, InputTypeError
 from vkengine.core.layout import Layout
@@ -26,10 +28,33 @@ __all__ = ["Kernel"]
 
 
 class Kernel:
-    """A compute shader, from GLSL text (str), a GLSL or SPIR-V file (Path), or SPIR-V (bytes).
+    """A compute shader of your own, which is called like a function.
 
-    `name` appears in errors and profiles. The kernel runs on the device of its Array arguments, or
-    on `device` if it has none.
+    It gets barriers, pooled memory and profiling as the built-in kernels do, and may be called
+    inside a compiled function.
+
+    >>> axpy = vke.Kernel('''#version 450
+    ... layout(local_size_x = 64) in;
+    ... layout(binding = 0) readonly buffer X { float x[]; };
+    ... layout(binding = 1) buffer Y { float y[]; };
+    ... layout(push_constant) uniform Parameters { float alpha; };
+    ... void main() {
+    ...     uint i = gl_GlobalInvocationID.x;
+    ...     if (i < y.length()) y[i] += alpha * x[i];
+    ... }''')
+    >>> y = vke.ones(3)
+    >>> axpy(y.size, x=vke.asarray([1.0, 2.0, 3.0]), y=y, alpha=2)
+    >>> y.tolist()
+    [3.0, 5.0, 7.0]
+
+    Args:
+        source: GLSL text (str), a GLSL or SPIR-V file (Path), or SPIR-V (bytes). GLSL needs
+            `glslangValidator`, which is downloaded once if `PATH` has none.
+        name: what errors and profiles call it.
+        device: where it runs if no argument is an Array.
+
+    Raises:
+        InputError: if the source does not compile; the message shows the line.
     """
 
     def __init__(
@@ -48,7 +73,18 @@ class Kernel:
         """Queue `threads` invocations, along up to three axes, rounded up to whole workgroups.
 
         Buffers, members of uniform and push-constant blocks, and specialization constants go by
-        their names in the shader. Only the last may be left out.
+        their names in the shader. Only the last may be left out. The shader must check its own
+        bounds. A `readonly` buffer holds what its array held before the call, even if the same
+        array is also written.
+
+        >>> reverse = vke.Kernel('''#version 450
+        ... layout(binding = 0) readonly buffer X { int x[]; };
+        ... layout(binding = 1) buffer Y { int y[]; };
+        ... void main() { y[gl_WorkGroupID.x] = x[x.length() - 1 - gl_WorkGroupID.x]; }''')
+        >>> a = vke.arange(3, dtype=vke.int32)
+        >>> reverse(a.size, x=a, y=a)
+        >>> a.tolist()
+        [2, 1, 0]
         """
         self._check_names(arguments)
         call = Launch(
@@ -64,7 +100,7 @@ class Kernel:
         if current.trace is None:
             self._run(call, arrays, device)
         else:
-            self._trace(call, arrays)
+            self._trace(current.trace, call, arrays)
 
     def __repr__(self) -> str:
         return f"Kernel({self.name}: {', '.join(self._names())})"
@@ -81,12 +117,13 @@ class Kernel:
             tensor.memory.version += 1
             tensor.memory.reports = faults.merged(x.reports for x in tensors.values())
 
-    def _trace(self, call: Launch, arrays: dict[str, Array]) -> None:
+    def _trace(self, trace: Trace, call: Launch, arrays: dict[str, Array]) -> None:
         read = {name: x for name, x in arrays.items() if not self._writes(name)}
         written = {name: x for name, x in arrays.items() if self._writes(name)}
+        written, views = _merge_overlapping(trace, written)
         places = packing(list(written.values()))
         declared = tuple((name, x.dtype) for name, x in read.items())
-        primitive = Custom(call, declared, tuple(zip(written, places, strict=True)))
+        primitive = Custom(call, declared, tuple(zip(written, places, strict=True)), views)
         packed = dispatch.apply(primitive, *read.values(), *written.values())
         for target, place in zip(written.values(), places, strict=True):
             dispatch.write(target, dispatch.apply(place, packed))
@@ -166,6 +203,24 @@ class Kernel:
                 f"{self.name}: '{name}' holds {declared}, not {array.dtype}; use astype."
             )
         return array
+
+
+def _merge_overlapping(
+    trace: Trace, written: dict[str, Array]
+) -> tuple[dict[str, Array], tuple[SharedView, ...]]:
+    """Arrays with one storage become that whole storage, of which the kernel gets views."""
+    contents = {name: dispatch.traced(trace, x) for name, x in written.items()}
+    merged, views = {}, []
+    for name, content in contents.items():
+        sharers = [other for other, x in contents.items() if x.storage is content.storage]
+        if len(sharers) == 1:
+            merged[name] = written[name]
+            continue
+        if any(isinstance(view, Broadcast) for view in content.views):
+            raise InputError(READ_ONLY_BROADCAST)
+        merged[sharers[0]] = Array(Traced(content.storage), trace.device)
+        views.append(SharedView(name, sharers[0], content.views))
+    return merged, tuple(views)
 
 
 def _flattened(value: Any) -> Iterator[Any]:

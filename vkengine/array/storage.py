@@ -14,6 +14,9 @@ from vkengine.core.layout import Layout
 from vkengine.core.symbolic import hint, hints, resolve
 
 READ_ONLY_BROADCAST = "a broadcast view repeats its elements, so it cannot be written; copy it."
+WRITE_TO_CAPTURE = (
+    "a compiled function cannot write to an array that it captured; pass the array as an argument."
+)
 
 
 class Storage:
@@ -37,6 +40,15 @@ class Traced:
             self._derive_again()
         return self._node
 
+    @property
+    def views(self) -> tuple[View, ...]:
+        """What leads from the whole storage to this array."""
+        array, views = self, []
+        while array._origin is not None:
+            view, array = array._origin
+            views.append(view)
+        return tuple(reversed(views))
+
     def view(self, view: View) -> "Traced":
         node = self.storage.trace.add(view, self.node)
         layout = viewed(self.layout, resolve(view, hint))
@@ -50,10 +62,7 @@ class Traced:
     def write(self, source: Node, scatter_axis: int | None = None, *places: Node) -> None:
         """Replace this array's elements by those of a node, as `Overwrite` describes."""
         if self.storage.captured:
-            raise InputError(
-                "a compiled function cannot write to an array that it captured; "
-                "pass the array as an argument."
-            )
+            raise InputError(WRITE_TO_CAPTURE)
         array, chain = self, []
         while array._origin is not None:
             chain.append(array._origin)

@@ -3,16 +3,20 @@
 import threading
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 from numpy.typing import NDArray
 
 from vkengine.compiler.ir import Node, Origin, Primitive, Spec
 from vkengine.compiler.primitives.sources import Input, Resident
-from vkengine.core.symbolic import Number, Scope, Symbolic, hint
+from vkengine.core.symbolic import Number, Scope, Symbolic, hint, resolve, symbols_in
 from vkengine.runtime.engine import Device
 from vkengine.runtime.memory.tensor import Tensor
 
+if TYPE_CHECKING:
+    from vkengine.array.observer import Observer
+
+_Primitive = TypeVar("_Primitive", bound=Primitive)
 Feed: TypeAlias = Tensor | NDArray[Any]
 # Computes nodes at their traced sizes, given those that are known, for a call to the host.
 Evaluator: TypeAlias = Callable[[Device, Sequence[Node], dict[Node, Tensor]], list[Tensor]]
@@ -57,11 +61,19 @@ class Trace:
         self.inputs: list[Node | Symbolic] = []
         self.host_calls: list[HostCall] = []
         self.captured: dict[Tensor, Node] = {}
+        self.observer: Observer | None = None  # while a user's function runs
         self._feeds: dict[Node, Feed] = {}
         self._known: dict[Node, Tensor] = {}
 
     def add(self, primitive: Primitive, *inputs: Node) -> Node:
-        return Node(primitive, inputs, self.origin)
+        return Node(self.adopted(primitive), inputs, self.origin)
+
+    def adopted(self, primitive: _Primitive) -> _Primitive:
+        """A size that a user's function has kept from an earlier trace counts as a plain number."""
+        if self.observer is None or all(x.scope is self.scope for x in symbols_in(primitive)):
+            return primitive
+        own: _Primitive = resolve(primitive, lambda x: x if x.scope is self.scope else x.value)
+        return own
 
     def add_input(self, example: Feed, fixed_axes: Container[int] = ()) -> Node:
         """An argument of the program. Each axis that is not fixed gets its own symbol."""

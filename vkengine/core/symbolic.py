@@ -7,6 +7,7 @@ the same answer. Nothing is proved, only evaluated again. The one simplification
 constants are gathered, so that `(n + 2 - 3) // 1 + 1` is `n` itself.
 """
 
+import itertools
 import math
 import operator
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
@@ -15,10 +16,13 @@ from typing import Any, SupportsFloat, SupportsIndex, TypeAlias
 
 import numpy as np
 
+from vkengine.core.number_protocols import ActsAsNumber, has_own_arithmetic
+
 Number: TypeAlias = bool | int | float
 
 
 _Operator: TypeAlias = Callable[[Any, Any], Any]
+_serials = itertools.count()
 
 
 class Scope:
@@ -29,6 +33,8 @@ class Scope:
 
     def __init__(self, hashable: bool = True) -> None:
         self.hashable = hashable
+        self.is_exposed = False  # whether a user's code sees its symbols
+        self.serial = next(_serials)
         self.symbols: list[Symbolic] = []  # by index; each follows those that it is derived from
         self.guards: dict[int, Any] = {}  # the value that each guarded symbol must have, by index
         self._derived: dict[tuple[Any, ...], Symbolic] = {}
@@ -42,6 +48,9 @@ class Scope:
         """`function` of the arguments. The same calculation always gives the same object."""
         parts: list[Any] = [function]
         for x in arguments:  # Before Python 3.12, a comprehension costs a call.
+            if type(x) is Symbolic and x.scope is not self:
+                result_there: Symbolic = apply(function, *_in_newest_scope(arguments))
+                return result_there
             parts.append(x if type(x) is int else (x.index,) if type(x) is Symbolic else exact(x))
         if (result := self._derived.get(key := tuple(parts))) is None:
             result = self._derived[key] = self.symbol(function(*map(hint, arguments)))
@@ -145,16 +154,32 @@ def _with_symbol(function: _Operator, x: "Symbolic", y: "Symbolic") -> Any:
 _GATHERED = (operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod)
 
 
+def _operate(function: _Operator, symbol: "Symbolic", other: Any, *operands: Any) -> Any:
+    """An operator on `operands`, which are a symbol and some other value in either order."""
+    if symbol.scope.is_exposed and type(other) is not Symbolic and has_own_arithmetic(other):
+        return function(*[x.pin() if x is symbol else x for x in operands])
+    return apply(function, *operands) if is_number(other) else NotImplemented
+
+
+def _in_newest_scope(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A size that a user's function has kept from an earlier trace counts as a plain number."""
+    newest = max(x.scope.serial for x in arguments if type(x) is Symbolic)
+    is_old = [type(x) is Symbolic and x.scope.serial < newest for x in arguments]
+    return tuple([x.value if old else x for x, old in zip(arguments, is_old, strict=True)])
+
+
 def _arithmetic(function: _Operator) -> Any:
     gathers = function in _GATHERED
 
     def calculate(self: "Symbolic", other: Any) -> Any:
+        if type(other) is Symbolic and other.scope is not self.scope:
+            return function(*_in_newest_scope((self, other)))
         if gathers and type(self.value) is int:
             if type(other) is int:
                 return _with_constant(function, self, other)
             if type(other) is Symbolic and type(other.value) is int:
                 return _with_symbol(function, self, other)
-        return apply(function, self, other) if is_number(other) else NotImplemented
+        return _operate(function, self, other, self, other)
 
     return calculate
 
@@ -166,7 +191,7 @@ def _reflected(function: _Operator) -> Any:
                 return _with_constant(function, self, other)
             if function is operator.sub:
                 return self * -1 + other
-        return apply(function, other, self) if is_number(other) else NotImplemented
+        return _operate(function, self, other, other, self)
 
     return calculate
 
@@ -177,12 +202,12 @@ def _comparison(function: _Operator) -> Any:
             return function(0, 0)
         if type(other) is int:
             return self.scope.derive(function, (self, other)).pin()
-        return apply(function, self, other).pin() if is_number(other) else NotImplemented
+        return pinned(_operate(function, self, other, self, other))
 
     return compare
 
 
-class Symbolic:
+class Symbolic(ActsAsNumber):
     """A number that is only known for sure once the program is called. See the module's text."""
 
     __slots__ = ("arguments", "function", "index", "linear", "scope", "value")
@@ -194,6 +219,10 @@ class Symbolic:
         self.function: Callable[..., Any] | None = None  # None for a free symbol
         self.arguments: tuple[Any, ...] = ()
         self.linear: tuple[Symbolic, int, int] | None = None  # as a base, a scale and a shift
+
+    @property
+    def is_exposed(self) -> bool:
+        return self.scope.is_exposed
 
     def pin(self) -> Any:
         """The traced value, at the price of a new trace whenever it differs."""
@@ -208,12 +237,31 @@ class Symbolic:
     __mod__, __rmod__ = _arithmetic(operator.mod), _reflected(operator.mod)
     __pow__, __rpow__ = _arithmetic(operator.pow), _reflected(operator.pow)
     __lshift__, __rlshift__ = _arithmetic(operator.lshift), _reflected(operator.lshift)
+    __rshift__, __rrshift__ = _arithmetic(operator.rshift), _reflected(operator.rshift)
+    __and__, __rand__ = _arithmetic(operator.and_), _reflected(operator.and_)
+    __or__, __ror__ = _arithmetic(operator.or_), _reflected(operator.or_)
+    __xor__, __rxor__ = _arithmetic(operator.xor), _reflected(operator.xor)
     __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
     __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
     __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
 
     def __neg__(self) -> Any:
         return apply(operator.neg, self)
+
+    def __pos__(self) -> Any:
+        return self
+
+    def __invert__(self) -> Any:
+        return apply(operator.invert, self)
+
+    def __divmod__(self, other: Any) -> Any:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return other // self, other % self
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return apply(round, self) if digits is None else apply(round, self, digits)
 
     def __abs__(self) -> Any:
         return apply(abs, self)
@@ -244,14 +292,8 @@ class Symbolic:
             raise TypeError("this symbol cannot be hashed.")
         return hash(self.pin())
 
-    def __format__(self, specification: str) -> str:
-        return format(self.value, specification)
-
     def bit_length(self) -> Any:
         return apply(int.bit_length, self)
-
-    def __repr__(self) -> str:
-        return repr(self.value)
 
 
 _NESTED = (tuple, Symbolic)

@@ -3,8 +3,12 @@
 import struct
 from collections.abc import Mapping
 from math import prod
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from vkengine.core import symbolic
 from vkengine.core.errors import InputError, UnsupportedError
 from vkengine.core.integers import ceil_div
 from vkengine.kernels.common.builder import KernelBuilder
@@ -44,15 +48,66 @@ def launch(builder: KernelBuilder, call: Launch, tensors: Mapping[str, Tensor]) 
     groups = _groups(call, builder.info)
     if 0 in groups:
         return
-    bound = dict(tensors)
+    buffers = call.shader.interface.buffers
+    written = {
+        name: x for name, x in tensors.items() if (buffers[name].slot, True) in buffers.values()
+    }
+    bound = _bound_for_writing(builder, call.shader.name, written)
     for name, tensor in tensors.items():
-        start = tensor.layout.offset * tensor.dtype.itemsize
-        if start % ALIGNMENT or not tensor.layout.is_contiguous:
-            bound[name] = dense_copy(builder, tensor)
+        if name not in written:  # Invocations run in any order, so it must not see their writes.
+            is_usable = _is_addressable(tensor) and not any(
+                _overlap(tensor, x) for x in bound.values()
+            )
+            bound[name] = tensor if is_usable else dense_copy(builder, tensor)
     builder.emit(Dispatch(call.shader, groups, bound, dict(call.constants), dict(call.params)))
-    for name, tensor in tensors.items():
-        if bound[name] is not tensor and call.shader.interface.buffers[name].writable:
+    for name, tensor in written.items():
+        if bound[name] is not tensor:
             copy(builder, bound[name], tensor)
+
+
+def _bound_for_writing(
+    builder: KernelBuilder, shader: str, written: Mapping[str, Tensor]
+) -> dict[str, Tensor]:
+    """A view that comes twice gets one copy. Other overlaps cannot survive copying."""
+    bound: dict[str, Tensor] = {}
+    for name, tensor in written.items():
+        bound[name] = tensor if _is_addressable(tensor) else dense_copy(builder, tensor)
+        for earlier in list(bound)[:-1]:
+            other = written[earlier]
+            if (bound[name] is tensor and bound[earlier] is other) or not _overlap(tensor, other):
+                continue
+            if tensor.layout != other.layout:
+                raise InputError(
+                    f"{shader} may write both '{earlier}' and '{name}', which share some elements; "
+                    "declare one readonly, or pass a copy."
+                )
+            bound[name] = bound[earlier]
+    return bound
+
+
+def _is_addressable(tensor: Tensor) -> bool:
+    """An empty view is not, since it may start where its memory ends."""
+    start = tensor.layout.offset * tensor.dtype.itemsize
+    return start % ALIGNMENT == 0 and tensor.layout.is_contiguous and 0 not in tensor.shape
+
+
+def _overlap(a: Tensor, b: Tensor) -> bool:
+    """NumPy decides, on arrays that are laid out alike and never read."""
+    if a.memory is not b.memory:
+        return False
+    start, stand_ins = np.empty(1, np.uint8).ctypes.data, []
+    for tensor in (a, b):
+        shape, strides, offset = symbolic.pinned(tensor.layout)
+        width = tensor.dtype.itemsize
+        interface = {
+            "data": (start + offset * width, True),
+            "shape": shape,
+            "strides": tuple([stride * width for stride in strides]),
+            "typestr": tensor.dtype.str,
+            "version": 3,
+        }
+        stand_ins.append(np.asarray(SimpleNamespace(__array_interface__=interface)))
+    return np.shares_memory(stand_ins[0], stand_ins[1])
 
 
 def _groups(call: Launch, info: DeviceInfo) -> tuple[int, int, int]:

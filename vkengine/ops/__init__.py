@@ -7,7 +7,7 @@ from vkengine.array import dispatch as dispatch
 from vkengine.array import kernel
 from vkengine.array import operations as _operations
 from vkengine.array.array import Array as Array
-from vkengine.array.compiled import compile as compile
+from vkengine.array.function import compile as compile
 from vkengine.array.kernel import *
 from vkengine.ops import (
     contractions,

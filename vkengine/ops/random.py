@@ -210,7 +210,7 @@ def _float_dtype(dtype: DTypeLike) -> DType:
 
 def _scaled(x: Array, offset: Any, scale: Any, dtype: DType) -> Array:
     x = asarray(x, dtypes.promote([x.dtype, dtype]))
-    is_standard = all(isinstance(n, int | float) for n in (offset, scale))
+    is_standard = all(type(n) in (int, float) for n in (offset, scale))
     return asarray(x if is_standard and (offset, scale) == (0, 1) else x * scale + offset, dtype)
 
 

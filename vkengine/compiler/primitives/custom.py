@@ -10,6 +10,7 @@ from math import prod
 from typing import NamedTuple
 
 from vkengine.compiler.ir import Operand, Spec
+from vkengine.compiler.primitives.views import View
 from vkengine.core import dtypes
 from vkengine.core.dtypes import DType
 from vkengine.core.integers import round_up
@@ -45,12 +46,21 @@ def _footprint(spec: Spec) -> int:
     return round_up(prod(spec.shape) * spec.dtype.itemsize, ALIGNMENT)
 
 
+class SharedView(NamedTuple):
+    """A buffer that is a view of one of the written arrays, as another buffer is too."""
+
+    name: str
+    of: str
+    views: tuple[View, ...]
+
+
 class Custom(NamedTuple):
     """Its inputs are the arrays that the kernel reads, and then those that it writes."""
 
     call: Launch
     read: tuple[tuple[str, DType], ...]  # by buffer name: the dtype that the shader expects
     written: tuple[tuple[str, Unpack], ...]
+    shared: tuple[SharedView, ...] = ()
 
     def infer(self, *inputs: Operand) -> Spec:
         return Spec((sum(_footprint(place.spec) for _, place in self.written),), dtypes.UINT8)
@@ -61,5 +71,11 @@ class Custom(NamedTuple):
         for name, place in self.written:
             tensors[name] = place.lower(builder, place.spec, packed)
             copy(builder, next(remaining), tensors[name])  # The kernel may read it, or skip parts.
+        wholes = dict(tensors)
+        for name, of, views in self.shared:
+            tensor = wholes[of]
+            for view in views:
+                tensor = view.lower(builder, view.infer(tensor), tensor)
+            tensors[name] = tensor
         launch(builder, self.call, tensors)
         return packed

@@ -183,7 +183,8 @@ class Binder:
             if type(end) is int and end <= self._longest_range:
                 return 0, _whole_loads(end)
         start, end = symbolic.pinned((start, end))
-        length = _whole_loads(end - start) if is_builtin or low == high else end - start
+        # No range may be empty, but a single byte holds no wider element, so length() is 0.
+        length = _whole_loads(end - start) if is_builtin else 1 if low == high else end - start
         if length > info.limits.binding_bytes:
             raise UnsupportedError(
                 f"{dispatch.name} needs {length:,} bytes of a tensor of shape "
