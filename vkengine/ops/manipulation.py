@@ -7,11 +7,13 @@ from math import prod
 from vkengine import ops
 from vkengine.array.array import Array, ArrayLike
 from vkengine.array.conversion import as_arrays, asarray
-from vkengine.array.dispatch import apply, on_host, view
+from vkengine.array.dispatch import apply, on_host, tensor_of, view
+from vkengine.array.storage import Traced
 from vkengine.compiler.primitives.movement import Clone, Concat
 from vkengine.compiler.primitives.views import Broadcast, Permute, Reshape, Slice
 from vkengine.core import dtypes, symbolic
 from vkengine.core.errors import InputError
+from vkengine.core.layout import Layout
 from vkengine.core.shapes import as_axes, as_axis, as_shape, broadcast_shapes
 
 __all__ = [
@@ -50,9 +52,14 @@ def reshape(x: ArrayLike, /, shape: int | Sequence[int], *, copy: bool | None = 
             sizes[open_axes.pop()] = x.size // others
     if open_axes or prod(sizes) != x.size:
         raise InputError(f"reshape: an array of shape {x.shape} cannot take the shape {shape}.")
-    if copy is False and x.content.layout.reshape(symbolic.hints(sizes)) is None:
+    if copy is False and _layout(x).reshape(symbolic.hints(sizes)) is None:
         raise InputError(f"reshape: this view of shape {x.shape} must be copied to become {shape}.")
     return view(Reshape(tuple(sizes)), apply(Clone(), x) if copy else x)
+
+
+def _layout(x: Array) -> Layout:
+    """What a view of `x` starts from: a result with room to grow is first made dense."""
+    return x.content.layout if isinstance(x.content, Traced) else tensor_of(x, x.device).layout
 
 
 def permute_dims(x: ArrayLike, /, axes: Sequence[int]) -> Array:
