@@ -42,7 +42,13 @@ def arange(
     *,
     device: Device | None = None,
 ) -> Array:
-    """Evenly spaced numbers from `start` up to, but without, `stop`; with one bound, from 0."""
+    """Evenly spaced numbers from `start` up to, but without, `stop`; with one bound, from 0.
+
+    Integers give int64, and a float among the three gives float32.
+
+    >>> vke.arange(2, 10, 3).tolist()
+    [2, 5, 8]
+    """
     bounds = (0, start, step) if stop is None else (start, stop, step)
     if not all(map(symbolic.is_number, bounds)):
         raise InputTypeError(f"arange takes Python numbers, not {bounds}.")
@@ -69,7 +75,14 @@ def _range_length(start: float, stop: float, step: float) -> int:
 
 
 def take(x: ArrayLike, indices: ArrayLike, /, axis: int | None = None) -> Array:
-    """The slices of `x` at `indices` along an axis, or the elements of the flattened `x`."""
+    """The slices of `x` at `indices` along an axis, or the elements of the flattened `x`.
+
+    The axes of `indices` replace that axis, and negative indices count from the end. One out of
+    range is an `IndexError` if it is on the host; in an Array, it reads zero.
+
+    >>> vke.take([[1, 2], [3, 4]], [1, 1, 0], axis=0).tolist()
+    [[3, 4], [3, 4], [1, 2]]
+    """
     x = _beside(x, indices)
     if axis is None:
         x, axis = reshape(x, x.size), 0
@@ -78,7 +91,13 @@ def take(x: ArrayLike, indices: ArrayLike, /, axis: int | None = None) -> Array:
 
 
 def take_along_axis(x: ArrayLike, indices: ArrayLike, /, axis: int = -1) -> Array:
-    """For each line of `x` along an axis, its elements at the same line of `indices`."""
+    """For each line of `x` along an axis, its elements at the same line of `indices`.
+
+    `indices` has as many axes as `x`, and the others broadcast. Indices are checked as by `take`.
+
+    >>> vke.take_along_axis([[1, 2], [3, 4]], [[1], [0]], axis=1).tolist()
+    [[2], [3]]
+    """
     x = _beside(x, indices)
     axis = as_axis(axis, x.ndim)
     return apply(Gather(axis), x, _line_indices("take_along_axis", x, indices, axis))
@@ -97,6 +116,12 @@ def scatter(
 
     Where indices repeat, the last value wins. With `reduce`, all of them are instead combined with
     the element of `x`, in an order that is the same on every run.
+
+    `reduce` is "add", "multiply", "maximum" or "minimum". An index that is out of range is an
+    `IndexError` if it is on the host; in an Array, it writes nothing.
+
+    >>> vke.scatter([0, 0, 0], [2, 0, 2], 1, reduce="add").tolist()
+    [1, 0, 2]
     """
     x = _beside(x, indices)
     axis = as_axis(axis, x.ndim)
@@ -110,7 +135,11 @@ def scatter(
 
 
 def flatnonzero(x: ArrayLike, /) -> Array:
-    """The positions in the flattened `x` of the elements that are not zero. Waits for the GPU."""
+    """The positions in the flattened `x` of the elements that are not zero. Waits for the GPU.
+
+    >>> vke.flatnonzero([[0, 7], [8, 0]]).tolist()
+    [1, 2]
+    """
     x = asarray(x, dtypes.BOOL)
     mask = reshape(x, x.size)
     counts = apply(Scan("add", 0, dtypes.INT32), mask)
@@ -125,7 +154,12 @@ def _last_or_zero(x: Array) -> list[int]:
 
 
 def nonzero(x: ArrayLike, /) -> tuple[Array, ...]:
-    """The coordinates of the elements that are not zero, one array per axis. Waits for the GPU."""
+    """The coordinates of the elements that are not zero, one array per axis. Waits for the GPU.
+
+    >>> rows, columns = vke.nonzero([[0, 7], [8, 0]])
+    >>> rows.tolist(), columns.tolist()
+    ([0, 1], [1, 0])
+    """
     x = asarray(x)
     if x.ndim == 0:
         raise InputError("nonzero needs an array with at least one axis.")

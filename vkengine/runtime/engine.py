@@ -38,6 +38,14 @@ class Device:
     """An open GPU, chosen by its index in `devices()` or by a part of its name.
 
     With no choice, `VKENGINE_DEVICE` decides; or else discrete beats integrated beats software.
+
+    Pass it as `device=` where arrays and sessions are made. `info` is its `DeviceInfo`, and `pool`
+    holds its memory. Each `Device` has memory and a queue of its own, even on the same GPU, so the
+    operands of an operation must share one.
+
+    >>> device = vke.Device(vke.default_device().info.index)
+    >>> vke.ones(3, device=device).device is device
+    True
     """
 
     def __init__(self, choice: int | str | None = None) -> None:
@@ -54,14 +62,33 @@ class Device:
 
     @property
     def name(self) -> str:
+        """The name that the driver gives the GPU."""
         return self.info.name
 
     def synchronize(self) -> None:
-        """Wait until all work queued so far has finished."""
+        """Wait until all work queued so far has finished.
+
+        It raises the errors of this thread's work that no read has reported, such as a model's bad
+        index. Reading an array waits by itself, so this is mostly for timing.
+
+        >>> x = vke.ones(1000) * 2
+        >>> x.device.synchronize()
+        """
         self.stream.synchronize()
         self.faults.raise_unheard()
 
     def stats(self) -> Stats:
+        """The memory that is in use and reserved, in bytes, and counts of the work done so far.
+
+        The counts are `pipelines`, `submits`, `dispatches` and `downloads`, and of compiled code
+        `traces`, `schedules` and `recordings`.
+
+        >>> x = vke.ones(1000)
+        >>> before = x.device.stats()
+        >>> y = x + x
+        >>> x.device.stats().dispatches - before.dispatches
+        1
+        """
         return Stats(
             bytes_in_use=self.pool.bytes_in_use,
             bytes_reserved=self.pool.bytes_reserved,
@@ -79,7 +106,11 @@ class Device:
 
 
 def devices() -> list[DeviceInfo]:
-    """Every device that vkengine can use."""
+    """A `DeviceInfo` for every device that vkengine can use. None of them is opened.
+
+    >>> vke.default_device().name in [info.name for info in vke.devices()]
+    True
+    """
     return [adapter.info for adapter in adapters()]
 
 
@@ -88,7 +119,13 @@ _opening_default = threading.Lock()
 
 
 def default_device() -> Device:
-    """The device that is used wherever none is given. If it was lost, a fresh one is opened."""
+    """The device that is used wherever none is given. If it was lost, a fresh one is opened.
+
+    It is the one that `VKENGINE_DEVICE` names, or else the first of the best kind.
+
+    >>> vke.ones(3).device is vke.default_device()
+    True
+    """
     global _default
     instance()  # Refuses the child of a fork, which may have inherited the lock as held.
     with _opening_default:

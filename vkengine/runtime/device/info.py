@@ -38,6 +38,17 @@ class Limits:
 
 @dataclass(frozen=True, slots=True)
 class DeviceInfo:
+    """What a device is and what it can do.
+
+    `index` chooses it in `Device`. `kind` is "discrete", "integrated", "virtual", "other" or
+    "software". `features` has names such as "fp16", "float64" and "coopmat", and `limits` has sizes
+    such as `binding_bytes`.
+
+    >>> info = vke.default_device().info
+    >>> info.limits.binding_bytes >= 128 * 2**20
+    True
+    """
+
     index: int
     name: str
     kind: str

@@ -105,7 +105,13 @@ class Pool:
         timeline.pools.append(self)
 
     def allocate(self, nbytes: int, separate: bool = False) -> Buffer:
-        """`nbytes` from the smallest free range that fits, or in a `separate` allocation."""
+        """`nbytes` from the smallest free range that fits, or in a `separate` allocation.
+
+        A `Kernel` accepts the buffer in place of an Array. Its contents are undefined.
+
+        >>> vke.default_device().pool.allocate(1024).nbytes
+        1024
+        """
         if not isinstance(nbytes, _INTEGERS):
             raise InputTypeError(f"a buffer's size must be an integer, not {nbytes!r}.")
         if nbytes < 0:
@@ -127,7 +133,11 @@ class Pool:
             ) from None
 
     def recycle(self, buffer: Buffer, release: bool = False) -> None:
-        """Take a buffer back. With `release`, its block goes to the driver once empty and idle."""
+        """Take a buffer back. With `release`, its block goes to the driver once empty and idle.
+
+        >>> pool = vke.default_device().pool
+        >>> pool.recycle(pool.allocate(1024))
+        """
         if not isinstance(buffer, Buffer) or buffer.pool is not self:
             raise InputError(f"{buffer!r} was not allocated by this pool.")
         with self._context.lock:
@@ -141,7 +151,13 @@ class Pool:
             self._collect()
 
     def clear(self) -> None:
-        """Give all unused memory back to the driver, staging and scratch memory too."""
+        """Give all unused memory back to the driver, staging and scratch memory too.
+
+        >>> x = vke.asarray([1, 2])
+        >>> x.device.pool.clear()
+        >>> x.tolist()
+        [1, 2]
+        """
         self._timeline.trim()
 
     def release_empty_blocks(self) -> None:
