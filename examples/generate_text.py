@@ -1,26 +1,24 @@
-"""Text generation from an ONNX file, with the cache of keys and values staying on the GPU.
+"""Text generation in a few lines: the cache stays on the GPU, and the text comes as it is chosen.
 
-The first run downloads DistilGPT2 (350 MB) and exports it to the current folder, which needs
-`torch` and `transformers`. Pass a prompt as the argument to use your own.
+Give `--model` a folder of ONNX files or hf://owner/repo. Without it, the first run downloads
+DistilGPT2 (350 MB) and exports it to the current folder, which needs `torch` and `transformers`.
 """
 
-import sys
+import argparse
+import shutil
 from pathlib import Path
 
-import numpy as np
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
 
 import vkengine as vke
 
 REPOSITORY = "distilbert/distilgpt2"
 PROMPT = "The best thing about living by the sea is"
 LAYERS, HEADS, DEPTH = 6, 12, 64
-CACHE = [f"{kind}{layer}" for layer in range(LAYERS) for kind in ("key", "value")]
 
 
-def export(path: Path) -> None:
-    """Write a model from new tokens and the cache to the next token's scores and the new cache."""
+def export(folder: Path) -> None:
+    """Write one step of the model, with the names of inputs and outputs that optimum uses."""
     import torch
     from transformers import DynamicCache, GPT2LMHeadModel
 
@@ -31,47 +29,39 @@ def export(path: Path) -> None:
 
         def forward(self, tokens, *past):
             cache = DynamicCache(zip(past[::2], past[1::2], strict=True))
-            logits = self.model(tokens, past_key_values=cache, logits_to_keep=1).logits
-            return logits[:, 0], *(x for layer in cache.layers for x in (layer.keys, layer.values))
+            logits = self.model(tokens, past_key_values=cache).logits
+            return logits, *(x for layer in cache.layers for x in (layer.keys, layer.values))
 
-    past = [f"past_{name}" for name in CACHE]
+    folder.mkdir(exist_ok=True)
+    for name in ("config.json", "tokenizer.json"):
+        shutil.copy(hf_hub_download(REPOSITORY, name), folder / name)
+    cache = [f"{layer}.{part}" for layer in range(LAYERS) for part in ("key", "value")]
+    past = [f"past_key_values.{name}" for name in cache]
     torch.onnx.export(
         Step().eval(),
-        (torch.zeros(2, 3, dtype=torch.long), *(torch.zeros(2, HEADS, 5, DEPTH) for _ in CACHE)),
-        str(path),
-        input_names=["tokens", *past],
-        output_names=["logits", *CACHE],
-        dynamic_axes={"tokens": {0: "batch", 1: "new"}}
+        (torch.zeros(2, 3, dtype=torch.long), *(torch.zeros(2, HEADS, 5, DEPTH) for _ in cache)),
+        str(folder / "model.onnx"),
+        input_names=["input_ids", *past],
+        output_names=["logits", *(f"present.{name}" for name in cache)],
+        dynamic_axes={"input_ids": {0: "batch", 1: "sequence"}}
         | {name: {0: "batch", 2: "past"} for name in past},
         dynamo=False,
     )
 
 
-def first_feeds(prompt: list[int]) -> dict[str, np.ndarray]:
-    empty = np.zeros((1, HEADS, 0, DEPTH), np.float32)
-    return {"tokens": np.array([prompt]), **{f"past_{name}": empty for name in CACHE}}
-
-
-def generate(session: vke.Session, prompt: list[int], count: int) -> list[int]:
-    """The prompt's most likely next token, `count` times over."""
-    feeds = first_feeds(prompt)
-    generated = []
-    for _ in range(count):
-        logits, *cache = session.run(None, feeds, on_device=True)
-        generated.append(logits.argmax(-1, keepdims=True))
-        feeds = dict(zip(feeds, [generated[-1], *cache], strict=True))
-    return vke.concat(generated, axis=1)[0].tolist()  # Only this line waits for the GPU.
-
-
-def main(prompt: str) -> None:
-    path = Path("distilgpt2.onnx")
-    if not path.exists():
-        export(path)
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-    session = vke.Session(path)
-    print(f"Generating on {session.device.info.name}")
-    print(prompt + tokenizer.decode(generate(session, tokenizer.encode(prompt).ids, 20)))
+def main(prompt: str, model: str | None) -> None:
+    if model is None and not Path("distilgpt2/model.onnx").exists():
+        export(Path("distilgpt2"))
+    lm = vke.LanguageModel(model or "distilgpt2")
+    print(f"Generating on {lm.device.name}\n{prompt}", end="")
+    for piece in lm.stream(prompt, max_tokens=20):
+        print(piece, end="", flush=True)
+    print()
 
 
 if __name__ == "__main__":
-    main(" ".join(sys.argv[1:]) or PROMPT)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("prompt", nargs="*", default=[PROMPT])
+    parser.add_argument("--model")
+    arguments = parser.parse_args()
+    main(" ".join(arguments.prompt), arguments.model)

@@ -45,7 +45,7 @@ def test_the_rules_for_timestamps(rng):
             tokens.append(int(scores.argmax()))
             total += float(scores.log_softmax(0).max())
             assert token.item() == tokens[-1]
-        assert float(state.log_probability) == pytest.approx(total, abs=1e-3)
+        assert rule.log_probability(state) == pytest.approx(total, abs=1e-3)
         timestamps += sum(token >= first for token in tokens[1:])
     assert timestamps > 8
 

@@ -3,7 +3,6 @@
 import json
 import runpy
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -102,23 +101,27 @@ def test_whisper_encoder(precision):
 
 def test_distilgpt2_writes_the_same_tokens_with_its_cache_on_the_device(precision):
     example = runpy.run_path(EXAMPLES / "generate_text.py")
-    path = exported("distilgpt2.onnx", example["export"])
+    path = exported("distilgpt2", example["export"]) / "model.onnx"
     tokenizer = Tokenizer.from_file(str(from_hub(example["REPOSITORY"], "tokenizer.json")))
     prompt = tokenizer.encode(example["PROMPT"]).ids
     session, reference = vke.Session(path, precision), reference_session(path)
 
-    feeds, expected = example["first_feeds"](prompt), []
+    empty = np.zeros((1, example["HEADS"], 0, example["DEPTH"]), np.float32)
+    feeds, expected = (
+        {x.name: empty for x in session.inputs} | {"input_ids": np.array([prompt])},
+        [],
+    )
     assert_close(session.run(None, feeds), reference.run(None, feeds), TOLERANCES[precision])
     for _ in range(6):
         logits, *cache = reference.run(None, feeds)
         # Half precision moves a score by about 0.01, so it may break a closer tie either way.
-        if precision == "fp16" and np.ptp(np.sort(logits[0])[-2:]) < 0.05:
+        if precision == "fp16" and np.ptp(np.sort(logits[0, -1])[-2:]) < 0.05:
             break
-        expected.append(logits.argmax())
-        feeds = dict(zip(feeds, [logits.argmax(-1, keepdims=True), *cache], strict=True))
+        expected.append(logits[0, -1].argmax())
+        feeds = dict(zip(feeds, [np.array([expected[-1:]]), *cache], strict=True))
     assert len(expected) >= 5
 
-    transfers = session.device.transfers
-    with mock.patch.object(transfers, "download", wraps=transfers.download) as download:
-        assert example["generate"](session, prompt, len(expected)) == expected
-    assert download.call_count == 1
+    lm = vke.LanguageModel(path.parent, precision)
+    downloads = lm.device.stats().downloads
+    assert lm.generate(example["PROMPT"], len(expected)) == tokenizer.decode(expected)
+    assert lm.device.stats().downloads - downloads <= len(expected)

@@ -164,7 +164,7 @@ class SpeechModel:
         chosen = step.cache.length + 1 - cache.length - len(ids)
         if (
             float(detected.state) > _NO_SPEECH
-            and float(step.state.log_probability) < _UNSURE * chosen
+            and rule.log_probability(step.state) < _UNSURE * chosen
         ):
             phrases = Phrases(special.first_timestamp)
         phrases.is_cut_short = bool(phrases.closed) and (

@@ -6,9 +6,9 @@ timestamps come after all other tokens in the vocabulary.
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vkengine import ops
 from vkengine.array.array import Array
@@ -23,7 +23,6 @@ from vkengine.ops import nn
 TASKS = ("transcribe", "translate")
 _MULTILINGUAL_VOCABULARY = 51865
 _LATEST_START = 50  # in timestamps, which is one second
-_NO_LIMIT = 2**31 - 1
 
 
 class SpecialTokens:
@@ -66,18 +65,13 @@ class Detection:
         return checked_token(best, silence), silence
 
 
-class Allowed(NamedTuple):
-    """Which tokens may come next, and the sum of the log-probabilities of those chosen so far."""
-
-    first_text: Any  # up to the end token
-    first_time: Any
-    time_limit: Any
-    log_probability: Any
-
-
 @dataclass(frozen=True)
 class Timestamped:
-    """The best token that keeps segments well formed and in order."""
+    """The best token that keeps segments well formed and in order.
+
+    Its state is one vector, since each array costs the host a copy at every step: the first text
+    token that may come next, the range of timestamps that may, and the log-probability so far.
+    """
 
     end: int
     first_timestamp: int
@@ -86,32 +80,34 @@ class Timestamped:
     def __hash__(self) -> int:
         return self.first_timestamp  # Every step hashes its rule, and `banned` is long.
 
-    def __call__(self, logits: Array, state: Allowed) -> tuple[Array, Allowed]:
-        tokens, first = ops.arange(logits.shape[0], dtype=dtypes.INT32), self.first_timestamp
-        is_text = (tokens >= state.first_text) & (tokens <= self.end)
-        is_time = (tokens >= state.first_time) & (tokens < state.time_limit)
+    def __call__(self, logits: Array, state: Array) -> tuple[Array, Array]:
+        first_text, first_time, time_limit, log_probability = (state[i] for i in range(4))
+        tokens, first = ops.arange(logits.shape[0], dtype=dtypes.FLOAT32), self.first_timestamp
+        is_text = (tokens >= first_text) & (tokens <= self.end)
+        is_time = (tokens >= first_time) & (tokens < time_limit)
         chances = nn.softmax(ops.where(is_text | is_time, without(logits, self.banned), -math.inf))
         text, times = chances[: self.end + 1], chances[first:]
         # A pause is spread over many neighbouring timestamps, so they compete as one.
         timed = times.sum() > text.max()
-        token = ops.where(timed, times.argmax() + first, text.argmax()).astype(dtypes.INT32)
+        token = ops.where(timed, times.argmax() + first, text.argmax())
         chance = ops.where(timed, times.max() / times.sum(), text.max())
-        closes = timed & (state.first_text == 0)
-        opens = timed & ~closes
-        following = Allowed(
-            closes.astype(dtypes.INT32) * self.end,
-            ops.where(timed, token + opens.astype(dtypes.INT32), state.first_time),
-            (~opens).astype(dtypes.INT32) * _NO_LIMIT,
-            state.log_probability + ops.log(chance),
-        )
-        return checked_token(token, chance), following
+        closes, opens = timed & (first_text == 0), timed & (first_text != 0)
+        following = [
+            ops.where(closes, float(self.end), 0.0),
+            ops.where(timed, token.astype(dtypes.FLOAT32) + opens, first_time),
+            ops.where(opens, 0.0, math.inf),
+            log_probability + ops.log(chance),
+        ]
+        return checked_token(token, chance), ops.stack(following)
 
-    def at_start(self, latest: int) -> Allowed:
+    def at_start(self, latest: int) -> NDArray[np.float32]:
         """The state in which one of the timestamps up to number `latest` must come."""
         first = self.first_timestamp
-        bounds = (np.array(bound, np.int32) for bound in (first, first, first + latest + 1))
-        return Allowed(*bounds, log_probability=np.zeros((), np.float32))  # type: ignore[misc]
+        return np.array([first, first, first + latest + 1, 0], np.float32)
 
-    def closing(self, state: Allowed) -> Allowed:
+    def closing(self, state: Array) -> NDArray[np.float32]:
         """`state`, changed so that a timestamp or the end must come."""
-        return state._replace(first_text=np.array(self.end, np.int32))
+        return np.array([self.end, *state.tolist()[1:]], np.float32)
+
+    def log_probability(self, state: Array) -> float:
+        return float(state.numpy()[-1])
