@@ -257,12 +257,14 @@ def test_what_is_not_read_causes_no_trace():
         layer.calls = layer.calls + 1
         counts[2] += 1
         log.append(len(log))
-        return layer(x) * state["w"]
+        return layer(x) * state["w"] * getattr(layer, "gain", 1)
 
     for step in range(3):
         state["step"] = layer.steps = step
         assert_same(function(X), 6 * X)
     assert calls == 1
+    layer.gain = 2
+    assert_same(function(X), 12 * X)
 
 
 def test_state_that_the_function_changes_and_reads(caplog):
@@ -304,6 +306,7 @@ def test_what_is_made_on_first_use():
     for size in (2, 2, 3, 4, 5):
         assert compiled(np.ones(size, np.float32)).tolist() == [size - 2, size - 1]
     assert len(traces) <= 3
+    assert_same(vke.arange(cache["n"]) * cache["n"] + vke.asarray(cache["n"]), np.int64([2, 4]))
 
 
 def test_a_costly_check_is_reported_and_can_be_avoided(caplog):

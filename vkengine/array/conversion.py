@@ -73,7 +73,7 @@ def host_array(obj: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
     """`obj` as a NumPy array in a supported dtype and native byte order."""
     wanted = None if dtype is None else dtypes.as_dtype(dtype)
     try:
-        array = np.asarray(obj, wanted)
+        array = np.asarray(hint(obj), wanted)
     except InputError:
         raise
     except (ValueError, OverflowError, TypeError) as error:
@@ -86,7 +86,7 @@ def host_array(obj: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
 def _holds_array(obj: Any) -> bool:
     if isinstance(obj, list | tuple):
         return any(map(_holds_array, obj))
-    return not isinstance(obj, int | float | np.generic)
+    return not isinstance(obj, int | float | np.generic | Symbolic)
 
 
 def as_arrays(*objects: ArrayLike) -> list[Array]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from vkengine.array import trees
 from vkengine.array.array import Array
+from vkengine.compiler.trace import current
 from vkengine.core.symbolic import Symbolic
 
 _CODE = (type, types.ModuleType, types.FrameType, Array)
@@ -70,7 +71,8 @@ def _pin_sizes_within(objects: list[Any]) -> None:
     pending = list(objects)
     for value in pending:
         if type(value) is Symbolic:
-            value.pin()
+            if current.trace is not None and value.scope is current.trace.scope:
+                value.pin()
         elif not (id(value) in seen or isinstance(value, _CODE) or len(seen) > _MOST_SEARCHED):
             seen[id(value)] = value
             is_function = isinstance(value, types.FunctionType)

@@ -185,6 +185,8 @@ class _CompiledFunction:
         return case
 
     def _discard(self, cases: list[_Case]) -> None:
+        if not cases:
+            return
         with self._lock:
             self._cases = [case for case in self._cases if case not in cases]
             self._compiled.forget(cases)
@@ -261,6 +263,8 @@ class _CompiledFunction:
                 f"mostly in `{max(sizes, key=sizes.__getitem__)}`, to notice writes. Capture "
                 "them as vkengine Arrays, or make them read-only"
             )
+        for name in watch.too_large:
+            self._warn(f"will miss writes to `{name}`, a NumPy array that is too large to compare")
         if watch.place_count >= MOST_PLACES:
             self._warn(f"captures over {MOST_PLACES:,} values, and misses changes to the others")
         elif watch.place_count > _MOST_QUIET_PLACES:

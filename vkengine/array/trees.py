@@ -70,6 +70,9 @@ class Parts:
 def flatten(tree: Any, arrays: list[Any], parts: Parts | None = None) -> Any:
     """Append the tree's Arrays and NumPy arrays to `arrays`, and return the rest as a skeleton."""
     kind = type(tree)
+    if parts is None and kind in _ARRAYS:  # A decoder's run has dozens.
+        arrays.append(tree)
+        return None
     if kind is tuple:
         return _make(_Branch, (kind, None, tuple([flatten(x, arrays, parts) for x in tree]), None))
     if kind in PLAIN_TYPES or kind is Symbolic or (kind is float and abs(tree) > 0):

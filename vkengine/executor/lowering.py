@@ -14,7 +14,7 @@ from vkengine.core.cache import BoundedCache
 from vkengine.core.dtypes import DType
 from vkengine.core.errors import OutOfMemoryError
 from vkengine.core.layout import Layout
-from vkengine.core.symbolic import Symbolic, identity
+from vkengine.core.symbolic import Symbolic, identity, pinned
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.matmul.probe import MatrixUnits
 from vkengine.runtime.commands.binding import Encoding
@@ -113,7 +113,8 @@ class LoweringCache:
             if len(tables) == len(references):
                 return op._replace(tables=tables)
 
-        op = self.lower(primitive, out, specs, in_place)
+        # A user's function may have kept a symbolic size beyond its trace.
+        op = self.lower(pinned(primitive), pinned(out), specs, in_place)
         self._device.stream.binder.compile(op.encodings)
         # A result that the primitive brought along belongs to the caller, who may write to it.
         if op.result_memory < len(specs) + len(op.allocations):

@@ -1,5 +1,7 @@
 """Checks what a caller feeds against what the model declares."""
 
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,6 +9,25 @@ import numpy as np
 from vkengine.array.array import Array
 from vkengine.core.errors import InputError, InputTypeError
 from vkengine.onnx.types import ValueInfo
+
+_ARRAYS = (Array, np.ndarray)
+
+
+def checker(info: ValueInfo) -> Callable[[Any], Any]:
+    """`checked` for one tensor input, with a short path for a right feed: decoders have dozens."""
+    declared, dtype = info.shape or (), info.dtype
+    fixed = [axis for axis, size in enumerate(declared) if type(size) is int]
+    pick = operator.itemgetter(*fixed) if fixed else len
+    rank, wanted = len(declared), pick(declared)
+
+    def check(feed: Any) -> Any:
+        if type(feed) in _ARRAYS and feed.dtype is dtype:
+            shape = feed.shape
+            if len(shape) == rank and pick(shape) == wanted:
+                return feed
+        return checked(info, feed)
+
+    return check
 
 
 def checked(info: ValueInfo, feed: Any) -> Any:

@@ -14,7 +14,7 @@ from vkengine.array.compiled import Compiled
 from vkengine.core import dtypes
 from vkengine.core.errors import InputError, InputTypeError
 from vkengine.core.symbolic import Number
-from vkengine.onnx.feeds import checked
+from vkengine.onnx.feeds import checked, checker
 from vkengine.onnx.loading import hub
 from vkengine.onnx.loading.files import Source, open_model
 from vkengine.onnx.loading.importer import import_model
@@ -74,6 +74,7 @@ class Session:
         self._output_names = frozenset(graph.outputs)
         # The inputs of every call come first, so that their fixed axes go by position.
         self._regular = [x for x in self.inputs if x.kind == "tensor" and not x.optional]
+        self._checkers = [(x.name, checker(x)) for x in self._regular]
         names = [x.name for x in self._regular]
         on_host = shape_inputs(graph, [x.name for x in self._regular if _has_fixed_shape(x)])
         self._shape_inputs = [position for position, name in enumerate(names) if name in on_host]
@@ -104,7 +105,7 @@ class Session:
         if compiled is None:
             raise InputError("this session is closed.")
         try:
-            arguments = [checked(x, feeds[x.name]) for x in self._regular]
+            arguments = [check(feeds[name]) for name, check in self._checkers]
         except KeyError:
             raise self._wrong_names(feeds) from None
         except (TypeError, IndexError):

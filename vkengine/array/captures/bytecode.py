@@ -6,6 +6,7 @@ An instruction that is not recognised only makes the answer coarser: more counts
 import dis
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import dropwhile, takewhile
 from types import CodeType
 from typing import TypeAlias
 from weakref import WeakKeyDictionary
@@ -13,15 +14,20 @@ from weakref import WeakKeyDictionary
 # `config["a"][0]` reads the path ("a", 0) of `config`. The empty path is the whole value.
 KeyPath: TypeAlias = tuple[Hashable, ...]
 Reads: TypeAlias = dict[str, set[KeyPath]]
+_Chain: TypeAlias = tuple[str, ...]
 _Code: TypeAlias = Sequence[dis.Instruction]
 
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM")
+_VARIABLE_LOADS = ("LOAD_FAST", "LOAD_GLOBAL", "LOAD_DEREF")
 _LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_CLASSDEREF", *_ATTRIBUTE_LOADS)
-_STORES = ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR")
 _CONSTANTS = ("LOAD_CONST", "LOAD_SMALL_INT")
 _FILLER = ("COPY_FREE_VARS", "EXTENDED_ARG", "MAKE_CELL", "NOP", "PRECALL", "PUSH_NULL", "RESUME")
 _STATEMENT_ENDS = ("STORE_", "POP_", "RETURN_", "JUMP", "FOR_ITER", "YIELD_")
 _ADDING_METHODS = ("add", "append", "appendleft", "extend", "insert", "update")
+_BY_NAME = ("getattr", "hasattr")
+
+# Stands for a `getattr` or `hasattr` with a constant name, which counts as read itself.
+OPTIONAL_ATTRIBUTE = "<optional attribute>"
 
 _known: WeakKeyDictionary[CodeType, Reads] = WeakKeyDictionary()
 
@@ -34,10 +40,17 @@ def reads_of(code: CodeType) -> Reads:
     if code not in _known:
         reads: Reads = defaultdict(set)
         for statement in _statements(code):
-            updated = _updated_name(statement)
+            chains = _chains(statement)
+            updated = _updated_chain(statement, chains)
             for position, load in enumerate(statement):
-                if load.opname in _LOADS and load.argval != updated:
-                    reads[load.argval].add(_key_path(statement[position + 1 :]))
+                if load.opname not in _LOADS or chains[position] == updated:
+                    continue
+                following = statement[position + 1 :]
+                if load.argval in _BY_NAME and (name := _constant_attribute(following)):
+                    reads[name].add(())
+                    reads[OPTIONAL_ATTRIBUTE].add(())
+                else:
+                    reads[load.argval].add(_key_path(following))
         for constant in code.co_consts:
             if isinstance(constant, CodeType):
                 for name, paths in reads_of(constant).items():
@@ -57,38 +70,62 @@ def _statements(code: CodeType) -> Iterator[_Code]:
     yield statement
 
 
-def _updated_name(statement: _Code) -> str | None:
-    """The name that receives the statement's whole result."""
-    if len(statement) < 3:
+def _chains(statement: _Code) -> list[_Chain]:
+    """For each instruction, the dotted name that it completes, such as ("self", "calls")."""
+    chains: list[_Chain] = []
+    chain: _Chain = ()
+    for instruction in statement:
+        if instruction.opname in _ATTRIBUTE_LOADS:
+            chain = (*chain, instruction.argval) if chain else ()
+        elif instruction.opname.startswith(_VARIABLE_LOADS):
+            name = instruction.argval  # From Python 3.13, one instruction may load two.
+            chain = (name[-1] if isinstance(name, tuple) else name,)
+        elif instruction.opname != "COPY":
+            chain = ()
+        chains.append(chain)
+    return chains
+
+
+def _updated_chain(statement: _Code, chains: list[_Chain]) -> _Chain | None:
+    """The dotted name that alone receives the statement's result."""
+    names = [instruction.opname for instruction in statement]
+    if len(names) < 3 or "COPY" in names[-3:-1]:  # a = b = ..., or (a := ...)
         return None
-    last, head = statement[-1], [statement[0].argval]
-    for instruction in statement[1:]:
-        if instruction.opname not in _ATTRIBUTE_LOADS:
-            break
-        head.append(instruction.argval)
-    name = None
-    if last.opname in _STORES:  # n += 1
-        name = last.argval
-    elif last.opname == "POP_TOP" and len(head) > 1 and head[-1] in _ADDING_METHODS:
-        name = head[-2]
-    elif last.opname == "STORE_SUBSCR" and statement[-2].opname == "SWAP":  # counts[key] += 1
-        name = head[-1]
-    elif last.opname == "STORE_SUBSCR" and statement[-2].opname in _CONSTANTS:  # counts[0] = ...
-        name = statement[-3].argval
-    return name if isinstance(name, str) else None
+    continuing = takewhile(lambda name: name in (*_ATTRIBUTE_LOADS, "COPY"), names[1:])
+    head, stored = chains[len(list(continuing))], statement[-1].argval
+    is_augmented = names[-2] == "SWAP"
+    match names[-1]:
+        case "STORE_GLOBAL" | "STORE_DEREF":  # n += 1
+            return (stored,)
+        case "STORE_ATTR":  # self.n += 1
+            return head if is_augmented and head[-1:] == (stored,) else (*chains[-2], stored)
+        case "STORE_SUBSCR" if is_augmented or names[-2] in _CONSTANTS:  # counts[key] += 1
+            return (head if is_augmented else chains[-3]) or None
+        case "POP_TOP" if len(head) > 1 and head[-1] in _ADDING_METHODS:  # log.append(...)
+            return head[:-1]
+    return None
 
 
 def _key_path(following: _Code) -> KeyPath:
     match following:
         case [key, use, *rest] if key.opname in _CONSTANTS and _is_subscript(use):
             return (key.argval, *_key_path(rest)) if type(key.argval) in (str, int) else ()
-        case [method, key, *rest] if method.argval == "get" and key.opname in _CONSTANTS:
-            after_default = rest[1:] if rest and rest[0].opname in _CONSTANTS else rest
-            if method.opname in _ATTRIBUTE_LOADS and [x.opname for x in after_default[:1]] == [
-                "CALL"
-            ]:
-                return (key.argval,) if type(key.argval) is str else ()
+        case [method, *arguments] if method.opname in _ATTRIBUTE_LOADS and method.argval == "get":
+            return (text,) if (text := _text_argument(arguments)) else ()
     return ()
+
+
+def _constant_attribute(arguments: _Code) -> str | None:
+    """The name, for arguments such as `(self.layer, "bias", None)`."""
+    return _text_argument(list(dropwhile(lambda x: x.opname in _ATTRIBUTE_LOADS, arguments[1:])))
+
+
+def _text_argument(arguments: _Code) -> str | None:
+    """A call's last arguments, if they are a constant string and perhaps a constant default."""
+    constants = list(takewhile(lambda x: x.opname in _CONSTANTS, arguments[:2]))
+    is_complete = [x.opname for x in arguments[len(constants) :][:1]] == ["CALL"]
+    text = constants[0].argval if constants and is_complete else None
+    return text if type(text) is str else None
 
 
 def _is_subscript(instruction: dis.Instruction) -> bool:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from vkengine.array.array import Array
-from vkengine.array.captures.bytecode import KeyPath, Reads, reads_of
+from vkengine.array.captures.bytecode import OPTIONAL_ATTRIBUTE, KeyPath, Reads, reads_of
 from vkengine.core.constants import PLAIN_TYPES
 
 MISSING: Any = object()
@@ -167,7 +167,7 @@ class _Search:
                 names |= {name for name, member in vars(owner).items() if _is_data(member)}
         is_object = not isinstance(value, type | types.ModuleType | types.FunctionType)
         is_reflected = is_object and not _REFLECTION.isdisjoint(self._reads)
-        if is_reflected:
+        if is_reflected or (is_object and OPTIONAL_ATTRIBUTE in self._reads):
             yield _Step(outline, "attributes")
         for name in names:
             if name in self._reads:

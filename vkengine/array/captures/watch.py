@@ -19,6 +19,8 @@ from vkengine.core.constants import PLAIN_TYPES, exact_key
 
 _Test: TypeAlias = Callable[[Any], bool]
 _SETTINGS = (*PLAIN_TYPES, float, complex, np.generic, enum.Enum)
+# Larger arrays are data sets or mapped files, of which a function takes a small part.
+_MOST_COMPARED_BYTES = 1 << 30
 
 
 class Change(enum.IntEnum):
@@ -41,6 +43,7 @@ class Watch:
     def __init__(self, roots: Sequence[Any], snapshots: Snapshots) -> None:
         found = places.find_places(roots)
         self._snapshots: dict[Snapshot, str] = {}
+        self.too_large: list[str] = []  # the names of NumPy arrays that are not compared
         self._places = [place for place, _ in found]
         self._is_setting = [isinstance(value, _SETTINGS) for _, value in found]
         self._outlines = {
@@ -142,6 +145,9 @@ class Watch:
         is_same, cover = _weakly_identical_to(array), smallest_cover(array)
         if is_sealed(cover):
             return lambda other: is_same(other) and is_sealed(other)
+        if cover.nbytes > _MOST_COMPARED_BYTES:
+            self.too_large.append(place.name)
+            return is_same
         snapshot = snapshots.of(cover)
         self._snapshots[snapshot] = place.name
         if cover is array:
