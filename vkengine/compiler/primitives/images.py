@@ -10,7 +10,7 @@ from vkengine.core.symbolic import apply, assemble
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.image import filters, interp
 from vkengine.kernels.image.color import mix_channels
-from vkengine.kernels.image.filters import Combine, Surround, Weights
+from vkengine.kernels.image.filters import Coefficients, Combine, Surround
 from vkengine.kernels.image.scanlines import CHANNEL, COLUMN, IMAGE, ROW, around
 from vkengine.kernels.image.taps import Taps
 from vkengine.kernels.movement.copy import reshape
@@ -63,8 +63,8 @@ class Filtered(NamedTuple):
 
 
 class SeparableFilter(NamedTuple):
-    down: Weights
-    across: Weights
+    down: Coefficients
+    across: Coefficients
     result: Filtered
 
     def infer(self, x: Operand) -> Spec:
@@ -78,7 +78,7 @@ class SeparableFilter(NamedTuple):
 
 
 class Filter(NamedTuple):
-    kernel: tuple[Weights, ...]
+    kernel: tuple[Coefficients, ...]
     combine: Combine
     result: Filtered
 
@@ -95,7 +95,7 @@ class Filter(NamedTuple):
 class MixChannels(NamedTuple):
     """An affine map of each NHWC pixel. A second input is the half-size chroma of video."""
 
-    matrix: tuple[Weights, ...]
+    matrix: tuple[Coefficients, ...]
     dtype: DType | None = None  # None for that of the input
     planar: bool = False  # whether the result lies in memory as NCHW
 

@@ -24,7 +24,7 @@ from vkengine.kernels.image.scanlines import (
 from vkengine.runtime.memory.tensor import Tensor
 from vkengine.runtime.pipelines.work import Dispatch
 
-Weights: TypeAlias = tuple[float, ...]
+Coefficients: TypeAlias = tuple[float, ...]
 
 _MOST_TILED_TAPS, _TILE_QUADS = 11, 32  # as in gaussian.comp
 _TILE_BANDS = THREADS // _TILE_QUADS
@@ -54,8 +54,8 @@ def separable(
     builder: KernelBuilder,
     x: Tensor,
     y: Tensor,
-    down: Weights,
-    across: Weights,
+    down: Coefficients,
+    across: Coefficients,
     surround: Surround,
     delta: float,
 ) -> None:
@@ -74,7 +74,7 @@ def general(
     builder: KernelBuilder,
     x: Tensor,
     y: Tensor,
-    kernel: tuple[Weights, ...],
+    kernel: tuple[Coefficients, ...],
     combine: Combine,
     surround: Surround,
     delta: float,
@@ -132,7 +132,7 @@ def _fits_tile(builder: KernelBuilder, row_taps: int, column_taps: int, channels
     )
 
 
-def _sixteenths(weights: Weights) -> list[int]:
+def _sixteenths(weights: Coefficients) -> list[int]:
     """The weights as whole sixteenths that sum to one, or nothing if they are not."""
     exact = sum(weights) == 1 and all(w >= 0 and (16 * w) % 1 == 0 for w in weights)
     return [int(16 * weight) for weight in weights] if exact else []
@@ -141,8 +141,8 @@ def _sixteenths(weights: Weights) -> list[int]:
 def _emit_tiles(
     builder: KernelBuilder,
     piece: Piece,
-    down: Weights,
-    across: Weights,
+    down: Coefficients,
+    across: Coefficients,
     border: Border,
     params: dict[str, Any],
 ) -> None:

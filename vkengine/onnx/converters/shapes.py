@@ -10,6 +10,7 @@ from vkengine.core.shapes import broadcast_shapes
 from vkengine.onnx.converters.registry import Ints, converts, evaluates
 from vkengine.onnx.tracing import movement
 from vkengine.onnx.tracing.values import OnnxTensor, OnnxValue
+from vkengine.ops.nn.shuffles import depth_to_space, space_to_depth
 
 
 @converts("Identity")
@@ -84,22 +85,9 @@ def _(x: Array, repeats: Ints) -> Array:
 
 @converts("DepthToSpace")
 def _(x: Array, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Array:
-    batch, channels, height, width = x.shape
-    depth = channels // blocksize**2
-    if mode == "DCR":
-        blocks = x.reshape(batch, blocksize, blocksize, depth, height, width)
-        blocks = ops.permute_dims(blocks, (0, 3, 4, 1, 5, 2))
-    else:
-        blocks = x.reshape(batch, depth, blocksize, blocksize, height, width)
-        blocks = ops.permute_dims(blocks, (0, 1, 4, 2, 5, 3))
-    return blocks.reshape(batch, depth, height * blocksize, width * blocksize)
+    return depth_to_space(x, blocksize, blocks_first=mode == "DCR")
 
 
 @converts("SpaceToDepth")
 def _(x: Array, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Array:
-    batch, channels, height, width = x.shape
-    rows, columns = height // blocksize, width // blocksize
-    blocks = x.reshape(batch, channels, rows, blocksize, columns, blocksize)
-    order = (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4)
-    blocks = ops.permute_dims(blocks, order)
-    return blocks.reshape(batch, channels * blocksize**2, rows, columns)
+    return space_to_depth(x, blocksize, blocks_first=mode == "DCR")

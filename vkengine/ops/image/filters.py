@@ -15,7 +15,7 @@ from vkengine.core import dtypes
 from vkengine.core.attributes import Border
 from vkengine.core.errors import InputError
 from vkengine.kernels.image.color import Matrix
-from vkengine.kernels.image.filters import Combine, Surround, Weights
+from vkengine.kernels.image.filters import Coefficients, Combine, Surround
 from vkengine.ops.image.arguments import as_batch, as_pixel, as_rows, kernel_size, numbers
 from vkengine.ops.resampling import check_choice, check_pixel_type
 
@@ -255,7 +255,7 @@ def _kernel(operation: str, kernel: NumPyLike, ndim: int) -> NDArray[Any]:
 
 
 @lru_cache(maxsize=64)
-def _gaussian(size: int, sigma: float, dtype: dtypes.DType) -> Weights:
+def _gaussian(size: int, sigma: float, dtype: dtypes.DType) -> Coefficients:
     if size == 0 and sigma > 0:
         size = round(sigma * (6 if dtype == dtypes.UINT8 else 8) + 1) | 1
     if size % 2 == 0:
@@ -272,7 +272,7 @@ def _gaussian(size: int, sigma: float, dtype: dtypes.DType) -> Weights:
     return tuple(weights.tolist())
 
 
-def _derivative(size: int, order: int) -> Weights:
+def _derivative(size: int, order: int) -> Coefficients:
     size = 3 if size == 1 and order else size
     if size % 2 == 0 or order not in range(size):
         raise InputError(
@@ -282,7 +282,7 @@ def _derivative(size: int, order: int) -> Weights:
 
 
 @lru_cache(maxsize=64)
-def _differences(size: int, order: int) -> Weights:
+def _differences(size: int, order: int) -> Coefficients:
     weights = np.ones(1)
     for step in range(size - 1):
         weights = np.convolve(weights, (-1, 1) if step < order else (1, 1))

@@ -12,7 +12,7 @@ from vkengine.ops.indexing import take
 from vkengine.ops.linalg import matmul
 from vkengine.ops.manipulation import concat, matrix_transpose, narrow, reshape
 from vkengine.ops.nn.sliding import (
-    Sizes,
+    PerAxis,
     batched,
     check_window,
     common_floats,
@@ -72,9 +72,9 @@ def conv1d(
     input: ArrayLike,
     weight: ArrayLike,
     bias: ArrayLike | None = None,
-    stride: Sizes = 1,
-    padding: Sizes | str = 0,
-    dilation: Sizes = 1,
+    stride: PerAxis = 1,
+    padding: PerAxis | str = 0,
+    dilation: PerAxis = 1,
     groups: int = 1,
 ) -> Array:
     """Cross-correlation of ([batch,] in, length) with weights (out, in / groups, taps).
@@ -91,9 +91,9 @@ def conv2d(
     input: ArrayLike,
     weight: ArrayLike,
     bias: ArrayLike | None = None,
-    stride: Sizes = 1,
-    padding: Sizes | str = 0,
-    dilation: Sizes = 1,
+    stride: PerAxis = 1,
+    padding: PerAxis | str = 0,
+    dilation: PerAxis = 1,
     groups: int = 1,
 ) -> Array:
     """Cross-correlation of ([batch,] in, height, width) with weights (out, in / groups, *kernel).
@@ -112,9 +112,9 @@ def conv3d(
     input: ArrayLike,
     weight: ArrayLike,
     bias: ArrayLike | None = None,
-    stride: Sizes = 1,
-    padding: Sizes | str = 0,
-    dilation: Sizes = 1,
+    stride: PerAxis = 1,
+    padding: PerAxis | str = 0,
+    dilation: PerAxis = 1,
     groups: int = 1,
 ) -> Array:
     """Cross-correlation of ([batch,] in, depth, height, width) with (out, in / groups, *kernel).
@@ -132,9 +132,9 @@ def _conv(
     input: ArrayLike,
     weight: ArrayLike,
     bias: ArrayLike | None,
-    stride: Sizes,
-    padding: Sizes | str,
-    dilation: Sizes,
+    stride: PerAxis,
+    padding: PerAxis | str,
+    dilation: PerAxis,
     groups: int,
 ) -> Array:
     x, weights, *biases = as_arrays(input, weight, *[b for b in [bias] if b is not None])

@@ -17,7 +17,7 @@ from vkengine.ops.elementwise import add, divide, multiply, sqrt, subtract, wher
 from vkengine.ops.manipulation import broadcast_to, reshape
 from vkengine.ops.nn.layers import per_channel
 from vkengine.ops.nn.sliding import (
-    Sizes,
+    PerAxis,
     check_float,
     common_floats,
 )
@@ -29,7 +29,7 @@ __all__ = ["batch_norm", "group_norm", "layer_norm", "rms_norm"]
 
 def layer_norm(
     input: ArrayLike,
-    normalized_shape: Sizes,
+    normalized_shape: PerAxis,
     weight: ArrayLike | None = None,
     bias: ArrayLike | None = None,
     eps: float = 1e-5,
@@ -47,7 +47,7 @@ def layer_norm(
 
 def rms_norm(
     input: ArrayLike,
-    normalized_shape: Sizes,
+    normalized_shape: PerAxis,
     weight: ArrayLike | None = None,
     eps: float | None = None,
 ) -> Array:
@@ -141,7 +141,7 @@ def local_response_norm(x: Array, size: int, alpha: float, beta: float, bias: fl
 
 def _over_last_axes(
     input: ArrayLike,
-    normalized_shape: Sizes,
+    normalized_shape: PerAxis,
     weight: ArrayLike | None,
     bias: ArrayLike | None,
     centred: bool,

@@ -7,7 +7,7 @@ from vkengine.array.conversion import asarray
 from vkengine.core.attributes import PoolMode, Statistic, Window
 from vkengine.core.errors import InputError
 from vkengine.ops.nn.sliding import (
-    Sizes,
+    PerAxis,
     batched,
     symmetric_window,
 )
@@ -28,10 +28,10 @@ __all__ = [
 
 def max_pool1d(
     input: ArrayLike,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    padding: Sizes = 0,
-    dilation: Sizes = 1,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
+    dilation: PerAxis = 1,
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> Any:
@@ -48,10 +48,10 @@ def max_pool1d(
 
 def max_pool2d(
     input: ArrayLike,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    padding: Sizes = 0,
-    dilation: Sizes = 1,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
+    dilation: PerAxis = 1,
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> Any:
@@ -72,10 +72,10 @@ def max_pool2d(
 
 def max_pool3d(
     input: ArrayLike,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    padding: Sizes = 0,
-    dilation: Sizes = 1,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
+    dilation: PerAxis = 1,
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> Any:
@@ -92,9 +92,9 @@ def max_pool3d(
 
 def avg_pool1d(
     input: ArrayLike,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    padding: Sizes = 0,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
     ceil_mode: bool = False,
     count_include_pad: bool = True,
 ) -> Array:
@@ -110,9 +110,9 @@ def avg_pool1d(
 
 def avg_pool2d(
     input: ArrayLike,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    padding: Sizes = 0,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
     ceil_mode: bool = False,
     count_include_pad: bool = True,
     divisor_override: int | None = None,
@@ -133,9 +133,9 @@ def avg_pool2d(
 
 def avg_pool3d(
     input: ArrayLike,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    padding: Sizes = 0,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
     ceil_mode: bool = False,
     count_include_pad: bool = True,
     divisor_override: int | None = None,
@@ -185,7 +185,7 @@ def adaptive_avg_pool3d(input: ArrayLike, output_size: OutputSize) -> Array:
 
 
 def _window(
-    rank: int, kernel_size: Sizes, stride: Sizes | None, padding: Sizes, dilation: Sizes = 1
+    rank: int, kernel_size: PerAxis, stride: PerAxis | None, padding: PerAxis, dilation: PerAxis = 1
 ) -> Window:
     stride = kernel_size if stride is None else stride
     window = symmetric_window(rank, kernel_size, stride, padding, dilation)

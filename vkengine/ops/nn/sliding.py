@@ -13,10 +13,10 @@ from vkengine.core.shapes import as_shape
 from vkengine.kernels.reduction.sliding import MAX_SPATIAL_AXES
 from vkengine.ops.manipulation import expand_dims, squeeze
 
-Sizes: TypeAlias = int | Sequence[int]
+PerAxis: TypeAlias = int | Sequence[int]
 
 
-def per_axis(sizes: Sizes, rank: int, name: str) -> Shape:
+def per_axis(sizes: PerAxis, rank: int, name: str) -> Shape:
     """One size for each of `rank` axes, from one for all or one for each."""
     result = as_shape(sizes)
     if len(result) not in (1, rank):
@@ -25,7 +25,7 @@ def per_axis(sizes: Sizes, rank: int, name: str) -> Shape:
 
 
 def symmetric_window(
-    rank: int, kernel_size: Sizes, stride: Sizes, padding: Sizes, dilation: Sizes
+    rank: int, kernel_size: PerAxis, stride: PerAxis, padding: PerAxis, dilation: PerAxis
 ) -> Window:
     pads = per_axis(padding, rank, "padding")
     if any(pad < 0 for pad in pads):

@@ -11,7 +11,7 @@ from vkengine.core.errors import InputError
 from vkengine.core.layout import Shape
 from vkengine.ops.manipulation import moveaxis
 from vkengine.ops.nn.sliding import (
-    Sizes,
+    PerAxis,
     batched,
     check_float,
     check_window,
@@ -86,11 +86,11 @@ def conv_transpose1d(
     input: ArrayLike,
     weight: ArrayLike,
     bias: ArrayLike | None = None,
-    stride: Sizes = 1,
-    padding: Sizes = 0,
-    output_padding: Sizes = 0,
+    stride: PerAxis = 1,
+    padding: PerAxis = 0,
+    output_padding: PerAxis = 0,
     groups: int = 1,
-    dilation: Sizes = 1,
+    dilation: PerAxis = 1,
 ) -> Array:
     """The adjoint of `conv1d`. `weight` is (in channels, out channels / groups, length).
 
@@ -106,11 +106,11 @@ def conv_transpose2d(
     input: ArrayLike,
     weight: ArrayLike,
     bias: ArrayLike | None = None,
-    stride: Sizes = 1,
-    padding: Sizes = 0,
-    output_padding: Sizes = 0,
+    stride: PerAxis = 1,
+    padding: PerAxis = 0,
+    output_padding: PerAxis = 0,
     groups: int = 1,
-    dilation: Sizes = 1,
+    dilation: PerAxis = 1,
 ) -> Array:
     """The adjoint of `conv2d`. `weight` is (in channels, out channels / groups, height, width).
 
@@ -128,11 +128,11 @@ def conv_transpose3d(
     input: ArrayLike,
     weight: ArrayLike,
     bias: ArrayLike | None = None,
-    stride: Sizes = 1,
-    padding: Sizes = 0,
-    output_padding: Sizes = 0,
+    stride: PerAxis = 1,
+    padding: PerAxis = 0,
+    output_padding: PerAxis = 0,
     groups: int = 1,
-    dilation: Sizes = 1,
+    dilation: PerAxis = 1,
 ) -> Array:
     """The adjoint of `conv3d`. `weight` is (in channels, out channels / groups, *kernel).
 
@@ -149,11 +149,11 @@ def _transposed(
     input: ArrayLike,
     weight: ArrayLike,
     bias: ArrayLike | None,
-    stride: Sizes,
-    padding: Sizes,
-    output_padding: Sizes,
+    stride: PerAxis,
+    padding: PerAxis,
+    output_padding: PerAxis,
     groups: int,
-    dilation: Sizes,
+    dilation: PerAxis,
 ) -> Array:
     x, kernels, *biases = as_arrays(input, weight, *([] if bias is None else [bias]))
     if kernels.ndim != rank + 2:
