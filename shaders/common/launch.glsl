@@ -15,7 +15,7 @@
 // Not push constants, which would be fixed when a schedule is recorded.
 layout(std430, binding = 14) uniform Launch {
     int first_group;
-    int offsets[12];  // by slot: where a tensor's element 0 lies in its binding
+    int offsets[13];  // by slot: where a tensor's element 0 lies in its binding
 };
 
 #define PARAMS layout(std430, binding = 15) uniform Params

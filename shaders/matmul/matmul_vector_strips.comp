@@ -9,6 +9,7 @@
 #include "packed_weights.glsl"
 const int SPAN = 8;
 #include "vectors.glsl"
+RANGE_FLAG(operand, 12)
 
 layout(constant_id = 25) const int ACROSS = 1;
 layout(constant_id = 26) const int DEEP = 1;
@@ -50,8 +51,8 @@ uvec4 load_chunk(int row, int depth) {
     if (NORM == NO_NORM) return a_quads[a_offset() + first >> 3];
     vec4 low = normalised(LOAD_QUAD(a, first, 0), row, depth, 0);
     vec4 high = normalised(LOAD_QUAD(a, first, 1), row, depth, 1);
-    watch_range(low, 4);
-    watch_range(high, 4);
+    watch_operand(low, 4);
+    watch_operand(high, 4);
     return uvec4(pack_halves(low), pack_halves(high));
 }
 
@@ -122,6 +123,7 @@ void main() {
         coopMatStore(sums[j], staging, SUBGROUP * SHARE + j * FRAGMENT_ROWS * QUADS, QUADS, BY_ROWS);
     }
     barrier();
+    report_operand();
     if (my_row >= ROWS) return;
     int strip = my_quad / QUADS, quad = my_quad % QUADS;
     vec4 partners = GATED ? total(RESULT_STRIPS + strip, my_row, quad) : vec4(0.0);

@@ -12,11 +12,13 @@ from vkengine.array.conversion import asarray, host_array
 from vkengine.array.storage import WRITE_TO_CAPTURE
 from vkengine.compiler.primitives.movement import Clone
 from vkengine.compiler.trace import Feed, Trace, current, tracing
+from vkengine.compiler.widening import Widening
 from vkengine.core.errors import Error, InputError
 from vkengine.core.symbolic import Number
 from vkengine.executor import eager
 from vkengine.executor.arena import Lease
 from vkengine.executor.folding import Constants
+from vkengine.executor.half_program import HalfProgram
 from vkengine.executor.program import Outcome, Program
 from vkengine.runtime.engine import Device, as_device
 from vkengine.runtime.memory.tensor import Tensor
@@ -30,13 +32,16 @@ class _Variant(NamedTuple):
 
     signature: tuple[Any, ...]
     device: Device
-    program: Program
+    program: Program | HalfProgram
     result: Any  # the skeleton of what the function returned
     written: list[int]  # arguments that it changes
 
 
 class Compiled:
-    """A function that runs as recorded programs. `fixed_axes`, by argument, are not symbolic."""
+    """A function that runs as recorded programs. `fixed_axes`, by argument, are not symbolic.
+
+    `repeats_queued` is as in `HalfProgram`. Without it, using a result never waits.
+    """
 
     def __init__(
         self,
@@ -44,12 +49,14 @@ class Compiled:
         precision: str = "fp32",
         device: Device | None = None,
         fixed_axes: Sequence[Container[int]] = (),
+        repeats_queued: bool = True,
     ) -> None:
         if precision not in PRECISIONS:
             raise InputError(f"precision must be 'fp32' or 'fp16', not {precision!r}.")
         self._function = function
         self._half = precision == "fp16"
         self._device = device
+        self._widening, self._repeats_queued = Widening(), repeats_queued
         self._fixed_axes = fixed_axes
         self._variants: list[_Variant] = []  # newest first; replaced, never changed in place
         self._shared: dict[Device, tuple[Constants, Lease]] = {}
@@ -179,7 +186,13 @@ class Compiled:
 
         shared = self._shared.get(device) or (Constants(), Lease(device))
         self._shared[device] = shared
-        program = Program(trace, outputs, updates, result, *shared)
+        trace.forget_values()
+        build = functools.partial(Program, trace, outputs, updates, result, *shared, self._widening)
+        program = (
+            HalfProgram(device, build, self._widening, list(updates), self._repeats_queued)
+            if trace.uses_half
+            else build()
+        )
         return _Variant(signature, device, program, result, list(updates))
 
     def _call(self, skeleton: Any, arrays: list[Array], *numbers: Any) -> Any:

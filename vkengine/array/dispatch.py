@@ -13,6 +13,7 @@ from vkengine.compiler.trace import Trace, current
 from vkengine.core.errors import InputError
 from vkengine.core.symbolic import Number
 from vkengine.executor import eager, state
+from vkengine.executor.provisional import Provisional
 from vkengine.runtime.engine import Device, as_device
 from vkengine.runtime.memory.tensor import Tensor
 
@@ -134,6 +135,8 @@ def borrowed(x: Array, device: Device) -> Tensor:
             f"operands are on different devices, {x.device} and {device}; "
             "move one with vkengine.asarray(x, device=...)."
         )
+    if type(x.content) is Provisional:
+        x.content = x.content.settled()
     return x.content
 
 

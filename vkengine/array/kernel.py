@@ -17,6 +17,7 @@ from vkengine.core import dtypes, symbolic
 from vkengine.core.errors import InputError, InputTypeError
 from vkengine.core.layout import Layout
 from vkengine.core.shapes import as_shape
+from vkengine.executor import provisional
 from vkengine.executor.lowering import lowering_of
 from vkengine.kernels.custom import Launch, launch
 from vkengine.runtime.commands import faults
@@ -110,6 +111,7 @@ class Kernel:
         written = [tensor for name, tensor in tensors.items() if self._writes(name)]
         for tensor in written:
             dispatch.check_writable(tensor)
+            provisional.before_write(tensor.memory)
         builder = lowering_of(device).builder(device.pool.allocate)
         launch(builder, call, tensors)
         device.stream.enqueue(builder.dispatches)

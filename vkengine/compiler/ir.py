@@ -1,8 +1,10 @@
 """The graph: pure nodes with one result each, whose sizes may be symbolic."""
 
+import copy
 from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
+from vkengine.compiler.widening import Watch, Widening
 from vkengine.core.dtypes import DType
 from vkengine.core.layout import Shape
 from vkengine.runtime.memory.tensor import Tensor
@@ -43,6 +45,15 @@ class Primitive(Protocol):
 class Origin(NamedTuple):
     label: str = ""  # the model's own name for the node
     half: bool = False  # whether `precision="fp16"` is in force
+    fused: tuple[str, ...] = ()  # the labels of the nodes that have become a part of this one
+    watch: Watch = Watch()
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(filter(None, (self.label, *self.fused))))
+
+    def fusing(self, *others: "Origin") -> "Origin":
+        return self._replace(fused=(*self.fused, *(name for x in others for name in x.labels)))
 
 
 class Node:
@@ -78,11 +89,24 @@ def ordered(roots: Iterable[Node], known: Container[Node] = ()) -> list[Node]:
     return order
 
 
-class Graph:
-    """The nodes that lead to `roots`, for passes to rewrite."""
+class Magnitudes(NamedTuple):
+    """What is known of the sizes of values, for the choice of their precision."""
 
-    def __init__(self, roots: Sequence[Node]) -> None:
-        self.roots = list(roots)
+    peak_of: Callable[[Node], float]  # the largest in a constant
+    widening: Widening
+    survey: bool = False  # Nothing is narrowed, but what would be is watched all the same.
+
+
+class Graph:
+    """A copy of the nodes that lead to `roots`, for passes to rewrite. Sources are not copied."""
+
+    def __init__(self, roots: Sequence[Node], magnitudes: Magnitudes) -> None:
+        copies: dict[Node, Node] = {}
+        for node in ordered(roots):
+            copies[node] = own = copy.copy(node) if node.inputs else node
+            own.inputs = [copies[source] for source in node.inputs]
+        self.roots = [copies[root] for root in roots]
+        self.magnitudes = magnitudes
 
     def nodes(self) -> list[Node]:
         return ordered(self.roots)

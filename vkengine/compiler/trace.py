@@ -58,6 +58,7 @@ class Trace:
         self._evaluate = evaluate
         self.scope = Scope()
         self.origin = Origin()
+        self.uses_half = False
         self.inputs: list[Node | Symbolic] = []
         self.host_calls: list[HostCall] = []
         self.captured: dict[Tensor, Node] = {}
@@ -120,10 +121,16 @@ class Trace:
         """Give the nodes that the body adds another label or precision."""
         outer = self.origin
         self.origin = Origin(label or outer.label, outer.half if half is None else half)
+        self.uses_half |= self.origin.half
         try:
             yield
         finally:
             self.origin = outer
+
+    def forget_values(self) -> None:
+        """Let go of the traced run's data, so that a finished trace can be kept."""
+        self._feeds.clear()
+        self._known.clear()
 
     def _placeholder(self, example: Feed, fixed_axes: Container[int] = ()) -> Node:
         shape: Any = tuple(

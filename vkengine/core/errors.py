@@ -28,6 +28,10 @@ class UnsupportedError(Error):
     """The request is valid, but vkengine or this device cannot carry it out."""
 
 
+class HalfRangeError(Error):
+    """Values left float16's range in a run that could not be repeated. The next run is right."""
+
+
 class OutOfMemoryError(Error):
     """The device has no room for an allocation."""
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from vkengine.compiler.ir import Node, Primitive, Spec, ordered
 from vkengine.compiler.primitives.movement import Clone, InCOrder, Overwrite
 from vkengine.core.symbolic import hint, resolve
+from vkengine.executor import provisional
 from vkengine.executor.lowering import lowering_of
 from vkengine.runtime.commands import faults
 from vkengine.runtime.commands.binding import Bound
@@ -63,6 +64,7 @@ def write(
     device: Device, source: Tensor, target: Tensor, scatter_axis: int | None = None, *places: Tensor
 ) -> None:
     """Write to `target` as `Overwrite` describes, even where `source` overlaps it."""
+    provisional.before_write(target.memory)
     if source.memory is target.memory:
         source = run(device, Clone(), [source])
     run(device, Overwrite((), scatter_axis), [target, source, *places], in_place=True)

@@ -15,10 +15,11 @@ from vkengine.runtime.memory.tensor import Tensor
 class Folded:
     """One constant calculation, with its result if a program needs that."""
 
-    __slots__ = ("__weakref__", "tensor")
+    __slots__ = ("__weakref__", "peak", "tensor")
 
     def __init__(self) -> None:
         self.tensor: Tensor | None = None
+        self.peak: float | None = None  # its largest magnitude, once a pass has asked
 
 
 # By calculation, so that all traces of one function share their packed weights.
@@ -34,8 +35,7 @@ def fold_constants(graph: Graph, device: Device, shared: Constants) -> list[Fold
     for node, users in graph.users().items():
         if node not in constants:
             continue
-        key = _name(node.primitive), node.dtype, *(entries[x] for x in node.inputs)
-        entry = entries[node] = shared.setdefault(key, Folded())
+        entry = entries[node] = entry_of(node, entries, shared)
         if not constants.issuperset(users):
             if entry.tensor is None:
                 (entry.tensor,) = eager.evaluate(device, [node], known)
@@ -43,6 +43,12 @@ def fold_constants(graph: Graph, device: Device, shared: Constants) -> list[Fold
             results[node] = node.derive(Resident(entry.tensor))
     graph.rewrite(results.get)
     return [entries[node] for node in results]
+
+
+def entry_of(node: Node, entries: dict[Node, Folded], shared: Constants) -> Folded:
+    """That of a constant node, given the `entries` of its inputs."""
+    key = _name(node.primitive), node.dtype, *(entries[x] for x in node.inputs)
+    return shared.setdefault(key, Folded())
 
 
 def _name(primitive: Primitive) -> Hashable:

@@ -1,14 +1,16 @@
 """Lowers the nodes of a segment one by one, and gives every memory that they use a number."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from vkengine.compiler.ir import Node, Primitive, Spec
 from vkengine.compiler.primitives.movement import Clone, InCOrder, Overwrite
 from vkengine.compiler.primitives.sources import Resident, Undefined
+from vkengine.compiler.primitives.watched import watched
 from vkengine.core.dtypes import DType
 from vkengine.core.symbolic import Symbolic
 from vkengine.executor.lowering import LoweredOp, TensorSpec
+from vkengine.kernels.common.half_range import Narrowed
 from vkengine.runtime.memory.tensor import Memory
 
 # Lowers a primitive whose result has a node's shape and the given dtype, perhaps in place.
@@ -59,7 +61,7 @@ class Linked:
     ) -> None:
         self.memories: list[Memory | Scratch | Argument | Flag | Symbolic] = []
         self.steps: list[Step] = []
-        self.flags = 0
+        self.checks: list[Any] = []  # one for each flag
         self.inputs: dict[int, Located] = {}
         self.outputs: dict[int, Located] = {}
         self._lower = lower
@@ -116,7 +118,12 @@ class Linked:
                         self._step(Clone(), source, [value]) if value.memory == memory else value
                         for source, value in zip(node.inputs[1:], inputs[1:], strict=True)
                     ]
-            value = self._values[node] = self._step(node.primitive, node, inputs, None, in_place)
+            primitive, checks = watched(node.primitive, node.origin.watch)
+            first = len(self.checks)
+            value = self._values[node] = self._step(primitive, node, inputs, None, in_place)
+            self.checks[first:] = [
+                checks[x] if type(x) is Narrowed else x for x in self.checks[first:]
+            ]
             needed_until[value.memory] = max(needed_until.get(value.memory, 0), last_read[node])
 
     def _same_memory(self, first: Node, second: Node) -> bool:
@@ -131,8 +138,8 @@ class Linked:
         in_place: bool = False,
     ) -> Located:
         op = self._lower(primitive, node, dtype or node.dtype, [x.spec for x in inputs], in_place)
-        flags = map(Flag, range(self.flags, self.flags + len(op.checks)))
-        self.flags += len(op.checks)
+        flags = map(Flag, range(len(self.checks), len(self.checks) + len(op.checks)))
+        self.checks += op.checks
         own = [*map(Scratch, op.allocations), *flags, *op.tables]
         memories = [*[x.memory for x in inputs], *map(self._add, own)]
         self.steps.append(Step(op, memories, node.origin.label))

@@ -5,11 +5,12 @@ import weakref
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from vkengine.compiler.ir import Graph, Node
+from vkengine.compiler.ir import Graph, Magnitudes, Node
 from vkengine.compiler.passes import optimise
 from vkengine.compiler.passes.state import find_appends, keep_dtypes, writes_last
 from vkengine.compiler.primitives.sources import Resident
 from vkengine.compiler.trace import Feed, Trace
+from vkengine.compiler.widening import Widening
 from vkengine.core.cache import BoundedCache
 from vkengine.core.dtypes import DType
 from vkengine.core.size_function import SizeFunction
@@ -19,6 +20,7 @@ from vkengine.executor.folding import Constants, fold_constants
 from vkengine.executor.linking import SegmentGraph
 from vkengine.executor.lowering import lowering_of
 from vkengine.executor.segment import SHAPES_KEPT, Segment, Sizes
+from vkengine.executor.weight_peaks import WeightPeaks
 from vkengine.runtime.memory.tensor import Memory
 
 _REFUSED = Sizes((), {})
@@ -45,6 +47,8 @@ class Program:
         reported: Any,
         constants: Constants,
         lease: Lease,
+        widening: Widening,
+        survey: bool = False,
     ) -> None:
         device = trace.device
         self._device, self._lock = device, threading.Lock()
@@ -59,7 +63,8 @@ class Program:
         wanted = [[a for a in call.arguments if isinstance(a, Node)] for call in trace.host_calls]
         wanted.append(list(outputs))
         declared = [[node.dtype for node in nodes] for nodes in wanted]
-        graph = Graph([*(node for nodes in wanted for node in nodes), *updates.values()])
+        magnitudes = Magnitudes(WeightPeaks(device, constants), widening, survey)
+        graph = Graph([*(x for nodes in wanted for x in nodes), *updates.values()], magnitudes)
         optimise(graph, lowering_of(device).builder(device.pool.allocate))
         self._folded = fold_constants(graph, device, constants)
         roots = iter(graph.roots)

@@ -78,7 +78,7 @@ class Schedule:
         self._chunk_bytes, self._exact = chunk_bytes, exact
         self._rooms: dict[int, int] = {}  # by the index of a symbol
         self._recordings = BoundedCache[Hashable, Placed](_RECORDINGS_KEPT)
-        self._table = ParameterTable(linked.flags)
+        self._table = ParameterTable(len(linked.checks))
         self._memories = list(map(self._planned, linked.memories))
         self._dispatches: list[tuple[Encoding, Step]] = []
         self._barriers: list[bool] = []
@@ -95,8 +95,7 @@ class Schedule:
         self.passes_guards = sizes.checker(guards)
         self._needs = sizes.picker([sizes.scope.symbols[index] for index in self._rooms])
         outputs = tuple([_output(*x.spec) for x in linked.outputs.values()])
-        checks = tuple([check for step in linked.steps for check in step.op.checks])
-        self._ends = assemble((outputs, checks))
+        self._ends = assemble((outputs, tuple(linked.checks)))
         self._pick_ends = sizes.picker([self._ends]) if type(self._ends) is Symbolic else None
 
     def has_room(self, values: list[Any]) -> bool:

@@ -10,7 +10,7 @@ from vkengine.compiler.trace import Feed, on_device
 from vkengine.core.cache import BoundedCache
 from vkengine.core.errors import OutOfMemoryError
 from vkengine.core.symbolic import Number, Symbolic, resolve
-from vkengine.executor import eager, state
+from vkengine.executor import eager, provisional, state
 from vkengine.executor.arena import Lease
 from vkengine.executor.linking import SegmentGraph
 from vkengine.executor.schedule import Filled, Placed
@@ -72,14 +72,15 @@ class Segment:
         device = self._device
         results: list[Any] = [None] * len(self.graph.outputs)
         reports = [self._reports, *[x.reports for x in feeds if isinstance(x, Tensor)]]
-        strided = self._written.copy()
+        tensors: Any = feeds
+        for position in (strided := self._written.copy()):
+            provisional.before_write(tensors[position].memory)
         for number, position, axis, length in () if to_host else self._appends:
             length = sizes.values[length.index] if type(length) is Symbolic else length
             past = on_device(device, feeds[position])
             feeds[position], results[number] = state.with_room(device, past, axis, length)
             strided.append(position)
         placement = self._placement(feeds, strided, not to_host and bool(self._appends))
-        tensors: Any = feeds
         arguments = [
             tensors[position].memory for position in (*placement.dense, *placement.strided)
         ]

@@ -56,6 +56,8 @@ class Session:
 
     __module__ = "vkengine"  # the path that pickles name
 
+    _repeats_queued = False  # so that results `on_device` can be passed on without waiting
+
     def __init__(
         self, model: Source, precision: str = "fp32", device: Device | None = None
     ) -> None:
@@ -83,6 +85,7 @@ class Session:
             precision,
             self.device,
             [_fixed_axes(x) for x in self._regular],
+            self._repeats_queued,
         )
         stored = {x.dtype for x in graph.constants.values()} | {x.dtype for x in self.inputs}
         if precision == "fp32" and dtypes.FLOAT16 in stored:

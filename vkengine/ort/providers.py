@@ -48,10 +48,18 @@ def vulkan_options(providers: Providers, options: ProviderOptions) -> dict[str, 
     return chosen
 
 
+class _RepeatingSession(Session):
+    """Programs for onnxruntime expect no error from an overflow, even with outputs on a device."""
+
+    _repeats_queued = True
+
+
 def open_session(source: Source, options: Mapping[str, str]) -> Session | forking.Delegate:
     if forking.has_inherited_driver():
         return forking.Delegate(open_session, source, options)
-    session = Session(source, options["precision"], shared_device(options.get("device_id")))
+    session = _RepeatingSession(
+        source, options["precision"], shared_device(options.get("device_id"))
+    )
     _announce(session.device.name, session.precision)
     return session
 

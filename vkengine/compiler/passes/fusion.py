@@ -86,6 +86,7 @@ def fuse_epilogues(graph: Graph) -> None:
                 fused = _with_epilogue(node, node.primitive.formula, source, producer)
                 if fused is not None:
                     readers[fused], fused.dtype = 1, node.dtype
+                    fused.origin = fused.origin.fusing(node.origin)
                     if source is not producer:
                         fused = node.derive(Reshape(node.shape), fused)
                     readers[fused] = readers[node]

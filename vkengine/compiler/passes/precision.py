@@ -9,13 +9,13 @@ what `sensitivity` finds, and what has been seen to leave float16's range.
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Container
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 from vkengine.compiler.ir import Graph, Node
 from vkengine.compiler.passes.constants import constant_nodes
 from vkengine.compiler.passes.sensitivity import from_integers, needs_of
 from vkengine.compiler.primitives.attention import Attention
+from vkengine.compiler.primitives.blocks import BlockMatMul
 from vkengine.compiler.primitives.boxes import PoolRegions
 from vkengine.compiler.primitives.elementwise import Elementwise
 from vkengine.compiler.primitives.images import Interp
@@ -26,6 +26,7 @@ from vkengine.compiler.primitives.reduce import Reduce
 from vkengine.compiler.primitives.rows import Normalize, Softmax
 from vkengine.compiler.primitives.views import View
 from vkengine.compiler.primitives.warps import GridSample, Warp
+from vkengine.compiler.widening import Site, Watch
 from vkengine.core import dtypes
 from vkengine.core.dtypes import DType
 from vkengine.kernels.common.half_range import fits_half
@@ -36,39 +37,10 @@ _PRODUCT_OPERANDS: dict[type, int] = {MatMul: 2, Conv: 2, Attention: 3}
 _KEEP_MAGNITUDES = View | Concat | Overwrite | JoinTaps | Pooled | Interp
 _Use = tuple[Node | None, bool]  # a reader (None is the caller), and whether it multiplies by this
 
-PeakOf: TypeAlias = Callable[[Node], float]  # the largest magnitude in a constant
 
-
-class Site(NamedTuple):
-    """Where float32 becomes float16, named so that it is found again in another trace."""
-
-    kind: str
-    labels: tuple[str, ...]  # of the model's node, and of those that were fused into it
-    number: int  # from 1, among the nodes of this kind and labels
-    in_operands: bool = False  # or else in the result
-
-    def __str__(self) -> str:
-        name = f"{self.kind} number {self.number}"
-        if self.labels:
-            first, *fused = (f"{label!r:.200}" for label in self.labels)
-            name = f"node {first}" + (f" (fused with {', '.join(fused)})" if fused else "")
-        return f"{'an operand' if self.in_operands else 'the result'} of {name}"
-
-
-class Sites(NamedTuple):
-    """Those of one node."""
-
-    result: Site | None
-    operands: Site | None
-
-
-def choose_storage(
-    graph: Graph, peak_of: PeakOf | None = None, widened: Container[Site] = (), survey: bool = False
-) -> dict[Node, Sites]:
-    """Returns the nodes that narrow values, which must be watched for leaving float16's range.
-
-    A `survey` narrows nothing, but has the same results watched.
-    """
+def choose_storage(graph: Graph) -> None:
+    """Also notes in each node's origin what it narrows, which must be watched while it runs."""
+    _, widening, survey = graph.magnitudes
     constants, users = constant_nodes(graph), graph.users()
     nodes = [node for node in users if node not in constants]
     operands = {node: count for node in nodes if (count := _operand_count(node))}
@@ -76,24 +48,23 @@ def choose_storage(
     needs, exact_products = needs_of(list(users), operands, leads_to_product)
     too_wide = from_integers(list(users), operands, constants)
     stored = {node: node.dtype for node in users}
-    watched: dict[Node, Sites] = {}
     seen: Counter[tuple[str, tuple[str, ...]]] = Counter()
     for node in nodes:
         primitive: Any = node.primitive
-        seen[name := (type(primitive).__name__, (node.origin.label,))] += 1
+        seen[name := (type(primitive).__name__, node.origin.labels)] += 1
         result, inner = Site(*name, seen[name]), Site(*name, seen[name], in_operands=True)
         rounds = halves = False
         if node in operands and node.origin.half:
             factors = node.inputs[: operands[node]]
             if node in exact_products:
                 _log.debug("%s stays in float32: a later function magnifies its errors.", inner)
-            elif peak_of and not all(_fits(x, peak_of) for x in factors if x in constants):
+            elif not all(_fits(x, node, graph) for x in factors if x in constants):
                 _log.debug("%s stays in float32: its weights do not fit float16.", inner)
             else:
-                rounds = inner not in widened and too_wide.isdisjoint(factors)
+                rounds = inner not in widening.sites and too_wide.isdisjoint(factors)
             node.primitive = primitive._replace(half=rounds and not survey)
         inherits = isinstance(primitive, _KEEP_MAGNITUDES) and not too_wide.isdisjoint(node.inputs)
-        if inherits or result in widened:
+        if inherits or result in widening.sites:
             too_wide.add(node)
         if isinstance(primitive, View):
             stored[node], node.dtype = stored[node.inputs[0]], node.inputs[0].dtype
@@ -107,8 +78,10 @@ def choose_storage(
             stored[node] = _HALF if halves or lossless else _SINGLE
             node.dtype = _SINGLE if survey else stored[node]
         if halves or rounds:
-            watched[node] = Sites(result if halves else None, inner if rounds else None)
-    return watched
+            checks = [
+                widening.check(x) if on else None for x, on in ((result, halves), (inner, rounds))
+            ]
+            node.origin = node.origin._replace(watch=Watch(checks[0], checks[1], survey=survey))
 
 
 def _operand_count(node: Node) -> int:
@@ -116,9 +89,14 @@ def _operand_count(node: Node) -> int:
     return getattr(node.primitive, "operands", _PRODUCT_OPERANDS.get(type(node.primitive), 0))
 
 
-def _fits(weights: Node, peak_of: PeakOf) -> bool:
+def _fits(weights: Node, product: Node, graph: Graph) -> bool:
     """If the largest weight is a normal float16, the others' errors are small beside it."""
-    return weights.dtype != _SINGLE or fits_half(peak_of(weights))
+    if weights.dtype != _SINGLE:
+        return True
+    peak = graph.magnitudes.peak_of(weights)
+    if isinstance(product.primitive, BlockMatMul):  # These are scales, which codes multiply.
+        return fits_half(peak) and fits_half(peak * 2**product.primitive.blocks.bits)
+    return fits_half(peak)
 
 
 def _all_uses(

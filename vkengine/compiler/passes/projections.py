@@ -57,6 +57,7 @@ def _join_partner(node: Node, products: list[Node], users: _Users) -> None:
         joined = [_joined(*pair, axis) for pair in zip(weights, _weights(partner), strict=True)]
         node.primitive = Projection(product, columns, partner_dtype=partner.dtype)
         node.inputs = [node.inputs[0], *joined]
+        _absorb(node, partner)
 
 
 def _is_packed(weights: Node) -> bool:
@@ -88,6 +89,11 @@ def _join_norm(node: Node, users: _Users) -> None:
     assert isinstance(product, Projection)
     node.primitive = product._replace(norm=norm, norm_extras=len(affine), norm_dtype=source.dtype)
     node.inputs = [x, *affine, *node.inputs[1:]]
+    _absorb(node, source)
+
+
+def _absorb(node: Node, other: Node) -> None:
+    node.origin = node.origin._replace(watch=node.origin.watch.absorbing(other.origin.watch))
 
 
 def _is_affine(epilogue: Formula | None) -> bool:

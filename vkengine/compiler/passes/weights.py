@@ -17,6 +17,7 @@ from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.matmul.blocks import can_be_strips
 
 _ALIGNED_COLUMNS = 8
+_MOST_PEAK_RATIO = 32
 
 
 class _Projection(NamedTuple):
@@ -27,9 +28,10 @@ class _Projection(NamedTuple):
     def form(self) -> Hashable:
         """Equal for those that can be merged."""
         primitive, weights = self.product.primitive, self.product.inputs[1:]
+        common = self.bias is None, self.product.origin.half
         if not isinstance(primitive, BlockMatMul):
-            return self.bias is None
-        return self.bias is None, primitive.blocks, *[(x.dtype, x.shape[1]) for x in weights]
+            return common
+        return *common, primitive.blocks, *[(x.dtype, x.shape[1]) for x in weights]
 
 
 def merge_projections(graph: Graph) -> None:
@@ -41,8 +43,17 @@ def merge_projections(graph: Graph) -> None:
             if reader and (found := _projection(source, reader, constants, users)):
                 by_form.setdefault(found.form(), []).append(found)
         for parts in by_form.values():
-            if len(parts) > 1 and source not in constants:
+            if len(parts) > 1 and source not in constants and _are_alike(parts, graph):
                 _merge(source, parts)
+
+
+def _are_alike(parts: list[_Projection], graph: Graph) -> bool:
+    """Underflow shows only in a whole tensor, so one part must not be tiny beside another."""
+    weights = [part.product.inputs[1] for part in parts]
+    if not parts[0].product.origin.half or weights[0].dtype != dtypes.FLOAT32:
+        return True
+    peaks = [graph.magnitudes.peak_of(x) for x in weights]
+    return max(peaks) <= _MOST_PEAK_RATIO * min(peaks)
 
 
 def _projection(
@@ -74,6 +85,7 @@ def _merge(source: Node, parts: list[_Projection]) -> None:
         axis, product = 0, product._replace(columns=sum(widths))
     weights = zip(*[part.product.inputs[1:] for part in parts], strict=True)
     wide = first.derive(product, source, *[first.derive(Concat(axis), *each) for each in weights])
+    wide.origin = wide.origin.fusing(*[part.product.origin for part in parts])
     if biases := [part.bias for part in parts if part.bias is not None]:
         wide = operation(first, "add", wide, first.derive(Concat(0), *biases))
     start = 0

@@ -85,10 +85,10 @@ class KernelBuilder:
         self.varying_tables[memory := Region(prod(shape) * dtype.itemsize)] = symbol
         return Tensor(memory, dtype, Layout.dense(shape))
 
-    def flag(self, check: Check) -> Tensor:
-        """Two words, cleared before each run, in which a shader reports a fault."""
+    def flag(self, check: Any) -> Tensor:
+        """Four words, cleared before each run, in which a shader reports a fault."""
         self.checks[memory := Region(FLAG_BYTES)] = check
-        return Tensor(memory, INT32, Layout.dense((2,)))
+        return Tensor(memory, INT32, Layout.dense((4,)))
 
     def index_flag(self, node: str, length: int) -> Tensor:
         """Where a shader of a model's node reports an index outside an axis of this length."""

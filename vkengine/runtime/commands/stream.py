@@ -138,6 +138,11 @@ class Stream:
         with self._context.lock:
             self._retire(submission)
 
+    @property
+    def retired(self) -> int:
+        """The last submission that is known to have finished."""
+        return self._batches[0].number - 1
+
     def synchronize(self) -> None:
         """Wait for everything enqueued so far."""
         self.wait(self.enqueue((), submit=True))
