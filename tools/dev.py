@@ -82,11 +82,18 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
     tests.add_argument(
         "--exporters",
         dest="extras",
-        action="store_const",
-        const=["dev", "export"],
-        default=["dev"],
+        action="append_const",
+        const="export",
         help="install PyTorch (up to several GB) for the tests that export models from it",
     )
+    tests.add_argument(
+        "--apps",
+        dest="extras",
+        action="append_const",
+        const="apps",
+        help="install the onnxruntime applications that some of the --large tests run",
+    )
+    tests.set_defaults(extras=["dev"])
     options, rest = parser.parse_known_args()
     if rest and options.command != "test":
         parser.error(f"unrecognized arguments: {' '.join(rest)}")

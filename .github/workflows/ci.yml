@@ -17,7 +17,7 @@ jobs:
     runs-on: ubuntu-latest
     # lavapipe 22 and SwiftShader come from Debian 12's packages.
     container: python:3.11-bookworm
-    timeout-minutes: 40
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
       - run: .ci/run
