@@ -38,7 +38,7 @@ def path(request, model, tmp_path_factory):
     path.unlink()  # pytest keeps its folders, and these files add up to gigabytes.
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("fp16", 1e-2)])
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 5e-6), ("fp16", 3e-3)])
 def test_matches_onnxruntime_at_each_shape(model, path, precision, tolerance):
     reference = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     session = vke.Session(path, precision=precision)

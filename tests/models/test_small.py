@@ -15,7 +15,8 @@ from support import relative_error
 
 pytestmark = pytest.mark.parametrize("precision", ["fp32", "fp16"])
 
-TOLERANCES = {"fp32": 1e-3, "fp16": 2e-2}
+SILERO = {"fp32": 3e-5, "fp16": 2e-2}
+MAGIKA = {"fp32": 3e-5, "fp16": 3e-3}
 
 
 def silence_then_vowel(rate):
@@ -52,8 +53,8 @@ def test_silero_over_a_stream_with_its_state_on_the_device(precision):
             actual.append(speech.numpy())
             speech, expected_state = reference.run(None, {**feeds, "state": expected_state})
             expected.append(speech)
-        assert relative_error(actual, expected) <= TOLERANCES[precision]
-        assert relative_error(state, expected_state) <= TOLERANCES[precision]
+        assert relative_error(actual, expected) <= SILERO[precision]
+        assert relative_error(state, expected_state) <= SILERO[precision]
         assert np.max(actual[:3]) < 0.5 < np.max(actual)
 
 
@@ -62,7 +63,7 @@ def test_silero_over_a_whole_signal(precision):
     state = np.zeros((1, 1, 128), np.float32)
     for count in (15, 9):
         feeds = {"input": frames(silence_then_vowel(16000), 512)[:count], "h": state, "c": state}
-        assert_close(session.run(None, feeds), reference.run(None, feeds), TOLERANCES[precision])
+        assert_close(session.run(None, feeds), reference.run(None, feeds), SILERO[precision])
 
 
 def test_magika_identifies_files(precision):
@@ -77,7 +78,7 @@ def test_magika_identifies_files(precision):
         contents = [files[kind].strip().encode() for kind in kinds]
         feeds = {"bytes": np.int32([[*content[:1024], *content[-1024:]] for content in contents])}
         (scores,) = results = session.run(None, feeds)
-        assert_close(results, reference.run(None, feeds), TOLERANCES[precision])
+        assert_close(results, reference.run(None, feeds), MAGIKA[precision])
         assert [labels[index] for index in scores.argmax(1)] == kinds
 
 

@@ -1,6 +1,6 @@
 """Published applications, unmodified, on onnxruntime and then under `vkengine exec`.
 
-Each test is skipped unless its application is installed.
+Each test is skipped unless its application is installed, as the `apps` extra does.
 """
 
 import importlib.util
@@ -39,7 +39,7 @@ def both(tmp_path, device):
 
 
 def needs(module):
-    return pytest.mark.skipif(not importlib.util.find_spec(module), reason=f"needs {module}")
+    return pytest.mark.skipif(not importlib.util.find_spec(module), reason="needs the `apps` extra")
 
 
 @needs("rapidocr")
@@ -86,7 +86,7 @@ def test_piper_speaks_the_same_sound(both, tmp_path):
         "-m", "piper", "-m", voice, "-f", "speech.wav", *without_noise, "--", "Hello.", read=samples
     )
     assert expected.std() > 1000
-    assert relative_error(actual, expected) < 1e-2
+    assert relative_error(actual, expected) < 1e-3
 
 
 @needs("fastembed")
@@ -102,4 +102,4 @@ def test_fastembed_gives_the_same_vectors(both, tmp_path):
         "                      specific_model_path='.', local_files_only=True)\n"
         "print(json.dumps([x.tolist() for x in model.embed(['Yes.', 'Is the train late?'])]))",
     )
-    assert relative_error(actual, expected) < 1e-4
+    assert relative_error(actual, expected) < 1e-5
