@@ -1,14 +1,10 @@
 """Small models written in ONNX's text format, and ways to check what a Session does with them."""
 
-import contextlib
-from unittest import mock
-
 import numpy as np
 import onnx
 import onnxruntime
 
 import vkengine as vke
-from vkengine.compiler.trace import Trace
 
 
 def parse(text, opset=21, **weights):
@@ -44,16 +40,3 @@ def _assert_close(actual, expected):
         np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-6, strict=True)
     else:
         np.testing.assert_array_equal(actual, expected, strict=True)
-
-
-@contextlib.contextmanager
-def recorded_traces():
-    """A list of the traces that are made meanwhile."""
-    traces, initialise = [], Trace.__init__
-
-    def record(trace, *arguments):
-        initialise(trace, *arguments)
-        traces.append(trace)
-
-    with mock.patch.object(Trace, "__init__", record):
-        yield traces

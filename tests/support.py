@@ -1,8 +1,10 @@
 """Helpers that tests of every layer share."""
 
+import contextlib
 import dataclasses
 import functools
 import os
+from types import SimpleNamespace
 from typing import NamedTuple
 from unittest import mock
 
@@ -58,6 +60,16 @@ def assert_accurate(actual, expected, tolerance):
 def assert_same(actual, expected):
     """Equal in shape, dtype and every element."""
     np.testing.assert_array_equal(np.asarray(actual), expected, strict=True)
+
+
+@contextlib.contextmanager
+def counting(device=None):
+    """How far each of `device.stats()` rises in the block, to be read once that has ended."""
+    device, rise = device or vke.default_device(), SimpleNamespace()
+    before = dataclasses.asdict(device.stats())
+    yield rise
+    for name, value in dataclasses.asdict(device.stats()).items():
+        setattr(rise, name, value - before[name])
 
 
 @functools.cache

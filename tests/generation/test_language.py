@@ -9,8 +9,7 @@ import pytest
 
 import tiny_decoders as tiny
 import vkengine as vke
-from onnx_text import recorded_traces
-from support import softmax
+from support import counting, softmax
 from vkengine.generation import decoder, loop
 from vkengine.generation.networks import Network
 from vkengine.generation.sampling import choose_rule
@@ -80,9 +79,9 @@ def test_the_next_step_is_queued_before_a_token_is_read(lm, fed):
 
 def test_new_lengths_and_settings_need_no_new_trace(lm):
     list(lm.stream_ids([3, *PROMPT], 4, temperature=1))
-    with recorded_traces() as traces:
+    with counting() as made:
         list(lm.stream_ids([4, 4, *PROMPT], 20, temperature=0.5, top_k=7, top_p=0.9, seed=3))
-    assert traces == []
+    assert made.traces == 0
 
 
 def test_interleaved_streams_do_not_disturb_each_other(lm):

@@ -4,8 +4,7 @@ import pytest
 
 import vkengine as vke
 from image_support import BORDERS, assert_close, stored_as
-from support import assert_same, random_array
-from vkengine.kernels.common import binding_splits
+from support import assert_same, device_posing_as, random_array
 
 
 @pytest.mark.parametrize("border", BORDERS)
@@ -109,10 +108,10 @@ def test_refuses(shape, arguments, message):
 @pytest.mark.parametrize(
     ("shape", "ksize"), [((151, 35, 3), (5, 5)), ((151, 9, 3), (13, 13)), ((1, 3001, 3), (5, 5))]
 )
-def test_work_is_cut_to_fit_a_binding(rng, monkeypatch, shape, ksize):
-    monkeypatch.setattr(binding_splits, "max_binding_bytes", lambda builder: 4000)
+def test_work_is_cut_to_fit_a_binding(rng, shape, ksize):
     image = random_array(rng, shape, np.uint8)
-    assert_same(vke.image.gaussian_blur(image, ksize), cv2.GaussianBlur(image, ksize, 0))
+    on_device = vke.asarray(image, device=device_posing_as(binding_bytes=5024))
+    assert_same(vke.image.gaussian_blur(on_device, ksize), cv2.GaussianBlur(image, ksize, 0))
 
 
 def test_a_window_spread_over_more_than_one_binding(rng, small_bindings):

@@ -6,8 +6,7 @@ import pytest
 
 import vkengine as vke
 from image_support import assert_close, stored_as
-from support import assert_same, random_array
-from vkengine.kernels.common import binding_splits
+from support import assert_same, device_posing_as, random_array
 
 MODES = ["nearest", "bilinear", "bicubic"]
 OPENCV_MODES = {
@@ -215,12 +214,10 @@ def test_antialiased_resize_of_a_batch(rng, mode):
 @pytest.mark.parametrize(
     ("shape", "size"), [((2, 3, 31, 17), (47, 29)), ((1, 3, 2, 700), (1, 900))]
 )
-def test_work_is_cut_to_fit_a_binding(rng, monkeypatch, shape, size, order):
-    monkeypatch.setattr(
-        binding_splits, "max_binding_bytes", lambda builder: 10_000 if size[0] == 1 else 2000
-    )
+def test_work_is_cut_to_fit_a_binding(rng, shape, size, order):
+    device = device_posing_as(binding_bytes=11_024 if size[0] == 1 else 3024)
     x = random_array(rng, shape)
-    result = vke.nn.interpolate(stored_as(x, order), size, mode="bilinear")
+    result = vke.nn.interpolate(stored_as(x, order, device), size, mode="bilinear")
     assert_close(result, pytorch_rule(x, size, "bilinear"), atol=2e-4)
 
 

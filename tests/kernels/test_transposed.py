@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import vkengine as vke
-from support import PRODUCT_TOLERANCES, assert_accurate, random_array
+from support import PRODUCT_TOLERANCES, assert_accurate, device_posing_as, random_array
 
 
 def scattered(x, weight, stride, padding, output_padding, groups, dilation):
@@ -41,12 +41,10 @@ def test_matches_the_definition(rng, shape, weight_shape, dtype, arguments):
     assert_accurate(actual, expected, PRODUCT_TOLERANCES[dtype])
 
 
-def test_patches_larger_than_one_binding(rng, monkeypatch):
+def test_patches_larger_than_one_binding(rng):
     x, weight = random_array(rng, (1, 3, 23, 9)), random_array(rng, (3, 4, 3, 3))
-    monkeypatch.setattr(
-        "vkengine.kernels.common.binding_splits.max_binding_bytes", lambda builder: 6000
-    )
-    actual = vke.nn.conv_transpose2d(x, weight, stride=2, padding=1)
+    on_device = vke.asarray(x, device=device_posing_as(binding_bytes=7024))
+    actual = vke.nn.conv_transpose2d(on_device, weight, stride=2, padding=1)
     assert_accurate(actual, scattered(x, weight, 2, 1, 0, 1, 1), PRODUCT_TOLERANCES[np.float32])
 
 

@@ -7,8 +7,7 @@ import pytest
 
 import vkengine as vke
 from image_support import BORDERS, assert_close, stored_as
-from support import assert_same, random_array
-from vkengine.kernels.common import binding_splits
+from support import assert_same, device_posing_as, random_array
 
 MODES = {"nearest": cv2.INTER_NEAREST, "bilinear": cv2.INTER_LINEAR, "bicubic": cv2.INTER_CUBIC}
 WARP_BORDERS = {**BORDERS, "wrap": cv2.BORDER_WRAP}
@@ -91,11 +90,11 @@ def test_a_matrix_for_each_image(rng, place, inverse):
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 3, 1, 2)])
-def test_work_is_cut_to_fit_a_binding(rng, monkeypatch, order):
-    monkeypatch.setattr(binding_splits, "max_binding_bytes", lambda builder: 2000)
+def test_work_is_cut_to_fit_a_binding(rng, order):
+    device = device_posing_as(binding_bytes=3024)
     images = random_array(rng, (2, 19, 23, 3), np.uint8)
     expected = np.stack([cv2.warpAffine(image, TURN, (67, 59)) for image in images])
-    assert_close(vke.image.warp_affine(stored_as(images, order), TURN, (59, 67)), expected)
+    assert_close(vke.image.warp_affine(stored_as(images, order, device), TURN, (59, 67)), expected)
 
 
 def test_an_image_larger_than_one_binding(rng, small_bindings):

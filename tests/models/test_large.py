@@ -11,6 +11,7 @@ from tokenizers import Tokenizer
 import vkengine as vke
 from layer_support import assert_close, node_model, reference_session
 from model_files import from_hub, from_npm, kept
+from support import counting
 
 pytestmark = [
     pytest.mark.large,
@@ -19,7 +20,9 @@ pytestmark = [
 ]
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-TOLERANCES = {"fp32": 1e-3, "fp16": 3e-2}
+PIPER = {"fp32": 4e-4, "fp16": 3e-2}
+WHISPER = {"fp32": 1e-3, "fp16": 3e-2}
+DISTILGPT2 = {"fp32": 1e-5, "fp16": 3e-3}
 WORDS = ["jˈɛs.", "həlˈoʊ."]  # noqa: RUF001
 
 
@@ -47,7 +50,7 @@ def test_piper(precision):
     session, reference = vke.Session(path, precision), reference_session(path)
     for phonemes in WORDS:
         _, feeds = piper_feeds(phonemes)
-        assert_close(session.run(None, feeds), reference.run(None, feeds), TOLERANCES[precision])
+        assert_close(session.run(None, feeds), reference.run(None, feeds), PIPER[precision])
 
 
 def test_kokoro(precision):
@@ -96,7 +99,7 @@ def test_whisper_encoder(precision):
     features = np.stack([log_mel(phonemes) for phonemes in WORDS])
     for batch in (1, 2):
         feeds = {"features": features[-batch:]}
-        assert_close(session.run(None, feeds), reference.run(None, feeds), TOLERANCES[precision])
+        assert_close(session.run(None, feeds), reference.run(None, feeds), WHISPER[precision])
 
 
 def test_distilgpt2_writes_the_same_tokens_with_its_cache_on_the_device(precision):
@@ -111,7 +114,7 @@ def test_distilgpt2_writes_the_same_tokens_with_its_cache_on_the_device(precisio
         {x.name: empty for x in session.inputs} | {"input_ids": np.array([prompt])},
         [],
     )
-    assert_close(session.run(None, feeds), reference.run(None, feeds), TOLERANCES[precision])
+    assert_close(session.run(None, feeds), reference.run(None, feeds), DISTILGPT2[precision])
     for _ in range(6):
         logits, *cache = reference.run(None, feeds)
         # Half precision moves a score by about 0.01, so it may break a closer tie either way.
@@ -122,6 +125,6 @@ def test_distilgpt2_writes_the_same_tokens_with_its_cache_on_the_device(precisio
     assert len(expected) >= 5
 
     lm = vke.LanguageModel(path.parent, precision)
-    downloads = lm.device.stats().downloads
-    assert lm.generate(example["PROMPT"], len(expected)) == tokenizer.decode(expected)
-    assert lm.device.stats().downloads - downloads <= len(expected)
+    with counting() as made:
+        assert lm.generate(example["PROMPT"], len(expected)) == tokenizer.decode(expected)
+    assert made.downloads <= len(expected)

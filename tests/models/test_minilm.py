@@ -7,8 +7,7 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 import vkengine as vke
-from onnx_text import recorded_traces
-from support import relative_error
+from support import counting, relative_error
 
 pytestmark = pytest.mark.portable
 
@@ -32,13 +31,13 @@ def path():
     return hf_hub_download(REPOSITORY, "onnx/model.onnx")
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("fp16", 1e-2)])
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-5), ("fp16", 3e-3)])
 def test_one_trace_matches_onnxruntime_at_each_shape(path, precision, tolerance):
     reference = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     session = vke.Session(path, precision)
-    with recorded_traces() as traces:
+    with counting() as made:
         for feeds in map(feeds_for, BATCHES):
             (actual,), (expected,) = session.run(None, feeds), reference.run(None, feeds)
             assert actual.dtype == np.float32
             assert relative_error(actual, expected) <= tolerance
-    assert [trace.host_calls for trace in traces] == [[]]
+    assert (made.traces, made.downloads) == (1, 0)

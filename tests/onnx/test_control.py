@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import vkengine as vke
-from onnx_text import assert_like_onnxruntime, parse, recorded_traces, run
-from support import assert_same, random_array
+from onnx_text import assert_like_onnxruntime, parse, run
+from support import assert_same, counting, random_array
 
 WEIGHTS = {"yes": np.bool_(True), "two": np.float32(2), "limit": np.float32(100)}
 
@@ -31,9 +31,9 @@ def test_a_branch_follows_the_data_of_each_run():
             then_branch = a () => (float[] joined) { joined = Concat <axis = 0> (x, x) },
             else_branch = b () => (float[] scaled) { scaled = Mul(x, total) }> }"""
     feeds = [{"x": np.float32(x)} for x in ([1, 5], [-1, 0, 1.5], [9], [0.5])]
-    with recorded_traces() as traces:
+    with counting() as made:
         assert_like_onnxruntime(parse(text, **WEIGHTS), *feeds)
-    assert len(traces) == 2
+    assert made.traces == 2
 
 
 def test_a_branch_on_a_shape_needs_no_wait():
@@ -43,9 +43,9 @@ def test_a_branch_on_a_shape_needs_no_wait():
             then_branch = a () => (float[] flat) { flat = Squeeze(x, one) },
             else_branch = b () => (float[] same) { same = Identity(x) }> }"""
     feeds = [{"x": np.ones(shape, np.float32)} for shape in [(3, 1), (3, 2), (5, 4)]]
-    with recorded_traces() as traces:
+    with counting() as made:
         assert_like_onnxruntime(parse(text, one=np.int64([1])), *feeds)
-    assert [trace.host_calls for trace in traces] == [[], []]
+    assert (made.traces, made.downloads) == (2, 0)
 
 
 def test_a_counted_loop_replays_as_one_submission(monkeypatch):
@@ -62,16 +62,16 @@ def test_a_counted_loop_replays_as_one_submission(monkeypatch):
 
 def test_a_long_loop_finishes_step_by_step(monkeypatch):
     monkeypatch.setattr("vkengine.onnx.converters.control._NODES_UNROLLED", 10)
-    with recorded_traces() as traces:
+    with counting() as made:
         assert_like_onnxruntime(parse(COUNTED, **WEIGHTS), counted(9), counted(30), counted(4))
-    assert len(traces) == 2  # of the model and of the body
+    assert made.traces == 2  # of the model and of the body
 
 
 def test_data_ends_a_loop_without_new_traces():
     feeds = [{"x": np.float32(x)} for x in ([1, 3], [0.01, 0.1, -4], [20, 1], [60, 1])]
-    with recorded_traces() as traces:
+    with counting() as made:
         assert_like_onnxruntime(parse(UNTIL_LARGE, **WEIGHTS), *feeds[:3])
-    assert len(traces) == 2
+    assert made.traces == 2
     assert_like_onnxruntime(parse(UNTIL_LARGE, **WEIGHTS), feeds[3], feeds[0], feeds[3])
 
 

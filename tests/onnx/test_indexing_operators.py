@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import vkengine as vke
-from onnx_text import assert_like_onnxruntime, parse, recorded_traces, run
-from support import assert_same, random_array
+from onnx_text import assert_like_onnxruntime, parse, run
+from support import assert_same, counting, random_array
 
 TABLE = np.arange(40, dtype=np.float32).reshape(10, 4)
 
@@ -48,12 +48,11 @@ def test_a_bad_constant_index_is_refused_on_every_run():
             session.run(None, {"x": TABLE})
 
 
-def test_checking_costs_no_stage_and_no_submission(embedding, device):
-    with recorded_traces() as traces:
-        embedding.run(None, {"ids": np.array([1, 2])})
-    before = device.stats().submits
-    embedding.run(None, {"ids": np.array([3, 4])})
-    assert (device.stats().submits - before, traces[0].host_calls) == (1, [])
+def test_checking_costs_no_stage_and_no_submission(embedding):
+    embedding.run(None, {"ids": np.array([1, 2])})
+    with counting() as made:
+        embedding.run(None, {"ids": np.array([3, 4])})
+    assert (made.submits, made.downloads) == (1, 0)
 
 
 def test_on_the_device_the_error_comes_with_the_result(embedding):

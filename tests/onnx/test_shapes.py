@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import vkengine as vke
-from onnx_text import assert_like_onnxruntime, parse, recorded_traces
-from support import assert_same, random_array
+from onnx_text import assert_like_onnxruntime, parse
+from support import assert_same, counting, random_array
 
 WEIGHTS = {
     "first": np.int64([0]),
@@ -47,9 +47,9 @@ BODIES = {
 def test_one_trace_without_waits_serves_all_sizes(rng, body):
     text = f"(float[batch, length] x) => (float[] y) {{ shape = Shape(x) {BODIES[body]} }}"
     feeds = [{"x": random_array(rng, shape)} for shape in [(3, 6), (1, 4), (4, 4), (7, 70)]]
-    with recorded_traces() as traces:
+    with counting() as made:
         assert_like_onnxruntime(parse(text, **WEIGHTS), *feeds)
-    assert [trace.host_calls for trace in traces] == [[]]
+    assert (made.traces, made.downloads) == (1, 0)
 
 
 STEERED = """(float[n] x, int64[1] count) => (float[] y) {
@@ -58,18 +58,18 @@ STEERED = """(float[n] x, int64[1] count) => (float[] y) {
 
 def test_a_numpy_feed_that_steers_a_shape_is_read_on_the_host():
     feeds = [{"x": np.arange(9, dtype=np.float32), "count": np.int64([n])} for n in (2, 5, 2, -1)]
-    with recorded_traces() as traces:
+    with counting() as made:
         assert_like_onnxruntime(parse(STEERED, **WEIGHTS), *feeds)
-    assert [trace.host_calls for trace in traces] == [[]]
+    assert (made.traces, made.downloads) == (1, 0)
 
 
 def test_an_array_that_steers_a_shape_is_read_back():
     session, x = vke.Session(parse(STEERED, **WEIGHTS)), np.arange(9, dtype=np.float32)
-    with recorded_traces() as traces:
+    with counting() as made:
         for count in (2, 5):
             (y,) = session.run(None, {"x": x, "count": vke.asarray([count])})
             assert_same(y, x[: count + 1])
-    assert [len(trace.host_calls) for trace in traces] == [1]
+    assert (made.traces, made.downloads) == (1, 3)  # one to trace, and one for each run
 
 
 def test_a_size_computed_from_data_is_read_back_once():
@@ -79,6 +79,6 @@ def test_a_size_computed_from_data_is_read_back_once():
         y = Concat <axis = 0> (tail, head) }"""
     x = np.arange(200, dtype=np.float32)
     feeds = [{"durations": np.full(70, n), "x": x} for n in (1, 0, 2)]
-    with recorded_traces() as traces:
+    with counting() as made:
         assert_like_onnxruntime(parse(text, **WEIGHTS), *feeds)
-    assert [len(trace.host_calls) for trace in traces] == [1]
+    assert (made.traces, made.downloads) == (1, 1 + len(feeds))
