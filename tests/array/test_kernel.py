@@ -85,6 +85,8 @@ def test_a_damaged_or_unwritable_cache_does_no_harm(tmp_path, monkeypatch):
     (cached,) = tmp_path.glob("kernels/*.spv")
     cached.write_bytes(cached.read_bytes()[:200])
     assert repr(vke.Kernel(SCALE)) == "Kernel(kernel: x, y, alpha)"
+    cached.write_bytes(cached.read_bytes().replace(b"alpha", b"gamma"))  # still valid SPIR-V
+    assert repr(vke.Kernel(SCALE)) == "Kernel(kernel: x, y, alpha)"
     monkeypatch.setenv("VKENGINE_CACHE", str(cached))
     assert repr(vke.Kernel(SCALE)) == "Kernel(kernel: x, y, alpha)"
 

@@ -62,6 +62,7 @@ def test_a_folder_is_done_despite_a_damaged_picture(vkengine):
     for _ in range(2):  # The first run's results are not taken for pictures to resize.
         result = vkengine("resize", "in", "-o", "in/small", "--width=6", status=1)
         assert "a.png" in result.err
+        assert "Skipped" in result.err
         assert "Wrote 2 of 3" in result.err
     assert read("in/small/b.JPG").shape == read("in/small/été 1/c.png").shape == (4, 6, 3)
 

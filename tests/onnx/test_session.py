@@ -140,3 +140,18 @@ def test_a_float16_model_says_once_what_is_faster(caplog, precision, hints):
 def test_the_backend_runs_a_single_node():
     (y,) = backend.run_node(onnx.helper.make_node("Sub", ["a", "b"], ["y"]), [X, X[0]])
     assert_same(y, X - X[0])
+
+
+@pytest.mark.parametrize(
+    ("kind", "feed"), [("float16", [[70000.0]]), ("int8", [[300]]), ("int8", [np.int64([300])])]
+)
+def test_python_values_that_do_not_fit_are_refused(kind, feed):
+    session = vke.Session(parse(f"({kind}[1,1] x) => ({kind}[1,1] y) {{ y = Identity(x) }}"))
+    with pytest.raises(vke.InputError, match="do not fit"):
+        session.run(None, {"x": feed})
+
+
+@pytest.mark.parametrize("collect", [iter, np.array])
+def test_output_names_in_any_iterable(collect):
+    session = vke.Session(parse("(float x) => (float y, float z) { y = Neg(x) z = Abs(x) }"))
+    assert session.run(collect(["z", "y"]), {"x": 2}) == [2, -2]

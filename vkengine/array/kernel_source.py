@@ -1,6 +1,5 @@
 """Turns what a user gives `Kernel` into a checked shader."""
 
-import contextlib
 import functools
 import hashlib
 import os
@@ -9,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from vkengine import toolchain
+from vkengine.core.cache_files import read_checked, write_checked
 from vkengine.core.errors import InputError, InputTypeError, UnsupportedError
 from vkengine.runtime.pipelines.shaders import Shader
 
@@ -55,14 +55,9 @@ def _spirv(text: str, path: Path | None) -> bytes:
         return _compile(text, path)
     digest = hashlib.sha256(repr((toolchain.GLSLANG_FLAGS, text)).encode()).hexdigest()
     cached = toolchain.cache_dir() / "kernels" / f"{digest}.spv"
-    with contextlib.suppress(OSError, InputError):
-        return Shader(digest, cached.read_bytes()).code
-    code = _compile(text, path)
-    with contextlib.suppress(OSError):  # The cache may be read-only.
-        cached.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=cached.parent, delete=False) as partial:
-            partial.write(code)
-        Path(partial.name).replace(cached)
+    if code := read_checked(cached):
+        return code
+    write_checked(cached, code := _compile(text, path))
     return code
 
 

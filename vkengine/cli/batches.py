@@ -37,11 +37,7 @@ class Batch:
     def _of_folder(self) -> list[tuple[Path, Path]]:
         source, output = self._source, self._output
         check_not_overwritten([source], [output])
-        paths = [
-            path
-            for path in sorted(source.rglob("*"))
-            if path.suffix.lower() in SUFFIXES and path.is_file() and not path.name.startswith(".")
-        ]
+        paths = _pictures_in(source)
         if self._is_among_sources(output):
             found, folder = len(paths), output.resolve()
             paths = [path for path in paths if not path.parent.resolve().is_relative_to(folder)]
@@ -70,6 +66,20 @@ class Batch:
 
     def _is_among_sources(self, path: Path) -> bool:
         return path.resolve().is_relative_to(self._source.resolve())
+
+
+def _pictures_in(folder: Path) -> list[Path]:
+    """A note names what else is there, since it may be a picture in another format."""
+    pictures, others = [], []
+    for path in sorted(folder.rglob("*")):
+        if path.name.startswith(".") or (path.is_dir() and not path.is_symlink()):
+            continue
+        is_picture = path.suffix.lower() in SUFFIXES and path.is_file()
+        (pictures if is_picture else others).append(path)
+    if others:
+        more = f" and {len(others) - 1} more" if others[1:] else ""
+        print_note(f"Skipped {others[0]}{more}: only {', '.join(SUFFIXES)} files are read.")
+    return pictures
 
 
 def _digest(path: Path) -> str:

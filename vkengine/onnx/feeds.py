@@ -77,9 +77,13 @@ def _from_python(info: ValueInfo, feed: Any) -> Any:
             raise TypeError
         if info.dtype is None or not isinstance(feed, int | float | list | tuple):
             return array
-        loses_fractions = array.dtype.kind == "f" and info.dtype.kind != "f" and array.size
+        if array.dtype.kind == "f" and info.dtype.kind != "f" and array.size:
+            return array  # Fractions would be lost, so the check of its dtype refuses it.
         with np.errstate(over="raise"):
-            return array if loses_fractions else np.asarray(feed, info.dtype)
+            converted = np.asarray(feed, info.dtype)
+        if info.dtype.kind in "iu" and not np.array_equal(converted, array):
+            raise OverflowError  # NumPy wraps the elements of arrays within a list.
+        return converted
     except (OverflowError, FloatingPointError):
         raise InputTypeError(
             f"input {info.name!r} must be an array of {info.dtype}, which its values do not fit."

@@ -118,8 +118,8 @@ class Session:
         options: dict[str, Any] = {}
         if len(feeds) != len(arguments) or len(arguments) != len(self.inputs):
             options["others"] = self._other_feeds(feeds)
-        if output_names:
-            options["outputs"] = self._checked_outputs(output_names)
+        if output_names is not None and (wanted := self._checked_outputs(output_names)):
+            options["outputs"] = wanted
         numbers: list[Number] = []
         for position in self._shape_inputs:
             feed = arguments[position]
@@ -179,11 +179,11 @@ class Session:
     def _checked_outputs(self, names: Sequence[str]) -> tuple[str, ...]:
         if isinstance(names, str):
             raise InputTypeError(f"output names come as a list, such as [{names!r}].")
-        for name in names:
+        for name in (names := tuple(names)):
             if name not in self._output_names:
                 known = [x.name for x in self.outputs]
                 raise InputError(f"there is no output {name!r}. The model has {known}.")
-        return tuple(names)
+        return names
 
 
 def _has_fixed_shape(info: ValueInfo) -> bool:
