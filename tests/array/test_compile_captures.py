@@ -277,7 +277,19 @@ def test_state_that_the_function_changes_and_reads(caplog):
 
     with caplog.at_level(logging.WARNING, "vkengine"):
         assert [function(X).tolist()[0] for _ in range(8)] == list(range(1, 9))
-    assert caplog.text.count("`w` has changed") == 1
+    assert caplog.text.count("it changes `w`") == 1
+    layer.w = 0
+    assert [function(X).tolist()[0] for _ in range(2)] == [1, 2]
+
+
+def test_a_wrong_call_does_not_hide_a_removal():
+    layer = Layer(vke.asarray(X))
+    compiled = vke.compile(lambda x: x + X if layer.w is None else x + X + layer.w)
+    compiled(X)
+    layer.w = None
+    with pytest.raises(vke.InputError, match="broadcast"):
+        compiled(np.ones(3, np.float32))
+    assert_same(compiled(X), 2 * X)
 
 
 def test_arrays_that_the_function_stores():

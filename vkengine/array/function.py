@@ -17,13 +17,13 @@ from vkengine.array import dispatch, effects, trees
 from vkengine.array.array import Array
 from vkengine.array.captures.places import MOST_PLACES
 from vkengine.array.captures.snapshots import Snapshots
-from vkengine.array.captures.watch import Change, Difference, Watch
+from vkengine.array.captures.watch import CaptureWatch, Change, Difference
 from vkengine.array.compiled import TRACES_KEPT, Compiled
 from vkengine.array.conversion import asarray
 from vkengine.array.observer import Observer
 from vkengine.compiler.primitives.views import Reshape
 from vkengine.compiler.trace import current
-from vkengine.core.errors import Error, InputTypeError
+from vkengine.core.errors import Error, InputTypeError, OutOfMemoryError
 from vkengine.core.symbolic import pinned, symbols_in
 
 _log = logging.getLogger("vkengine")
@@ -90,12 +90,12 @@ def compile(
 
 
 @dataclass(eq=False)
-class _Case:
+class _CallCase:
     """Calls with one skeleton of arguments and one state of captures. It has a trace or several."""
 
     skeleton: Any
     roots: list[Any]  # the function, and the objects among its constant arguments
-    watch: Watch
+    watch: CaptureWatch
     pins_sizes: bool = False
 
 
@@ -106,6 +106,7 @@ class _Outcome:
     effects: effects.Effects
     symbols: list[int]  # the ids of those in `effects`, whose values come with each run
     escaped: list[Array]  # which the function stored somewhere; their values are the last outputs
+    side_effect: str  # if not empty, what the function did that only Python can do again
 
 
 class _MayNeedPlainSizes(Exception):
@@ -118,7 +119,7 @@ class _CompiledFunction:
         self._name = getattr(function, "__name__", type(function).__name__)
         self._snapshots = Snapshots()
         self._compiled = Compiled(function, precision)
-        self._cases: list[_Case] = []  # newest first; replaced, never changed in place
+        self._cases: list[_CallCase] = []  # newest first; replaced, never changed in place
         self._lock = threading.RLock()
         self._retraces = Counter[str]()
         self._warnings: set[str] = set()
@@ -155,43 +156,47 @@ class _CompiledFunction:
             return self._run(case, arrays, nodes)
         try:
             result = self._run(case, arrays, nodes)
-        except Exception:
-            if difference.change is not Change.EMPTIED:
+        except Exception as error:
+            is_passing = isinstance(error, OutOfMemoryError | MemoryError | OSError)
+            if difference.change is not Change.EMPTIED or is_passing:
                 raise
             # The caller has dropped weights to save memory, and their packed form is still there.
             self._discard([case])
+            result = self._run(old, arrays, nodes)  # Wrong arguments fail here too.
             old.watch.accept_removals(roots)
-            return self._run(old, arrays, nodes)
+            return result
         if difference.change is Change.EMPTIED:
             self._discard([old])
         self._count_retrace(f"`{difference.name}` has changed. Pass it as an array argument")
         return result
 
-    def _closest(self, skeleton: Any, roots: list[Any]) -> tuple[_Case | None, Difference | None]:
+    def _closest(
+        self, skeleton: Any, roots: list[Any]
+    ) -> tuple[_CallCase | None, Difference | None]:
         """The case with this skeleton whose captures differ least from the present ones."""
         found = [(x, x.watch.difference(roots)) for x in self._cases if x.skeleton == skeleton]
         return min(found, key=lambda x: x[1].change if x[1] else 0, default=(None, None))
 
-    def _add(self, skeleton: Any, roots: list[Any]) -> _Case:
+    def _add(self, skeleton: Any, roots: list[Any]) -> _CallCase:
         """A new case. Those whose weights have been replaced go first, to make room."""
         differences = {case: case.watch.difference(case.roots) for case in self._cases}
         self._discard(
             [case for case, x in differences.items() if x and x.change is Change.REPLACED]
         )
         self._discard(self._cases[TRACES_KEPT - 1 :])
-        watch = Watch(roots, self._snapshots)
+        watch = CaptureWatch(roots, self._snapshots)
         self._warn_of_cost(watch)
-        self._cases = [case := _Case(skeleton, roots, watch), *self._cases]
+        self._cases = [case := _CallCase(skeleton, roots, watch), *self._cases]
         return case
 
-    def _discard(self, cases: list[_Case]) -> None:
+    def _discard(self, cases: list[_CallCase]) -> None:
         if not cases:
             return
         with self._lock:
             self._cases = [case for case in self._cases if case not in cases]
             self._compiled.forget(cases)
 
-    def _run(self, case: _Case, arrays: list[Any], nodes: list[Any]) -> Any:
+    def _run(self, case: _CallCase, arrays: list[Any], nodes: list[Any]) -> Any:
         body = functools.partial(self._trace, case)
         try:
             result = self._compiled.run_body(case, body, arrays)
@@ -205,17 +210,17 @@ class _CompiledFunction:
                 case.pins_sizes = result is not None
             self._warn(f"needs its sizes as plain integers, so each shape is traced anew ({cause})")
         outcome, outputs, numbers = result
-        if outcome.escaped:
-            self._discard([case])  # Only Python can store the next call's arrays.
+        if outcome.side_effect:
+            self._discard([case])
             for array, output in zip(reversed(outcome.escaped), reversed(outputs), strict=False):
                 array.content = output.content
-            self._count_retrace("it stores arrays outside its arguments. Return them instead")
+            self._count_retrace(outcome.side_effect)
         if not numbers:
             return outcome.effects.repeat(nodes, outputs, None)
         values = dict(zip(outcome.symbols, numbers, strict=True))
         return outcome.effects.repeat(nodes, outputs, lambda leaf: values.get(id(leaf), leaf))
 
-    def _trace(self, case: _Case, arguments: list[Array]) -> tuple[Any, ...]:
+    def _trace(self, case: _CallCase, arguments: list[Array]) -> tuple[Any, ...]:
         trace = current.trace
         assert trace is not None
         trace.observer = observer = Observer(self._snapshots)
@@ -233,11 +238,14 @@ class _CompiledFunction:
             case.watch.include(snapshot)
         symbols = list(symbols_in(done))
         numbers = [x if x.scope is trace.scope else x.value for x in symbols]
-        outcome = _Outcome(done, list(map(id, symbols)), escaped)
+        side_effect = "it stores arrays outside its arguments. Return them" if escaped else ""
+        if not escaped and (difference := case.watch.difference(case.roots)):
+            side_effect = f"it changes `{difference.name}`, which it also reads"
+        outcome = _Outcome(done, list(map(id, symbols)), escaped, side_effect)
         return outcome, (*outputs, *escaped), tuple(numbers)
 
     def _call(
-        self, case: _Case, arguments: list[Array], observer: Observer
+        self, case: _CallCase, arguments: list[Array], observer: Observer
     ) -> tuple[effects.Effects, list[Array]]:
         """The function gets Arrays of its own, so that any which outlive this call have escaped."""
         if case.pins_sizes:
@@ -248,14 +256,14 @@ class _CompiledFunction:
 
     def _trace_nested(self, skeleton: Any, arguments: list[Array]) -> tuple[Any, ...]:
         done, outputs = effects.call(self._function, skeleton, arguments)
-        return _Outcome(done, [], []), tuple(outputs)
+        return _Outcome(done, [], [], ""), tuple(outputs)
 
     def _count_retrace(self, cause: str) -> None:
         self._retraces[cause] += 1
         if self._retraces[cause] > _MOST_QUIET_RETRACES:
             self._warn(f"is traced again and again, which is slow, because {cause}")
 
-    def _warn_of_cost(self, watch: Watch) -> None:
+    def _warn_of_cost(self, watch: CaptureWatch) -> None:
         sizes = watch.compared_bytes()
         if sum(sizes.values()) > _MOST_QUIET_BYTES:
             self._warn(

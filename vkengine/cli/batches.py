@@ -70,7 +70,8 @@ class Batch:
 
 def _pictures_in(folder: Path) -> list[Path]:
     """A note names what else is there, since it may be a picture in another format."""
-    pictures, others = [], []
+    pictures: list[Path] = []
+    others: list[Path] = []
     for path in sorted(folder.rglob("*")):
         if path.name.startswith(".") or (path.is_dir() and not path.is_symlink()):
             continue

@@ -37,7 +37,7 @@ class Difference(NamedTuple):
     name: str
 
 
-class Watch:
+class CaptureWatch:
     """The captures of `roots`, which are a function and its constant arguments, as they are now."""
 
     def __init__(self, roots: Sequence[Any], snapshots: Snapshots) -> None:
