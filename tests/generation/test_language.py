@@ -56,6 +56,19 @@ def test_half_precision_is_the_default(tmp_path):
     assert len(ids) == len(PROMPT) + 6
 
 
+@pytest.mark.parametrize("position", [3, 9, 10])
+def test_a_step_that_overflows_half_precision_is_redone(tmp_path, position, fed):
+    """Late enough that the step is not the first of its kind, which would wait for its result."""
+    weights = WEIGHTS | {"places": WEIGHTS["places"].copy()}
+    weights["places"][position] *= 1e5
+    lm = vke.LanguageModel(tiny.save(tmp_path, weights))
+    list(lm.stream_ids([1, 2], 2))
+    fed.clear()
+    assert list(lm.stream_ids(PROMPT, 5)) == tiny.greedy(weights, PROMPT, 5)
+    assert len(fed) > 5
+    lm.device.synchronize()
+
+
 def test_a_long_prompt_goes_in_pieces(lm, fed, monkeypatch):
     monkeypatch.setattr(decoder, "_PIECE", 8)
     prompt = list(range(100, 119))

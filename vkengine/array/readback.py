@@ -26,3 +26,9 @@ def read_later(x: Array) -> Callable[[], NDArray[Any]]:
         return device.transfers.unstage(staging, tensor.shape, tensor.dtype)
 
     return result
+
+
+def raise_only_if_read(x: Array) -> None:
+    """For work that may be dropped: `Device.synchronize` will not raise the errors behind `x`."""
+    for report in dispatch.tensor_of(x, x.device).reports:
+        report.is_heard = True

@@ -72,7 +72,7 @@ class Decoder:
         size = (first.outputs[LOGITS].shape or (None,))[-1]
         self.vocabulary = size if isinstance(size, int) else config.number("vocab_size")
         self.device = device
-        self._compiled = Compiled(self._trace, precision, device)
+        self._compiled = Compiled(self._trace, precision, device, repeats_queued=False)
 
     def pieces(self, cache: Cache, ids: Sequence[int]) -> list[NDArray[Any]]:
         """Tokens that are to follow those in the cache, as the feeds of successive steps."""

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from vkengine import ops
 from vkengine.array.array import Array
-from vkengine.array.readback import read_later
+from vkengine.array.readback import raise_only_if_read, read_later
 from vkengine.core import dtypes
-from vkengine.core.errors import ModelError
+from vkengine.core.errors import HalfRangeError, ModelError
 from vkengine.generation.decoder import Cache, Decoder, Rule
 
 # The step that is already queued reads this too, and in ONNX it is a valid index.
@@ -46,23 +46,25 @@ def decode(
     stops: Container[int] = (),
 ) -> Generator[Choice, None, None]:
     """Feed `ids` after what the cache holds, and choose `count` tokens, or up to a stop token."""
-    if count < 1:
-        return
-    queued = _queue(decoder, decoder.pieces(cache, ids), cache, rule, state)
-    del cache
-    for remaining in reversed(range(count)):
-        current = queued
-        if remaining:
-            queued = _queue(decoder, [current.token], current.cache, rule, current.state)
-        token = int(current.read().item())
+    pieces: Sequence[Any] = decoder.pieces(cache, ids)
+    ahead = None
+    while count > 0:
+        try:
+            current = ahead or _queue(decoder, pieces, cache, rule, state)
+            if count > 1:
+                ahead = _queue(decoder, [current.token], current.cache, rule, current.state)
+            token = int(current.read().item())
+        except HalfRangeError:
+            # Each such error moves more tensors to float32, so repeating the step comes to an end.
+            ahead = None
+            continue
         if token == _NO_TOKEN:
             raise ModelError(
-                f"the model's scores after {current.cache.length} tokens are NaN or infinite. "
-                'If it overflows half precision, precision="fp32" will help.'
+                f"the model's scores after {current.cache.length} tokens are NaN or infinite."
             )
-        yield Choice(token, current.cache, current.state)
-        if token in stops:
-            return
+        pieces, cache, state = [current.token], current.cache, current.state
+        yield Choice(token, cache, state)
+        count = 0 if token in stops else count - 1
 
 
 def _queue(
@@ -70,4 +72,5 @@ def _queue(
 ) -> _Queued:
     for piece in pieces:
         token, cache, following = decoder.step(piece, cache, rule, state)
+        raise_only_if_read(token)
     return _Queued(token, read_later(token), cache, following)
