@@ -7,15 +7,17 @@ import operator
 import pytest
 
 from vkengine.core import symbolic
+from vkengine.core.size_function import SizeFunction
 from vkengine.core.symbolic import Scope, Symbolic
 
 ARITHMETIC = [operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod]
-QUESTIONS = [operator.lt, operator.le, operator.eq, operator.ne, lambda a, _: bool(a)]
+QUESTIONS = [operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne]
+QUESTIONS += [lambda a, _: bool(a), lambda a, _: int(a)]
 
 
 def run(steps, *inputs):
     """Each step asks about two numbers so far, or computes another from them."""
-    numbers, answers = [*inputs, 0, 1, 3], []
+    numbers, answers = [*inputs, 0, 1, 3, -2], []
     for function, first, second in steps:
         result = function(numbers[first % len(numbers)], numbers[second % len(numbers)])
         (answers if function in QUESTIONS else numbers).append(result)
@@ -31,15 +33,18 @@ def outcome(steps, *inputs):
 
 def test_guards_hold_exactly_when_every_answer_is_the_same(rng):
     reuses = 0
-    for _ in range(300):
-        steps = [(rng.choice(ARITHMETIC + QUESTIONS), *rng.integers(99, size=2)) for _ in range(6)]
+    for _ in range(1000):
+        steps = [(rng.choice(ARITHMETIC + QUESTIONS), *rng.integers(99, size=2)) for _ in range(8)]
         scope = Scope()
         symbols = [scope.symbol(int(value)) for value in rng.integers(0, 5, 2)]
         traced, answers = outcome(steps, *symbols)
-        for inputs in itertools.product(range(5), repeat=2) if traced else ():
+        holds = (function := SizeFunction(scope, symbols)).checker(scope.guards)
+        for inputs in itertools.product(range(-2, 5), repeat=2) if traced else ():
             expected, expected_answers = outcome(steps, *inputs)
             values = {symbol.index: value for symbol, value in zip(symbols, inputs, strict=True)}
             assert scope.solve(values) == (expected_answers == answers)
+            if expected is not None:
+                assert holds(function(inputs)) == (expected_answers == answers)
             if expected_answers == answers:
                 reuses += 1
                 assert [values[n.index] if type(n) is Symbolic else n for n in traced] == expected

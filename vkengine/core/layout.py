@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple, TypeAlias
 
+from vkengine.core.symbolic import hints
+
 Shape: TypeAlias = tuple[int, ...]
 
 
@@ -48,7 +50,7 @@ class Layout(NamedTuple):
     def extent(self) -> tuple[int, int]:
         """The lowest position that is addressed, and one past the highest."""
         low, high = self.offset, self.offset + 1
-        # Inner axes seldom vary, so starting with them leaves fewer steps to a shortcut.
+        # Inner axes seldom vary, so starting with them leaves fewer symbolic steps.
         for size, stride in zip(self.shape[::-1], self.strides[::-1], strict=True):
             if size > 1:
                 if stride > 0:
@@ -104,11 +106,12 @@ class Layout(NamedTuple):
 
 
 def collapse(
-    shape: Sequence[int], strides: Sequence[Sequence[int]]
+    shape: Sequence[int], strides: Sequence[Sequence[int]], *, always: bool = True
 ) -> tuple[list[int], list[list[int]]]:
     """The same walk over several tensors of one shape, in as few axes as possible (at least one).
 
     Axes of size 1 are dropped, and neighbours merge where every tensor steps evenly across them.
+    Unless `always`, symbolic axes that do not merge now need not merge at other sizes either.
     """
     sizes: list[int] = []
     steps: list[list[int]] = []
@@ -116,7 +119,8 @@ def collapse(
         if size == 1:
             continue
         step = [tensor[axis] for tensor in strides]
-        if steps and steps[-1] == [stride * size for stride in step]:
+        across = [stride * size for stride in step]
+        if steps and (always or hints(steps[-1]) == hints(across)) and steps[-1] == across:
             sizes[-1] *= size
             steps[-1] = step
         else:

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
+from vkengine.core.bounds import as_bounds
 from vkengine.core.symbolic import Scope, Symbolic, ancestry
 
 Picker: TypeAlias = Callable[[Any], tuple[Any, ...]]
@@ -48,13 +49,27 @@ class SizeFunction:
                 self._listed.append(symbol)
         return picker(places)
 
-    def checker(self, guards: Mapping[int, Any]) -> Callable[[list[Any]], bool]:
-        """A function that tells whether the list satisfies these guards."""
-        pick, expected = (
-            self.picker(map(self.scope.symbols.__getitem__, guards)),
-            (*guards.values(),),
-        )
-        return lambda values: pick(values) == expected
+    def checker(
+        self, guards: Mapping[int, Any], ceilings: Iterable[tuple[Symbolic, int]] = ()
+    ) -> Callable[[list[Any]], bool]:
+        """A function that tells whether the list satisfies guards, and keeps within ceilings."""
+        symbols = self.scope.symbols
+        bounds, others = as_bounds([(symbols[i], value) for i, value in guards.items()], ceilings)
+        lows, highs = [low for _, low, _ in bounds], [high for _, _, high in bounds]
+        bounded, pinned = self.picker(x for x, _, _ in bounds), self.picker(x for x, _ in others)
+        expected = tuple([value for _, value in others])
+
+        def check(values: list[Any]) -> bool:
+            numbers = bounded(values)
+            try:
+                within = all(map(operator.le, numbers, highs)) and all(
+                    map(operator.ge, numbers, lows)
+                )
+            except TypeError:  # One of them could not be calculated.
+                return False
+            return within and pinned(values) == expected
+
+        return check
 
     def __call__(self, arguments: Sequence[Any]) -> list[Any]:
         if self._compiled < len(self._listed):

@@ -141,14 +141,24 @@ def _with_constant(function: _Operator, x: "Symbolic", constant: int) -> Any:
 
 
 def _with_symbol(function: _Operator, x: "Symbolic", y: "Symbolic") -> Any:
-    """`function(x, y)` of integers."""
+    """`function(x, y)` of integers. Common factors move outside, so that more is shared."""
     (a, a_scale, a_shift), (b, b_scale, b_shift) = x.linear or (x, 1, 0), y.linear or (y, 1, 0)
-    if function is operator.mul and a_shift == b_shift == 0:
-        factors = (a, b) if a.index < b.index else (b, a)
-        return _linear(x.scope.derive(function, factors), a_scale * b_scale, 0)
-    if a is b and (function is operator.add or function is operator.sub):
-        return _linear(a, function(a_scale, b_scale), function(a_shift, b_shift))
-    return x.scope.derive(function, (x, y))
+    if function is operator.mul:
+        first, second = math.gcd(a_scale, a_shift), math.gcd(b_scale, b_shift)
+        return _commuted(function, x // first, y // second) * (first * second)
+    if function is operator.sub:
+        b_scale, b_shift = -b_scale, -b_shift
+    elif function is not operator.add:
+        return x.scope.derive(function, (x, y))
+    if a is b:
+        return _linear(a, a_scale + b_scale, a_shift + b_shift)
+    common = math.gcd(a_scale, b_scale)
+    total = _commuted(operator.add, a * (a_scale // common), b * (b_scale // common))
+    return _linear(total, common, a_shift + b_shift)
+
+
+def _commuted(function: _Operator, x: "Symbolic", y: "Symbolic") -> "Symbolic":
+    return x.scope.derive(function, (x, y) if x.index < y.index else (y, x))
 
 
 _GATHERED = (operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod)
@@ -175,8 +185,8 @@ def _arithmetic(function: _Operator) -> Any:
         if type(other) is Symbolic and other.scope is not self.scope:
             return function(*_in_newest_scope((self, other)))
         if gathers and type(self.value) is int:
-            if type(other) is int:
-                return _with_constant(function, self, other)
+            if type(other) in (int, bool):
+                return _with_constant(function, self, int(other))
             if type(other) is Symbolic and type(other.value) is int:
                 return _with_symbol(function, self, other)
         return _operate(function, self, other, self, other)
@@ -246,7 +256,7 @@ class Symbolic(ActsAsNumber):
     __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
 
     def __neg__(self) -> Any:
-        return apply(operator.neg, self)
+        return self * -1 if type(self.value) is int else apply(operator.neg, self)
 
     def __pos__(self) -> Any:
         return self

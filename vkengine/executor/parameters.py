@@ -43,13 +43,15 @@ class ParameterTable:
         """Whether it holds anything but flags."""
         return bool(self._blocks or self._grids or self._arrays)
 
-    def add_block(self, fields: Fields) -> TableEntry:
-        _, block, numbers = fields
-        key = block, *[x if type(x) is int else identity(x) for x in numbers]
+    def add_block(self, block: Fields | bytes) -> TableEntry | bytes:
+        """A uniform block, which stays as it is unless it varies."""
+        if isinstance(block, bytes):
+            return block
+        constant, varying = block
+        key = constant, *[(offset, number.index) for offset, _, number in varying]
         if (entry := self._blocks.get(key)) is None:
-            data = fields.packed()
-            entry = self._blocks[key] = self._add(data + bytes(-len(data) % _VECTOR))
-            for number, (offset, kind) in zip(numbers, block.places, strict=True):
+            entry = self._blocks[key] = self._add(constant + bytes(-len(constant) % _VECTOR))
+            for offset, kind, number in varying:
                 self._vary(entry.start + offset, number, kind)
         return entry
 

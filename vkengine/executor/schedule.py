@@ -17,20 +17,21 @@ from vkengine.executor.arena import GROWTH
 from vkengine.executor.linking import Argument, Flag, Linked, Scratch, Step
 from vkengine.executor.memory_plan import Temporary, in_waves, pack
 from vkengine.executor.parameters import ParameterTable
-from vkengine.runtime.commands.binding import Bound, Encoding, Fields, TableEntry
+from vkengine.runtime.commands.binding import Bound, Encoding, TableEntry
 from vkengine.runtime.commands.faults import FLAG_BYTES, Check
 from vkengine.runtime.commands.hazards import Hazards
 from vkengine.runtime.commands.stream import Recording
 from vkengine.runtime.engine import Device
 from vkengine.runtime.memory.tensor import Memory, Region
+from vkengine.runtime.pipelines import work
 
 _RECORDINGS_KEPT = 8  # each for other places of the arena and of the arguments
 
 # A new schedule costs more than this much memory is worth, so below it room grows faster.
 _SMALL_BYTES, _SMALL_GROWTH = 256 << 10, 4
-# Room in a dispatch's cost only cuts submissions sooner. A cost may always grow to this small a
-# part of a submission's budget.
-_COST_GROWTH, _NEGLIGIBLE_COST = 4, 4096
+# Room in a dispatch's cost only cuts submissions sooner. Its operations and bytes may
+# always grow to this small a part of a submission's budget.
+_COST_GROWTH, _NEGLIGIBLE_COST = 4, 2**17
 
 
 class Output(NamedTuple):
@@ -76,7 +77,7 @@ class Schedule:
     ) -> None:
         self._device, self._linked, self.sizes = device, linked, sizes
         self._chunk_bytes, self._exact = chunk_bytes, exact
-        self._rooms: dict[int, int] = {}  # by the index of a symbol
+        self._rooms: list[tuple[Symbolic, int]] = []
         self._recordings = BoundedCache[Hashable, Placed](_RECORDINGS_KEPT)
         self._table = ParameterTable(len(linked.checks))
         self._memories = list(map(self._planned, linked.memories))
@@ -93,16 +94,11 @@ class Schedule:
 
         self._table.finish(sizes)
         self.passes_guards = sizes.checker(guards)
-        self._needs = sizes.picker([sizes.scope.symbols[index] for index in self._rooms])
+        pinned = {need.index: room for need, room in self._rooms if exact}
+        self.has_room = sizes.checker(pinned, self._rooms)
         outputs = tuple([_output(*x.spec) for x in linked.outputs.values()])
         self._ends = assemble((outputs, tuple(linked.checks)))
         self._pick_ends = sizes.picker([self._ends]) if type(self._ends) is Symbolic else None
-
-    def has_room(self, values: list[Any]) -> bool:
-        """For what the size function gave, which passes the guards."""
-        # Debug mode watches the bytes that follow a temporary, so it allows no room to spare.
-        fits = operator.eq if self._device.pool.guard_bytes else operator.le
-        return all(map(fits, self._needs(values), self._rooms.values()))
 
     def fill(self, arguments: Sequence[Any], values: list[Any]) -> Filled:
         ends = self._pick_ends(values)[0] if self._pick_ends else self._ends
@@ -136,7 +132,7 @@ class Schedule:
         if type(need) is not Symbolic:
             return int(need)
         room: int = need.value if self._exact else max(need.value, roomy)
-        self._rooms[need.index] = min(room, self._rooms.get(need.index, room))
+        self._rooms.append((need, room))
         return room
 
     def _bytes_for(self, need: Any) -> int:
@@ -186,9 +182,14 @@ class Schedule:
     def _with_table(self, encoding: Encoding) -> Iterator[Encoding]:
         """The dispatch with all that varies moved to the table, in parts if it may grow long."""
         stream, groups = self._device.stream, encoding.groups
-        roomy = max(hint(encoding.cost) * _COST_GROWTH, stream.budget // _NEGLIGIBLE_COST)
-        cost = self._room(encoding.cost, roomy)
-        uniforms = [self._table.add_block(x) if type(x) is Fields else x for x in encoding.uniforms]
+        floor = stream.budget // _NEGLIGIBLE_COST
+        flops, *lengths = [
+            self._room(need, max(hint(need) * _COST_GROWTH, floor))
+            for need in (encoding.flops, *[length for _, _, length, _, _ in encoding.ranges])
+        ]
+        cost = work.cost(flops, sum(lengths))
+        blocks: Any = encoding.uniforms
+        uniforms = list(map(self._table.add_block, blocks))
         if isinstance(groups, tuple) or (type(groups) is int and type(uniforms[0]) is bytes):
             yield encoding._replace(uniforms=tuple(uniforms), cost=cost)
             return

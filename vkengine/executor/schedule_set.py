@@ -96,6 +96,7 @@ class ScheduleSet:
                     return schedule.fill(varying, values)
                 self._schedules.discard(schedule)
         self._sizes.rebind(varying)
+        # Debug mode watches the bytes that follow a temporary, so it allows no room to spare.
         schedule = self._build(exact or bool(self._device.pool.guard_bytes))
         self._schedules.put(schedule, schedule)
         return schedule.fill(varying, self._sizes.traced())
@@ -138,7 +139,6 @@ class ScheduleSet:
 
         self._holding: dict[Hashable, _Case] = {}
         linked = Linked(self._graph, self._in_place, self._appends, lower)
-        self._scope.guards = guards
         schedule = Schedule(
             self._device, linked, self._sizes, guards, self._lease.chunk_bytes, exact
         )

@@ -8,7 +8,7 @@ from typing import Any
 
 from vkengine.core.integers import ceil_div
 from vkengine.core.layout import Layout, collapse
-from vkengine.core.symbolic import are_multiples
+from vkengine.core.symbolic import are_multiples, hints
 from vkengine.kernels.common.binding_splits import split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.runtime.memory.tensor import Tensor
@@ -37,10 +37,13 @@ def access(offset: int, strides: Sequence[int]) -> Access:
 def collapsed(tensors: Sequence[Tensor]) -> list[Tensor]:
     """Same-shape tensors with as few axes as possible, in the memory order of the first."""
     layouts = [tensor.layout for tensor in tensors]
-    if not layouts[0].is_contiguous:
-        order = layouts[0].order()
+    first = Layout(hints(layouts[0].shape), hints(layouts[0].strides))  # Any order is correct.
+    if not first.is_contiguous:
+        order = first.order()
         layouts = [layout.permute(order) for layout in layouts]
-    sizes, strides = collapse(layouts[0].shape, [layout.strides for layout in layouts])
+    sizes, strides = collapse(
+        layouts[0].shape, [layout.strides for layout in layouts], always=False
+    )
     shape = tuple(sizes)
     return [
         tensor.view(Layout(shape, tuple(steps), tensor.layout.offset))

@@ -2,6 +2,7 @@
 
 from vkengine.core.integers import ceil_div, round_up
 from vkengine.core.layout import Layout
+from vkengine.core.symbolic import apply
 from vkengine.kernels.common.batched_matrices import frame
 from vkengine.kernels.common.binding_splits import axis_splits, fits, split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
@@ -24,7 +25,7 @@ def join_taps(
     for start, count in min(axis_splits(builder, tensor, axis) for tensor in (sampled, padded)):
         left = start * stride - padding
         first = min(max(left, 0), x.shape[axis] - 1)
-        end = min(max(left + (count - 1) * stride + span, first + 1), x.shape[axis])
+        end = apply(min, max(left + (count - 1) * stride + span, first + 1), x.shape[axis])
         line = [x.slice(axis, first, end - first), padded.slice(axis, start, count)]
         for source, target in split_to_fit(builder, line, [[a, a] for a in range(axis)]):
             steps = {"stride": stride, "dilation": dilation, "padding": first - left}

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 from vkengine.core.attributes import Window
 from vkengine.core.integers import ceil_div
 from vkengine.core.layout import Layout, Shape
+from vkengine.core.symbolic import apply
 from vkengine.kernels.common.binding_splits import axis_to_cut
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.strided_iteration import access
@@ -106,7 +107,8 @@ def _pieces(
         wanted = part if axis < 2 else reach(axis - 2, part)
         start = max(min(wanted.start, x.shape[axis] - 1), 0)
         read.append(start)
-        source = source.slice(axis, start, min(max(wanted.stop, start + 1), x.shape[axis]) - start)
+        stop = apply(min, max(wanted.stop, start + 1), x.shape[axis])
+        source = source.slice(axis, start, stop - start)
         target = target.slice(axis, part.start, part.length)
     if (cut := axis_to_cut(builder, target, source)) is None:
         yield box, read, within_reach(builder, source), target

@@ -23,6 +23,7 @@ from vkengine.runtime.pipelines.work import Dispatch, cost
 # Shaders load up to four 8-byte elements at once, so bindings begin and end on such a boundary.
 _WIDEST_LOAD = 32
 _SCALAR = Layout((), ())
+_FIRST_GROUP = struct.Struct("<i")  # The uniform block of `launch.glsl` begins with it.
 _MOST_INDEXED = 2**31  # Shaders index with int.
 
 # Of a tensor: its memory's number, first byte, length, if it is written, its descriptor's place.
@@ -31,15 +32,10 @@ Range: TypeAlias = tuple[int, int, int, bool, int]
 
 
 class Fields(NamedTuple):
-    """A uniform block that cannot be packed yet, as some of its numbers are symbolic."""
+    """A uniform block of which some numbers are symbolic."""
 
-    shader: str
-    block: Parameters
-    numbers: tuple[Any, ...]
-
-    def packed(self) -> bytes:
-        """With the values that the numbers have now."""
-        return packed(self.shader, self.block.struct, symbolic.hints(self.numbers))
+    constant: bytes  # with zeros in their places
+    varying: tuple[tuple[int, str, Any], ...]  # the offset, the `struct` format and the number
 
 
 class TableEntry(NamedTuple):
@@ -81,12 +77,15 @@ class Encoding(NamedTuple):
     flops: int
     cost: int
 
-    def launch_from(self, first_group: int) -> Fields:
+    def launch_from(self, first_group: int) -> bytes | Fields:
         """The first uniform block, for the part of a flat grid that starts at `first_group`."""
-        launch, block = self.uniforms[0], self.variant.module.uniforms[0]
+        launch = self.uniforms[0]
         assert not isinstance(launch, TableEntry)
-        numbers = launch.numbers if isinstance(launch, Fields) else block.struct.unpack(launch)
-        return Fields(self.variant.dispatch.name, block, (first_group, *numbers[1:]))
+        constant, varying = (launch, ()) if isinstance(launch, bytes) else launch
+        if type(first_group) is not int:
+            return Fields(constant, ((0, "i", first_group), *varying))
+        constant = _FIRST_GROUP.pack(first_group) + constant[_FIRST_GROUP.size :]
+        return Fields(constant, varying) if varying else constant
 
     def bytes_moved(self) -> int:
         """The least that must move: each distinct element of each tensor, once."""
@@ -199,9 +198,14 @@ def _whole_loads(nbytes: int) -> int:
 
 def _uniform(shader: str, block: Parameters, params: Mapping[str, Any]) -> bytes | Fields:
     numbers = block.flatten(params)
-    if symbolic.Symbolic in map(type, numbers):
-        return Fields(shader, block, tuple(numbers))
-    return packed(shader, block.struct, numbers)
+    if symbolic.Symbolic not in map(type, numbers):
+        return packed(shader, block.struct, numbers)
+    varying = []
+    for position, number in enumerate(numbers):
+        if type(number) is symbolic.Symbolic:
+            varying.append((*block.places[position], number))
+            numbers[position] = 0
+    return Fields(packed(shader, block.struct, numbers), tuple(varying))
 
 
 def packed(shader: str, layout: struct.Struct, numbers: Sequence[Any]) -> bytes:

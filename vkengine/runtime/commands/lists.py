@@ -137,7 +137,7 @@ class CommandList:
             descriptors[place] = _descriptor(memory.block.address, memory.offset + start, length)
         uniforms = encoding.uniforms
         if first_group:
-            uniforms = (encoding.launch_from(first_group).packed(), *uniforms[1:])
+            uniforms = (encoding.launch_from(first_group), *uniforms[1:])
         for block in uniforms:
             if type(block) is bytes:
                 descriptors.append(self._uniforms.write(block))
