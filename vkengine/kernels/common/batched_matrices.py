@@ -25,14 +25,18 @@ class Frame(NamedTuple):
     params: dict[str, Any]
 
 
-def frame(layouts: Mapping[int, Layout], shared_slots: Sequence[int] = ()) -> Frame:
+def frame(
+    layouts: Mapping[int, Layout], shared_slots: Sequence[int] = (), *, always: bool = True
+) -> Frame:
     """Describe layouts, by slot, that agree in all axes but the last; slot 0 is the result.
 
     As many leading axes as possible merge into rows, and the others form the batch. Tensors in
-    `shared_slots`, such as weights, must be the same for all rows.
+    `shared_slots`, such as weights, must be the same for all rows. `always` is as for `collapse`.
     """
     *leading, columns = layouts[0].shape
-    sizes, collapsed = collapse(leading, [layout.strides for layout in layouts.values()])
+    sizes, collapsed = collapse(
+        leading, [layout.strides for layout in layouts.values()], always=always
+    )
     steps = dict(zip(layouts, collapsed, strict=True))
     if sizes == [1]:
         steps = {slot: [0] for slot in layouts}

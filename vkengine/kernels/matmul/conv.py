@@ -19,6 +19,7 @@ from vkengine.kernels.matmul.matrices import (
     operand,
     uses_matrix_units,
 )
+from vkengine.kernels.matmul.tuning import bucket
 from vkengine.kernels.movement.chunks import widest_chunk
 from vkengine.kernels.movement.copy import dense_copy, within_reach
 from vkengine.runtime.memory.tensor import Tensor
@@ -210,7 +211,9 @@ def _emit(
     stride, dilation, width = window.strides[-1], window.dilations[-1], y.shape[-2]
     builder.require_loop(2 * prod(kernel), f"a convolution kernel of shape {kernel}")
     short = window.spans[-1] <= _LONGEST_UNROLLED_WINDOW
-    busy = y.size >= _RESULTS_PER_UNIT * builder.info.limits.compute_units
+    busy = (
+        bucket(y.size, builder.fixed_size) >= _RESULTS_PER_UNIT * builder.info.limits.compute_units
+    )
     run = _LONGEST_RUN if stride <= 2 and busy else 1
     constants |= {
         "RUN": run,

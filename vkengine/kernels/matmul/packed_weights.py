@@ -94,7 +94,7 @@ def _padded_depth(builder: KernelBuilder, summed: Shape) -> int:
 def _emit(builder: KernelBuilder, x: Tensor, y: Tensor, transposed: bool) -> None:
     *_, columns, taps, channels = x.shape
     layouts = [Layout(x.shape[:-2], tensor.strides[: x.ndim - 2]) for tensor in (y, x)]
-    described = frame(dict(enumerate(layouts)), shared_slots=[0])
+    described = frame(dict(enumerate(layouts)), shared_slots=[0], always=False)
     strips, fragments = (
         ceil_div(columns, strip_width(builder)),
         y.shape[-1] // _fragment_depth(builder),

@@ -105,7 +105,7 @@ def _transposed_axis(source: Tensor, target: Tensor) -> int | None:
     if target.strides[-1] != 1 or abs(source.strides[-1]) <= 1 or 1 not in source.strides:
         return None
     axis = source.strides.index(1)
-    long_enough = min(source.shape[axis], source.shape[-1]) >= _SHORTEST_TILED_SIDE
+    long_enough = all(source.shape[a] >= _SHORTEST_TILED_SIDE for a in (axis, -1))
     return axis if long_enough and source.dtype.itemsize <= 4 and source.ndim <= MAX_RANK else None
 
 

@@ -11,6 +11,7 @@ from vkengine.core.dtypes import DType
 from vkengine.core.errors import UnsupportedError
 from vkengine.core.integers import ceil_div, next_power_of_two
 from vkengine.core.layout import Layout, collapse
+from vkengine.core.symbolic import apply
 from vkengine.kernels.common.binding_splits import split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.formula import operation_codes, scalar_words
@@ -84,7 +85,7 @@ def team_dispatch(
 ) -> Dispatch:
     """Work on the lines of the tensor "x". `params` include team_size, teams and part_length."""
     x = tensors["x"]
-    parts = max(1, ceil_div(x.shape[-1], params["part_length"]))
+    parts = apply(max, 1, ceil_div(x.shape[-1], params["part_length"]))
     return Dispatch(
         shader,
         parts * ceil_div(params["teams"] * params["team_size"], THREADS),

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import prod
+from operator import getitem
 from typing import NamedTuple
 
 from vkengine.core import dtypes
@@ -9,6 +10,7 @@ from vkengine.core.dtypes import DType, accumulator
 from vkengine.core.errors import UnsupportedError
 from vkengine.core.integers import ceil_div, next_power_of_two
 from vkengine.core.layout import Layout, collapse
+from vkengine.core.symbolic import apply
 from vkengine.kernels.common.binding_splits import axis_splits
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.formula import scalar_words
@@ -106,21 +108,28 @@ def _partial_dtype(op: str, dtype: DType) -> DType:
 
 def _divide(builder: KernelBuilder, lines: Tensor) -> _Division:
     along = runs_along(lines)
-    per_load = 4 if along else 1
-    loads = ceil_div(lines.shape[-1], per_load)
     resident = builder.info.limits.compute_units * _THREADS_PER_COMPUTE_UNIT
-    each = min(max(next_power_of_two(lines.size // 4 // resident), _FEWEST_LOADS), _USUAL_LOADS)
+    # As one symbolic step, since both numbers are parameters and their choice needs no guards.
+    numbers = apply(_team_and_part, along, *lines.shape[-2:], lines.size // 4 // resident)
+    return _Division(along, apply(getitem, numbers, 0), apply(getitem, numbers, 1))
+
+
+def _team_and_part(along: bool, row: int, length: int, quads_each: int) -> tuple[int, int]:
+    per_load = 4 if along else 1
+    loads = ceil_div(length, per_load)
+    each = min(max(next_power_of_two(quads_each), _FEWEST_LOADS), _USUAL_LOADS)
     wanted = ceil_div(loads, each)
     if along:
         wanted = max(wanted, min(ceil_div(loads, _FEWEST_LOADS), _COALESCING_TEAM))
-    size = min(next_power_of_two(wanted), largest_team(along, ceil_div(lines.shape[-2], 4)))
+    size = min(next_power_of_two(wanted), largest_team(along, ceil_div(row, 4)))
     if loads <= size * _MOST_LOADS:
         each = _MOST_LOADS
-    return _Division(along, size, size * each * per_load)
+    return size, size * each * per_load
 
 
 def _parts(length: int, division: _Division) -> int:
-    return max(1, ceil_div(length, division.part_length))
+    parts: int = apply(max, 1, ceil_div(length, division.part_length))
+    return parts
 
 
 def _pass(
