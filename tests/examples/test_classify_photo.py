@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from model_files import from_wheel
+from tools.model_files import from_wheel
 
 EXAMPLE = str(Path(__file__).parents[2] / "examples" / "classify_photo.py")
 

@@ -15,7 +15,7 @@ import onnxruntime
 import pytest
 
 import vkengine as vke
-from model_files import kept
+from tools.model_files import kept
 from vkengine.generation.audio import RATE, AudioReader
 
 pytestmark = [pytest.mark.large, pytest.mark.filterwarnings("ignore:::transformers")]

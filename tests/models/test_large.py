@@ -10,8 +10,8 @@ from tokenizers import Tokenizer
 
 import vkengine as vke
 from layer_support import assert_close, node_model, reference_session
-from model_files import from_hub, from_npm, kept
 from support import counting
+from tools.model_files import from_hub, from_npm, kept
 
 pytestmark = [
     pytest.mark.large,

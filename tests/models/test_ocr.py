@@ -8,8 +8,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 import vkengine as vke
 from layer_support import reference_session
-from model_files import from_wheel
 from support import relative_error
+from tools.model_files import from_wheel
 
 pytestmark = pytest.mark.parametrize("precision", ["fp32", "fp16"])
 

@@ -10,8 +10,8 @@ from tokenizers import Tokenizer
 
 import vkengine as vke
 from layer_support import assert_close, reference_session
-from model_files import from_hub, from_wheel
 from support import relative_error
+from tools.model_files import from_hub, from_wheel
 
 pytestmark = pytest.mark.parametrize("precision", ["fp32", "fp16"])
 

@@ -15,8 +15,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
-from model_files import from_hub
 from support import relative_error
+from tools.model_files import from_hub
 
 pytestmark = pytest.mark.large
 

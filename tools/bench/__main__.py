@@ -22,7 +22,7 @@ from tools.bench.isolation import run_isolated
 from tools.bench.models import MODELS
 from tools.bench.options import Options
 from tools.bench.outcome import TOLERANCES, Failed, Measured, Results
-from tools.bench.suites import decoding, images, inference, kernels, latency, speech
+from tools.bench.suites import decoding, images, inference, kernels, latency, shapes, speech
 
 PROGRAM = "python -m tools.bench"
 SUITES = {
@@ -31,6 +31,7 @@ SUITES = {
     "speech": speech,
     "kernels": kernels,
     "images": images,
+    "shapes": shapes,
     "latency": latency,
 }
 LEGEND = (

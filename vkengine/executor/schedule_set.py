@@ -38,7 +38,7 @@ class Placement(NamedTuple):
     appends: bool
 
 
-class _Case(NamedTuple):
+class _GuardedOp(NamedTuple):
     op: LoweredOp
     guards: dict[int, Any]
 
@@ -75,7 +75,9 @@ class ScheduleSet:
         self._appends = placement.appends
         self._in_place = self._input_specs(placement, general[len(free) :])
         self._descriptions: dict[Hashable, tuple[Primitive, Spec, Hashable]] = {}
-        self._cases = BoundedCache[Hashable, list[_Case]](_CASES_KEPT * (len(graph.nodes) + 64))
+        self._cases = BoundedCache[Hashable, list[_GuardedOp]](
+            _CASES_KEPT * (len(graph.nodes) + 64)
+        )
         self._needs_plain: set[Hashable] = set()
         self._schedules = BoundedCache[Schedule, Schedule](_SCHEDULES_KEPT)
         self._built = 0
@@ -137,7 +139,7 @@ class ScheduleSet:
             guards.update(own)
             return op
 
-        self._holding: dict[Hashable, _Case] = {}
+        self._holding: dict[Hashable, _GuardedOp] = {}
         linked = Linked(self._graph, self._in_place, self._appends, lower)
         schedule = Schedule(
             self._device, linked, self._sizes, guards, self._lease.chunk_bytes, exact
@@ -153,7 +155,7 @@ class ScheduleSet:
         dtype: DType,
         specs: Sequence[TensorSpec],
         in_place: bool,
-    ) -> _Case:
+    ) -> _GuardedOp:
         """A lowering that holds for the present sizes. Like nodes and later schedules share it."""
         if (described := self._descriptions.get(name := (node, type(primitive), dtype))) is None:
             translated, shape = self._translate((primitive, node.shape))
@@ -170,7 +172,7 @@ class ScheduleSet:
         else:
             self._scope.guards = {}
             op = self._lowered(what, primitive, out, specs, in_place, _fixed_size(node))
-            case = _Case(op, self._scope.guards)
+            case = _GuardedOp(op, self._scope.guards)
             self._cases.put(key, [case, *cases[: _CASES_KEPT - 1]])
         self._holding[key] = case
         return case

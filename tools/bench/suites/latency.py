@@ -1,7 +1,6 @@
-"""The costs around a run: a new shape, one small operation, loading, and memory."""
+"""The costs around a run: one small operation, loading, and memory."""
 
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -15,7 +14,7 @@ import numpy as np
 import torch
 
 import vkengine as vke
-from tools.bench import artifacts, first_result, timing
+from tools.bench import artifacts, first_result
 from tools.bench.engines import OURS, ours, pytorch
 from tools.bench.footprint import needed_elements
 from tools.bench.isolation import run_isolated
@@ -23,36 +22,9 @@ from tools.bench.options import Options
 from tools.bench.outcome import TOLERANCES, Failed, Measured, Results, check
 from tools.bench.tables import Table, cell, figure, rival_cell
 
-WARM_LENGTHS = (8, 21, 64, 128)
-UNSEEN_LENGTHS = (13, 30, 47, 72, 96, 111)
-REPEATS = 5
 SMALL_OPERAND = 1024
 # The drivers' own shader caches would make a cold start warm, and take the credit for a warm one.
 NO_DRIVER_CACHE = {"__GL_SHADER_DISK_CACHE": "0", "MESA_SHADER_CACHE_DISABLE": "true"}
-
-
-def _new_shapes(options: Options) -> list[Measured]:
-    model = options.model("minilm")
-
-    def workload(length: int) -> timing.Workload:
-        return ours.from_host("fp16", options, model, model.feeds(1, length))
-
-    for length in WARM_LENGTHS:
-        workload(length).call()
-    pipelines = vke.default_device().stats().pipelines
-    repeats, extras, second_extras, outputs = [], [], [], []
-    for call in (workload(length).call for length in UNSEEN_LENGTHS):
-        first, second = timing.elapsed(call), timing.elapsed(call)
-        repeats.append(statistics.median(timing.elapsed(call) for _ in range(REPEATS)))
-        extras.append(first - repeats[-1])
-        second_extras.append(second - repeats[-1])
-        outputs.append(call())
-    created = vke.default_device().stats().pipelines - pipelines
-    expected = artifacts.reference_outputs(model, [model.feeds(1, n) for n in UNSEEN_LENGTHS])
-    error = max(map(partial(check, tolerance=TOLERANCES["fp16"]), outputs, expected))
-    repeat, extra, second_extra = map(statistics.median, (repeats, extras, second_extras))
-    values = repeat, extra, max(extras), second_extra, created
-    return [Measured(value, error) for value in values]
 
 
 def _small_operation(engine: str, options: Options) -> list[Measured]:
@@ -109,17 +81,6 @@ class Experiment:
 
 _ADDITION = {f"Eager addition of {SMALL_OPERAND} floats": _in("µs", 1e-6)}
 EXPERIMENTS = (
-    Experiment(
-        "new shapes",
-        _new_shapes,
-        {
-            "MiniLM, a length seen before": _in("ms", 1e-3),
-            "Extra for a new length, median": _in("ms", 1e-3),
-            "Extra for a new length, worst": _in("ms", 1e-3),
-            "Extra for its second run, median": _in("ms", 1e-3),
-            f"Pipelines created by {len(UNSEEN_LENGTHS)} new lengths": "{:.0f}".format,
-        },
-    ),
     Experiment("small operation", partial(_small_operation, OURS), _ADDITION),
     Experiment("small operation", partial(_small_operation, "torch"), _ADDITION, engine="torch"),
     Experiment(
@@ -143,9 +104,8 @@ EXPERIMENTS = (
 
 
 def measure(options: Options) -> Results:
-    resnet, minilm = options.model("resnet50"), options.model("minilm")
-    steps = [(artifacts.onnx_file, resnet), (artifacts.onnx_file, minilm)]
-    artifacts.prepare(options, [*steps, (artifacts.references, resnet)])
+    resnet = options.model("resnet50")
+    artifacts.prepare(options, [(artifacts.onnx_file, resnet), (artifacts.references, resnet)])
     results: Results = defaultdict(dict)
     for experiment in (each for each in EXPERIMENTS if each.engine in {OURS, *options.peers}):
         # Each has a process to itself, as it counts pipelines or memory from nothing.
@@ -168,8 +128,7 @@ def tables(options: Options, results: Results) -> list[Table]:
         for row, show in labels.items()
     ]
     note = (
-        f"Models run in fp16 at batch 1; memory is at batch {max(options.batches)}. New lengths "
-        f"come after runs at lengths {', '.join(map(str, WARM_LENGTHS))}. Loading starts in a new "
-        "process after `import vkengine`, with the driver's own shader cache off."
+        f"Models run in fp16 at batch 1; memory is at batch {max(options.batches)}. Loading "
+        "starts in a new process after `import vkengine`, with the driver's own shader cache off."
     )
     return [Table("Latency and memory", note, rows)]
