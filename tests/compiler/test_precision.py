@@ -6,7 +6,6 @@ import pytest
 import vkengine as vke
 from support import assert_same, random_array, relative_error
 from vkengine import nn
-from vkengine.compiler.primitives.matmul import MatMul
 
 EYE = np.eye(16, dtype=np.float32)
 FREQUENCIES = (1e4 ** -(np.arange(16) / 16)).astype(np.float32)[None]
@@ -65,13 +64,13 @@ def test_quiet_frames_among_loud_ones_survive(rng, magnify):
         lambda x: x * vke.cos(vke.arange(x.shape[0], dtype=np.float32))[:, None],
     ],
 )
-def test_ordinary_layers_stay_in_half_precision(rng, monkeypatch, step):
-    def network(pixels):
-        return step(pixels.astype(np.float32) / 255 @ weights) @ weights
+def test_ordinary_layers_stay_in_half_precision(rng, step):
+    def network(weights):
+        return lambda pixels: step(pixels.astype(np.float32) / 255 @ weights) @ weights
 
-    lower, halves = MatMul.lower, []
-    monkeypatch.setattr(MatMul, "lower", lambda x, *rest: halves.append(x.half) or lower(x, *rest))
-    weights, pixels = random_array(rng, (16, 16)) / 4, random_array(rng, (16, 16), np.uint8)
-    result = half(network, pixels)
-    assert halves == [True, True]
-    assert relative_error(result, network(vke.asarray(pixels))) < 3e-3
+    weights = (random_array(rng, (16, 16), np.float16) / 4).astype(np.float32)
+    pixels = random_array(rng, (16, 16), np.uint8)
+    result = half(network(weights), pixels)
+    assert relative_error(result, network(weights)(vke.asarray(pixels))) < 3e-3
+    # Rounding to float16 undoes this change, so it shows only if a product is kept in float32.
+    assert_same(half(network(weights * np.float32(1 + 2**-13)), pixels), result)
