@@ -73,6 +73,18 @@ def test_a_damaged_file_is_named(tmp_path, name, codec, damage):
         read(path)
 
 
+@pytest.mark.parametrize(("name", "codec"), [("a.wav", "pcm_s16le"), ("a.mp3", "mp3")])
+def test_a_loss_that_leaves_the_file_readable_gets_a_warning(tmp_path, name, codec, caplog):
+    path = write_audio(tmp_path / name, tone(4), codec=codec)
+    assert len(read(path)) == 4 * RATE
+    assert not caplog.text
+    data = path.read_bytes()
+    path.write_bytes(data[: len(data) // 2] + bytes(len(data) // 2 * (codec == "mp3")))
+    assert len(read(path)) / RATE == pytest.approx(2, abs=0.2)
+    assert name in caplog.text
+    assert "cut short" in caplog.text
+
+
 def test_a_playlist_leads_to_no_other_file(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_audio(tmp_path / "other.wav", tone(1))

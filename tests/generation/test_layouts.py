@@ -46,6 +46,7 @@ def test_the_files_of_a_variant(tmp_path, names, variant, expected):
 def test_one_file_brings_its_companions(tmp_path):
     folder = Folder(with_files(tmp_path, WEB) / WEB[4])
     assert choose_layout(folder, None, "") == ModelFiles(WEB[4], encoder=WEB[5])
+    assert choose_layout(Folder(tmp_path / WEB[0]), None, "") == ModelFiles(*WEB[:3])
 
 
 @pytest.mark.parametrize(

@@ -77,9 +77,14 @@ def test_times_count_the_silence_that_was_passed_over(whisper):
     assert [x.start for x in segments] == pytest.approx([9.95, 10.95])
 
 
-@pytest.mark.parametrize(("sureness", "text"), [(30, "Grüß dich"), (3, "")])
-def test_noise_is_dropped_if_the_model_is_unsure_too(tmp_path, sureness, text):
-    assert model(tmp_path, first=tiny.NO_SPEECH, sureness=sureness).transcribe(tone(3)).text == text
+@pytest.mark.parametrize(
+    ("sureness", "fading", "text"), [(30, 0.1, "Grüß dich"), (3, 0.1, ""), (30, 1, "")]
+)
+def test_no_speech_is_believed_if_the_text_is_unsure_or_the_sound_steady(
+    tmp_path, sureness, fading, text
+):
+    whisper = model(tmp_path, first=tiny.NO_SPEECH, sureness=sureness)
+    assert whisper.transcribe(tone(3) * np.linspace(1, fading, 3 * RATE)).text == text
 
 
 def test_a_loop_is_stopped_and_the_rest_is_still_heard(tmp_path):

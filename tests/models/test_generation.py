@@ -151,7 +151,10 @@ def spoken(sentences, folder, voice="en-us"):
     for sentence in sentences:
         command = ["espeak-ng", "-v", voice, "-s", "150", "-w", folder / "a.wav", sentence]
         subprocess.run(command, check=True)
-        parts += [AudioReader(folder / "a.wav").peek(30 * RATE), np.zeros(RATE // 2, np.float32)]
+        parts += [
+            AudioReader(folder / "a.wav").peek(30 * RATE),
+            np.zeros(RATE * 3 // 5, np.float32),
+        ]
     return np.concatenate(parts)
 
 
@@ -159,7 +162,11 @@ def spoken(sentences, folder, voice="en-us"):
     ("sentences", "language", "task"),
     [
         (SENTENCES[3:5], "en", "transcribe"),
-        (["Guten Morgen. Wir gehen in den Park."], "de", "translate"),
+        (
+            ["Guten Morgen. Das Wetter ist heute sehr schön, und wir gehen in den Park."],
+            "de",
+            "translate",
+        ),
     ],
 )
 def test_whisper_writes_what_transformers_writes(

@@ -1,5 +1,6 @@
 """Reads recordings a little at a time, as one channel at 16 kHz."""
 
+import logging
 import os
 from collections.abc import Callable, Generator, Iterator
 from itertools import chain, groupby
@@ -15,6 +16,8 @@ from vkengine.generation.extras import require
 Audio: TypeAlias = str | os.PathLike[str] | ArrayLike
 Samples: TypeAlias = NDArray[np.float32]
 
+_log = logging.getLogger("vkengine")
+
 RATE = 16_000
 _CHUNK = 10 * RATE
 _MOST_CHANNELS = 8
@@ -22,6 +25,7 @@ _MOST_CHANNELS = 8
 _MOST_SECONDS_LOST = 0.5
 # These formats need not state their length, and FFmpeg then estimates it from the file's size.
 _ESTIMATED_LENGTHS = {"aac", "mp3"}
+_STREAMED_WAV_BYTES = 0x7FFF_0000
 
 
 class AudioError(InputError):
@@ -85,10 +89,13 @@ class AudioReader:
 
     def _of_file(self, path: Path) -> Generator[Samples, None, None]:
         av = require("av", "speech", "reading an audio file")
+        path = path.expanduser()
         # FFmpeg gets an open file and no protocols, so a playlist cannot send it anywhere else.
-        with path.expanduser().open("rb") as file:
-            if not file.peek(1):
+        with path.open("rb") as file:
+            if not (header := file.peek(8)):
                 return
+            if _is_cut_wav(header, path):
+                _log.warning("%r is cut short, and is read as far as it goes.", str(path))
             try:
                 options = {"protocol_whitelist": "none"}
                 with av.open(file, "r", options=options, metadata_errors="ignore") as container:
@@ -102,6 +109,9 @@ class AudioReader:
             raise _Damage("it has no audio stream")
         stream = container.streams.audio[0]
         stated = float((stream.duration or 0) * stream.time_base)
+        is_exact = stated and container.format.name not in _ESTIMATED_LENGTHS
+        if not stated and len(container.streams) == 1:
+            stated = (container.duration or 0) / av.time_base
         self._length = int(stated * RATE)
         seconds = lost = 0.0
         for packet in container.demux(stream):
@@ -117,13 +127,21 @@ class AudioReader:
                 yield frame
         if lost and not seconds:
             raise _Damage("it is damaged")
-        is_stated = container.format.name not in _ESTIMATED_LENGTHS
-        if is_stated and seconds < stated - _MOST_SECONDS_LOST:
-            raise _Damage(f"it is damaged or cut short, with {seconds:.1f} s of its {stated:.1f} s")
+        if seconds < stated - _MOST_SECONDS_LOST:
+            found = f"damaged or cut short, with {seconds:.1f} s of its {stated:.1f} s"
+            if is_exact:
+                raise _Damage(f"it is {found}")
+            _log.warning("%r may be %s.", container.name, found)
 
 
 class _Damage(Exception):
     pass
+
+
+def _is_cut_wav(header: bytes, path: Path) -> bool:
+    """FFmpeg does not tell. A file that was written to a pipe states a huge size instead."""
+    stated = int.from_bytes(header[4:8], "little")
+    return header[:4] == b"RIFF" and 0 < path.stat().st_size < stated < _STREAMED_WAV_BYTES
 
 
 def _resampled(av: Any, frames: Iterator[Any]) -> Iterator[Samples]:

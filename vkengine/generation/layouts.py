@@ -68,7 +68,8 @@ def _by_file_name(folder: Folder) -> dict[str, ModelFiles]:
     groups: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     for name in folder.names:
         subfolder, base = posixpath.split(name)
-        if parts := _FILE.fullmatch(base):
+        parts = _FILE.fullmatch(base)
+        if parts and (parts[1] not in _DECODERS or folder.chosen in (None, name)):
             groups[subfolder, parts[2] or ""][parts[1]] = name
     layouts: dict[str, ModelFiles] = {}
     for (subfolder, suffix), files in sorted(groups.items()):

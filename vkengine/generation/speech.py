@@ -19,17 +19,17 @@ from vkengine.generation.layouts import choose_layout
 from vkengine.generation.loop import decode
 from vkengine.generation.networks import Network
 from vkengine.generation.phrases import Phrase, Phrases
+from vkengine.generation.silence import is_silent, is_steady, quiet_start
 from vkengine.generation.tokenizer import Tokenizer
 from vkengine.generation.whisper_tokens import TASKS, Detection, SpecialTokens, Timestamped
 from vkengine.runtime.engine import Device, as_device
 
 _log = logging.getLogger("vkengine")
 
-# A few steps of 16-bit audio. Whisper invents words for anything this quiet.
-_SILENCE = 2e-4
-_LONGEST_LEAD_IN, _LEAD_IN = RATE, RATE // 4
 # Whisper's own test: a window has no speech if the model says so, and is unsure of its text too.
 _NO_SPEECH, _UNSURE = 0.6, -1.0
+# In steady noise it can be sure of invented words, but then it is in doubt about speech at least.
+_NO_SPEECH_IF_STEADY = 0.4
 # A segment that ends this near the end of a window may have been cut, so the next one redoes it.
 _EDGE = RATE
 _LEAST_ADVANCE = RATE // 2
@@ -107,7 +107,7 @@ class SpeechModel:
         with closing(audio if isinstance(audio, AudioReader) else AudioReader(audio)) as recording:
             while len(ahead := recording.peek(self._window + 1)):
                 samples, is_last = ahead[: self._window], len(ahead) <= self._window
-                if quiet := _quiet_start(samples):
+                if quiet := quiet_start(samples):
                     recording.skip(quiet)
                     continue
                 phrases, heard = self._listen(samples, language, task)
@@ -116,7 +116,7 @@ class SpeechModel:
                     start = phrase.start * self._tick
                     end = advance if phrase.end is None else min(phrase.end * self._tick, advance)
                     text = self._tokenizer.decode(phrase.tokens)
-                    if text.strip() and _is_audible(samples[start:end]).any():
+                    if text.strip() and not is_silent(samples[start:end]):
                         times = ((recording.position + x) / RATE for x in (start, end))
                         segments.append(SpeechSegment(next(times), next(times), text.strip()))
                         texts.append(text)
@@ -136,41 +136,43 @@ class SpeechModel:
 
     def _listen(self, samples: Samples, language: str | None, task: str) -> tuple[Phrases, str]:
         """The segments of one window, and their language."""
-        special, rule, decoder = self._special, self._rule, self._decoder
+        special = self._special
         cache = Cache(0, {}, self._encoder(np.pad(samples, (0, self._window - len(samples)))))
-        (detected,) = decode(decoder, cache, [special.start], self._detection, None, 1)
-        ids = [special.start]
+        (detected,) = decode(self._decoder, cache, [special.start], self._detection, None, 1)
+        ids, no_speech = [special.start], float(detected.state)
         if special.languages:
             codes = {token: code for code, token in special.languages.items()}
             language = language or codes[detected.token]
             cache, ids = detected.cache, [special.languages[language], special.tasks[task]]
-        room = self._most_tokens - cache.length - len(ids)
+        if no_speech <= _NO_SPEECH_IF_STEADY or not is_steady(samples):
+            phrases, sureness = self._write(cache, ids)
+            if no_speech <= _NO_SPEECH or sureness >= _UNSURE:
+                return phrases, language or "en"
+        return Phrases(special.first_timestamp), language or "en"
+
+    def _write(self, cache: Cache, ids: list[int]) -> tuple[Phrases, float]:
+        """The segments that follow `ids`, and the mean log-probability of their tokens."""
+        special, rule, decoder = self._special, self._rule, self._decoder
         phrases, state = Phrases(special.first_timestamp), rule.at_start(special.latest_start)
-        step = None
-        with closing(decode(decoder, cache, ids, rule, state, room - 1, [special.end])) as steps:
-            for step in steps:
-                if step.token != special.end:
-                    phrases.add(step.token)
+        before = cache.length + len(ids)
+        room = self._most_tokens - before - 1  # One is kept for a closing timestamp.
+        if room < 1:
+            raise ModelError(f"a length of {self._most_tokens} tokens leaves no room for text.")
+        with closing(decode(decoder, cache, ids, rule, state, room, [special.end])) as choices:
+            for choice in choices:
+                if choice.token != special.end:
+                    phrases.add(choice.token)
                 if phrases.is_looping:
                     _log.info("The decoder repeated itself, and was stopped.")
                     break
-        if step is None:
-            raise ModelError(f"a length of {self._most_tokens} tokens leaves no room for text.")
-        if step.token < special.end and not phrases.closed:
+        token, cache, state = choice
+        if token < special.end and not phrases.closed:
             # It was stopped within its first segment. Its next timestamp says where to go on.
-            (last,) = decode(decoder, step.cache, [step.token], rule, rule.closing(step.state), 1)
+            (last,) = decode(decoder, cache, [token], rule, rule.closing(state), 1)
             if last.token != special.end:
                 phrases.add(last.token)
-        chosen = step.cache.length + 1 - cache.length - len(ids)
-        if (
-            float(detected.state) > _NO_SPEECH
-            and rule.log_probability(step.state) < _UNSURE * chosen
-        ):
-            phrases = Phrases(special.first_timestamp)
-        phrases.is_cut_short = bool(phrases.closed) and (
-            step.token != special.end or bool(phrases.open)
-        )
-        return phrases, language or "en"
+        phrases.is_cut_short = token != special.end or phrases.open is not None
+        return phrases, rule.log_probability(state) / (cache.length + 1 - before)
 
     def _settled(self, phrases: Phrases, length: int, is_last: bool) -> tuple[list[Phrase], int]:
         """The segments to keep, and the sample at which the next window begins."""
@@ -182,16 +184,3 @@ class SpeechModel:
             if has_more or not is_last:
                 return phrases.closed[: len(ends)], min(ends[-1], length)
         return [*phrases.closed, *filter(None, [phrases.open])], length
-
-
-def _is_audible(samples: Samples) -> np.ndarray:
-    return np.abs(samples) > _SILENCE
-
-
-def _quiet_start(samples: Samples) -> int:
-    """How much silence to pass over. Whisper places a window's first words in its first second."""
-    audible = _is_audible(samples)
-    first = int(audible.argmax())
-    if not audible[first]:
-        return len(samples)
-    return first - _LEAD_IN if first > _LONGEST_LEAD_IN else 0
