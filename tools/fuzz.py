@@ -14,12 +14,16 @@ from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from functools import partial
 
-from tools import damaged_models, random_graphs
+from tools import damaged_models, random_graphs, random_state
+
+LONG_SEQUENCE = 20  # shapes
 
 CHECKS: dict[str, Callable[[int], None]] = {
     "graphs": random_graphs.check,
     "scales": partial(random_graphs.check, data="scaled"),
     "specials": partial(random_graphs.check, data="special"),
+    "sequences": partial(random_graphs.check, count=LONG_SEQUENCE),
+    "state": random_state.check,
     "models": damaged_models.check,
 }
 _FRAMES_SHOWN = 4

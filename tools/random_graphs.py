@@ -115,9 +115,9 @@ class Program(NamedTuple):
         return "\n".join([*map(str, shapes), *self.lines, f"return {', '.join(self.outputs)}"])
 
 
-def check(seed: int, data: Data = "plain") -> None:
+def check(seed: int, data: Data = "plain", count: int = _SHAPES_PER_PROGRAM) -> None:
     """Raises an AssertionError, or whatever vkengine raised, with the program in a note."""
-    program = generate(seed, data)
+    program = generate(seed, data, count)
     weights = {name: vke.asarray(weight) for name, weight in program.weights.items()}
 
     def eager(inputs: Values) -> list[Any]:
@@ -163,14 +163,18 @@ def _compare_zeros(name: str, compiled: Any, eager: Any, expected: Any) -> None:
     np.testing.assert_array_equal(*signs, err_msg=f"the signs of the zeros in {name}")
 
 
-def generate(seed: int, data: Data = "plain") -> Program:
+def generate(seed: int, data: Data = "plain", count: int = _SHAPES_PER_PROGRAM) -> Program:
+    """A program with `count` sets of inputs. In a long sequence, changing axes start equal."""
     rng, numbers = random.Random(seed), np.random.default_rng(seed)
     sizes = [
-        rng.choices(CHANGING_SIZES + [0, 0] * (data == "special"), k=_SHAPES_PER_PROGRAM)
+        rng.choices(CHANGING_SIZES + [0, 0] * (data == "special"), k=count)
         if rng.random() < chance
-        else [rng.choice(FIXED_SIZES)] * _SHAPES_PER_PROGRAM
+        else [rng.choice(FIXED_SIZES)] * count
         for chance in (0.8, 0.4, 0.7, 0.2)
     ]
+    changing = [axis for axis in sizes if len(set(axis)) > 1]
+    for axis in changing if count > _SHAPES_PER_PROGRAM else ():
+        axis[:_SHAPES_PER_PROGRAM] = changing[0][:_SHAPES_PER_PROGRAM]
     axes = sorted(rng.sample(range(4), rng.randint(2, 4)))
     layouts: list[Sequence[int | None]] = [axes, axes[rng.randint(0, 1) :]]
     layouts.append([rng.choice([axis, None]) for axis in axes])
@@ -181,7 +185,7 @@ def generate(seed: int, data: Data = "plain") -> Program:
             )
             for number, layout in enumerate(layouts)
         }
-        for case in range(_SHAPES_PER_PROGRAM)
+        for case in range(count)
     ]
     for x in (x for given in inputs for x in given.values()):
         _make_extreme(x, data, numbers)
