@@ -9,6 +9,7 @@ by its own factor from 1e-6 to 1e6, and always runs in fp16. "special" has NaN, 
 zeros, rows that are fully masked, and more empty axes.
 """
 
+import contextlib
 import random
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -20,6 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import vkengine as vke
+from vkengine.core.errors import HalfRangeError
 from vkengine.core.layout import Shape
 
 # {a}, {b} and {c} are earlier values, {i} is an axis, {k} a number, and {s} a slice. The weights
@@ -132,16 +134,30 @@ def check(seed: int, data: Data = "plain", count: int = _SHAPES_PER_PROGRAM) -> 
         expected, *noisy = _references(program, given)
         unfused: Values = {}
         for way, function in ways.items():
-            inputs = {name: vke.asarray(x) for name, x in given.items()}
             try:
-                for name, result in zip(names, [*function(inputs), *inputs.values()], strict=True):
-                    _compare(program, result := np.asarray(result), name, expected, noisy)
+                for name, result in zip(names, _results(program, function, given), strict=True):
+                    _compare(program, result, name, expected, noisy)
                     if data == "special" and way == "fp32":
                         _compare_zeros(name, result, unfused[name], expected[name])
                     unfused.setdefault(name, result)
             except Exception as error:
                 error.add_note(f"{way}, with inputs number {number}, in\n{program}")
                 raise
+
+
+def _results(
+    program: Program, function: Callable[[Values], list[Any]], given: Values
+) -> list[NDArray[Any]]:
+    """The outputs, and then the inputs as the function leaves them."""
+
+    def attempt() -> list[NDArray[Any]]:
+        inputs = {name: vke.asarray(x) for name, x in given.items()}
+        return [np.asarray(x) for x in (*function(inputs), *inputs.values())]
+
+    if any(not line.partition(" = ")[0].isidentifier() for line in program.lines):
+        with contextlib.suppress(HalfRangeError):  # A call that has written cannot be repeated.
+            return attempt()
+    return attempt()
 
 
 def _compare(
