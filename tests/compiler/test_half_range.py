@@ -203,3 +203,24 @@ def test_what_lies_beyond_an_edge_is_no_fault(logged):
     result = vke.compile(lambda x: (x[:, :13] + 1) @ EYE[:13], "fp16")(x)
     assert_same(result, (x[:, :13] + 1) @ EYE[:13])
     assert not logged()
+
+
+def test_one_large_weight_among_many(rng):
+    x, weights = random_array(rng, (1, 32)), random_array(rng, (512, 32)).T
+    weights[-1, -1] = 1e6
+    session = vke.Session(
+        parse("(float[1, 32] x) => (float[1, 512] y) {y = MatMul(x, w)}", w=weights), "fp16"
+    )
+    assert relative_error(session.run(None, {"x": x}, on_device=True)[0], x @ weights) < CLOSE
+
+
+def test_dropped_weights_cannot_be_widened_but_stay_usable(gated):
+    weights = vke.asarray(gated.a)
+    layer = vke.compile(lambda x: x @ weights, "fp16")  # noqa: F821
+    layer(gated.x)
+    del weights
+    with pytest.raises(vke.Error, match="has been dropped"):
+        layer(gated.x * 1e6).numpy()
+    assert relative_error(layer(gated.x), gated.x @ gated.a) < CLOSE
+    with pytest.raises(vke.Error, match="overflows float16"):
+        layer(gated.x * 1e6).numpy()

@@ -114,12 +114,13 @@ def test_scratch_memory_is_given_up_when_cleared_short_or_dropped():
     small()
 
 
-def test_packed_weights_are_not_held_twice(rng):
+@pytest.mark.parametrize(("precision", "share", "error"), [("fp32", 1, 1e-6), ("fp16", 0.5, 1e-3)])
+def test_packed_weights_are_not_held_twice(rng, precision, share, error):
     device, data, x = open_device(), random_array(rng, (512, 512)), random_array(rng, (2, 512))
     weights = vke.asarray(data, device=device)
-    function = vke.compile(lambda x: x @ weights)  # noqa: F821
+    function = vke.compile(lambda x: x @ weights, precision)  # noqa: F821
     function(vke.asarray(x, device=device))
     del weights
     device.synchronize()
-    assert device.stats().bytes_in_use < 1.1 * data.nbytes
-    assert relative_error(function(vke.asarray(x, device=device)), x.astype(float) @ data) < 1e-6
+    assert device.stats().bytes_in_use < 1.1 * share * data.nbytes
+    assert relative_error(function(vke.asarray(x, device=device)), x.astype(float) @ data) < error

@@ -186,13 +186,13 @@ class Compiled:
 
         shared = self._shared.get(device) or (Constants(), Lease(device))
         self._shared[device] = shared
-        trace.forget_values()
         build = functools.partial(Program, trace, outputs, updates, result, *shared, self._widening)
         program = (
             HalfProgram(device, build, self._widening, list(updates), self._repeats_queued)
             if trace.uses_half
             else build()
         )
+        trace.forget_values()
         return _Variant(signature, device, program, result, list(updates))
 
     def _call(self, skeleton: Any, arrays: list[Array], *numbers: Any) -> Any:

@@ -1,6 +1,5 @@
 """The graph: pure nodes with one result each, whose sizes may be symbolic."""
 
-import copy
 from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -69,6 +68,16 @@ class Node:
         """A new node that stands for the same part of the model as this one."""
         return Node(primitive, inputs, self.origin)
 
+    def copy(self) -> "Node":
+        other = Node.__new__(Node)
+        other.primitive, other.inputs, other.origin = (
+            self.primitive,
+            self.inputs.copy(),
+            self.origin,
+        )
+        other.shape, other.dtype = self.shape, self.dtype
+        return other
+
     def __repr__(self) -> str:
         return f"{type(self.primitive).__name__}({self.dtype}{list(self.shape)})"
 
@@ -103,7 +112,7 @@ class Graph:
     def __init__(self, roots: Sequence[Node], magnitudes: Magnitudes) -> None:
         copies: dict[Node, Node] = {}
         for node in ordered(roots):
-            copies[node] = own = copy.copy(node) if node.inputs else node
+            copies[node] = own = node.copy() if node.inputs else node
             own.inputs = [copies[source] for source in node.inputs]
         self.roots = [copies[root] for root in roots]
         self.magnitudes = magnitudes

@@ -1,6 +1,7 @@
 """The record of one symbolic run of a Python function."""
 
 import threading
+import weakref
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 from numpy.typing import NDArray
 
 from vkengine.compiler.ir import Node, Origin, Primitive, Spec
-from vkengine.compiler.primitives.sources import Input, Resident
+from vkengine.compiler.primitives.sources import Captured, Input
 from vkengine.core.symbolic import Number, Scope, Symbolic, hint, resolve, symbols_in
 from vkengine.runtime.engine import Device
 from vkengine.runtime.memory.tensor import Tensor
@@ -61,7 +62,8 @@ class Trace:
         self.uses_half = False
         self.inputs: list[Node | Symbolic] = []
         self.host_calls: list[HostCall] = []
-        self.captured: dict[Tensor, Node] = {}
+        self.weights: list[Captured] = []
+        self._captured: dict[Tensor, Node] = {}
         self.observer: Observer | None = None  # while a user's function runs
         self._feeds: dict[Node, Feed] = {}
         self._known: dict[Node, Tensor] = {}
@@ -88,9 +90,12 @@ class Trace:
 
     def capture(self, tensor: Tensor) -> Node:
         """A device array that the function closed over, and that the program treats as a weight."""
-        if tensor not in self.captured:
-            self.captured[tensor] = self.add(Resident(tensor, tensor.memory.version))
-        return self.captured[tensor]
+        if tensor not in self._captured:
+            memory = tensor.memory
+            weight = Captured(weakref.ref(memory), tensor.dtype, tensor.layout, memory.version)
+            self.weights.append(weight)
+            self._captured[tensor] = self.add(weight)
+        return self._captured[tensor]
 
     def call_host(
         self, function: HostFunction, arguments: Sequence[Node | Symbolic | Number]
@@ -131,6 +136,7 @@ class Trace:
         """Let go of the traced run's data, so that a finished trace can be kept."""
         self._feeds.clear()
         self._known.clear()
+        self._captured.clear()
 
     def _placeholder(self, example: Feed, fixed_axes: Container[int] = ()) -> Node:
         shape: Any = tuple(

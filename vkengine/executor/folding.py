@@ -1,9 +1,9 @@
 """Constant folding: whatever depends on neither inputs nor sizes is computed once, on the GPU."""
 
 from collections.abc import Hashable
-from weakref import WeakValueDictionary, ref
+from weakref import WeakValueDictionary
 
-from vkengine.compiler.ir import Graph, Node, Primitive
+from vkengine.compiler.ir import Graph, Node
 from vkengine.compiler.passes.constants import constant_nodes
 from vkengine.compiler.primitives.sources import Resident
 from vkengine.core.symbolic import identity
@@ -47,14 +47,5 @@ def fold_constants(graph: Graph, device: Device, shared: Constants) -> list[Fold
 
 def entry_of(node: Node, entries: dict[Node, Folded], shared: Constants) -> Folded:
     """That of a constant node, given the `entries` of its inputs."""
-    key = _name(node.primitive), node.dtype, *(entries[x] for x in node.inputs)
+    key = identity(node.primitive), node.dtype, *(entries[x] for x in node.inputs)
     return shared.setdefault(key, Folded())
-
-
-def _name(primitive: Primitive) -> Hashable:
-    """A key for the primitive that does not keep a captured array alive."""
-    if isinstance(primitive, Resident):
-        tensor, version = primitive
-        return ref(tensor.memory), tensor.layout, version
-    name: Hashable = identity(primitive)
-    return name

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from vkengine.compiler.primitives.movement import Clone
 from vkengine.compiler.trace import Feed, on_device
 from vkengine.compiler.widening import Widening
-from vkengine.core.errors import Error, OutOfMemoryError
+from vkengine.core.errors import Error, HalfRangeError, OutOfMemoryError
 from vkengine.core.symbolic import Number
 from vkengine.executor import eager
 from vkengine.executor.program import Outcome, Program
@@ -46,6 +46,7 @@ class HalfProgram:
         # Sites are only ever added, so their number tells which of them a program knows.
         self._latest = len(self._sites), build(False)
         self._proven = 0  # that number for the last program to run without a fault
+        self._is_final = False  # The weights are gone, so faults can only be raised.
 
     @property
     def is_stale(self) -> bool:
@@ -56,6 +57,8 @@ class HalfProgram:
 
     def run(self, feeds: _Feeds, to_host: bool) -> Outcome | None:
         known, program = self._latest
+        if self._is_final:
+            return program.run(feeds, to_host)
         if to_host or not known == self._proven == len(self._sites):
             return self.run_until_right(feeds, to_host)
         if self._provisional:  # The caller may change its NumPy arrays before a repeat.
@@ -111,10 +114,14 @@ class HalfProgram:
         with self._lock:
             known = len(self._sites)
             if survey:
-                with contextlib.suppress(OutOfMemoryError):
+                with contextlib.suppress(OutOfMemoryError, HalfRangeError):
                     return known, self._build(True)
             if self._latest[0] != known:
-                self._latest = known, self._build(False)
+                try:
+                    self._latest = known, self._build(False)
+                except HalfRangeError:
+                    self._is_final = True
+                    raise
             return self._latest
 
 

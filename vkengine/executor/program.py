@@ -52,8 +52,7 @@ class Program:
     ) -> None:
         device = trace.device
         self._device, self._lock = device, threading.Lock()
-        # Held weakly: once the caller drops a weight, only its packed form need remain.
-        self._captured = {weakref.ref(x.memory): x.memory.version for x in trace.captured}
+        self._captured = {weight.memory: weight.version for weight in trace.weights}
         self._given = [trace.inputs, *(call.results for call in trace.host_calls)]
         self._host_calls = [
             (call.function, [_TENSOR if isinstance(x, Node) else x for x in call.arguments])
@@ -63,10 +62,14 @@ class Program:
         wanted = [[a for a in call.arguments if isinstance(a, Node)] for call in trace.host_calls]
         wanted.append(list(outputs))
         declared = [[node.dtype for node in nodes] for nodes in wanted]
-        magnitudes = Magnitudes(WeightPeaks(device, constants), widening, survey)
-        graph = Graph([*(x for nodes in wanted for x in nodes), *updates.values()], magnitudes)
-        optimise(graph, lowering_of(device).builder(device.pool.allocate))
-        self._folded = fold_constants(graph, device, constants)
+        ends = [*(node for nodes in wanted for node in nodes), *updates.values()]
+        peaks = WeightPeaks(device, constants)
+        while True:
+            graph = Graph(ends, Magnitudes(peaks, widening, survey))
+            optimise(graph, lowering_of(device).builder(device.pool.allocate))
+            self._folded = fold_constants(graph, device, constants)
+            if peaks.were_right():
+                break
         roots = iter(graph.roots)
         results = [[(next(roots), dtype) for dtype in dtypes] for dtypes in declared]
         written: dict[Any, Node] = {trace.inputs[number]: next(roots) for number in updates}

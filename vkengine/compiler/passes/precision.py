@@ -45,8 +45,9 @@ def choose_storage(graph: Graph) -> None:
     nodes = [node for node in users if node not in constants]
     operands = {node: count for node in nodes if (count := _operand_count(node))}
     uses, leads_to_product = _all_uses(users, operands)
-    needs, exact_products = needs_of(list(users), operands, leads_to_product)
-    too_wide = from_integers(list(users), operands, constants)
+    analysed = list(users) if any(node.origin.half for node in nodes) else []
+    needs, exact_products = needs_of(analysed, operands, leads_to_product)
+    too_wide = from_integers(analysed, operands, constants)
     stored = {node: node.dtype for node in users}
     seen: Counter[tuple[str, tuple[str, ...]]] = Counter()
     for node in nodes:

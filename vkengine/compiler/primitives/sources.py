@@ -1,5 +1,6 @@
 """Nodes without inputs."""
 
+import weakref
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,10 +8,11 @@ from numpy.typing import NDArray
 
 from vkengine.compiler.ir import Spec
 from vkengine.core.dtypes import DType
-from vkengine.core.layout import Shape
+from vkengine.core.errors import HalfRangeError
+from vkengine.core.layout import Layout, Shape
 from vkengine.core.symbolic import Number, apply, symbols_in
 from vkengine.kernels.common.builder import KernelBuilder
-from vkengine.runtime.memory.tensor import Tensor
+from vkengine.runtime.memory.tensor import Memory, Tensor
 
 
 class Held:
@@ -53,16 +55,38 @@ class Literal(NamedTuple):
 
 
 class Resident(NamedTuple):
-    """A tensor that is already on the device, as it was after `version` writes."""
+    """A tensor that is already on the device."""
 
     tensor: Tensor
-    version: int = 0
 
     def infer(self) -> Spec:
         return Spec(self.tensor.shape, self.tensor.dtype)
 
     def lower(self, builder: KernelBuilder, out: Spec) -> Tensor:
         return self.tensor
+
+
+class Captured(NamedTuple):
+    """A device array that a function closed over, as it was after `version` writes.
+
+    It is held weakly: once the caller drops a weight, only its packed form need remain.
+    """
+
+    memory: weakref.ref[Memory]
+    dtype: DType
+    layout: Layout
+    version: int
+
+    def infer(self) -> Spec:
+        return Spec(self.layout.shape, self.dtype)
+
+    def lower(self, builder: KernelBuilder, out: Spec) -> Tensor:
+        if (memory := self.memory()) is None:
+            raise HalfRangeError(
+                "values have left float16's range, but the weights cannot be packed again: the "
+                f"captured array of shape {out.shape} has been dropped. Keep it, or use fp32."
+            )
+        return Tensor(memory, self.dtype, self.layout)
 
 
 class Numbers(NamedTuple):
