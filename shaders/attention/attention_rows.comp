@@ -16,12 +16,11 @@ OUTPUT(partials, 8)
 layout(local_size_x_id = 20) in;
 layout(constant_id = 20) const int THREADS = 128;
 layout(constant_id = 21) const int HEAD_DEPTH = 64;
-layout(constant_id = 23) const int ROWS = 1;
+layout(constant_id = 23) const int ROWS = 1;  // at most four
 layout(constant_id = 25) const int LANES = 8;
-layout(constant_id = 26) const int KEY_QUADS = 1;  // A team takes four times this many keys a turn.
 #include "teams.glsl"
 
-const int TEAMS = THREADS / LANES, KEYS = 4 * KEY_QUADS;
+const int TEAMS = THREADS / LANES, KEYS = 4;  // of a team in one turn
 const int PART_THREADS = LANES > SUBGROUP_SIZE ? LANES : SUBGROUP_SIZE, PARTS = THREADS / PART_THREADS;
 
 shared vec4 part_sums[PARTS * ROWS][2 * LANES];
@@ -49,45 +48,54 @@ mat2x4 numbers(uint type, Raw raw, int depth) {
 }
 
 int first_query;
-mat2x4 queries[ROWS], sums[ROWS];
+mat2x4 queries[ROWS], sums[ROWS], key_parts[KEYS], value_parts[KEYS];
 float highest[ROWS], totals[ROWS];
 ivec2 my_spans[ROWS];
 
-void take_turn(int first_key, int end) {
+// Written out, since NVIDIA's compiler keeps the arrays of a loop with a long body in memory.
+#define FOR_EACH_ROW(call)                                                                      \
+    { int row = 0; call; }                                                                      \
+    if (ROWS > 1) { int row = 1 % ROWS; call; }                                                 \
+    if (ROWS > 2) { int row = 2 % ROWS; call; }                                                 \
+    if (ROWS > 3) { int row = 3 % ROWS; call; }
+
+void attend(int row, ivec4 my_keys, int end) {
+    vec4 scores;
+    [[unroll]] for (int i = 0; i < KEYS; i++) {
+        scores[i] = dot(queries[row][0], key_parts[i][0]) + dot(queries[row][1], key_parts[i][1]);
+    }
+    scores = team_sum(scores, LANES);
+    float raised = highest[row];
+    [[unroll]] for (int i = 0; i < KEYS; i++) {
+        bool exists = my_keys[i] < min(end, my_spans[row].y) && my_keys[i] >= my_spans[row].x;
+        float score = score_of(scores[i], first_query + row, my_keys[i]);
+        scores[i] = exists ? score : -INFINITY;
+        raised = max(raised, scores[i]);
+    }
+    float shift = shift_for(raised), factor = usable(weight_of(highest[row], shift));
+    highest[row] = raised;
+    totals[row] *= factor;
+    sums[row] *= factor;
+    [[unroll]] for (int i = 0; i < KEYS; i++) {
+        float weight = weight_of(scores[i], shift);
+        totals[row] += weight;
+        sums[row] += usable(weight) * value_parts[i];
+    }
+}
+
+void take_turn(ivec4 my_keys, int end) {
     Raw raw_keys[KEYS], raw_values[KEYS];
     [[unroll]] for (int i = 0; i < KEYS; i++) {
-        int key = first_key + i * TEAMS;
+        int key = my_keys[i];
         raw_keys[i] = raw_values[i] = NOTHING;
         if (key < end && MY_DEPTH < HEAD_DEPTH) raw_keys[i] = LOAD_RAW(k, origins[K] + key * k_stride);
         if (key < end && MY_DEPTH < VALUE_DEPTH) raw_values[i] = LOAD_RAW(v, origins[V] + key * v_stride);
     }
-    [[unroll]] for (int row = 0; row < ROWS; row++) {
-        float scores[KEYS], raised = highest[row];
-        [[unroll]] for (int quad = 0; quad < KEY_QUADS; quad++) {
-            vec4 products;
-            [[unroll]] for (int i = 0; i < 4; i++) {
-                mat2x4 key = numbers(k_type, raw_keys[4 * quad + i], HEAD_DEPTH);
-                products[i] = dot(queries[row][0], key[0]) + dot(queries[row][1], key[1]);
-            }
-            products = team_sum(products, LANES);
-            [[unroll]] for (int i = 4 * quad; i < 4 * quad + 4; i++) {
-                int key = first_key + i * TEAMS;
-                bool exists = key < min(end, my_spans[row].y) && key >= my_spans[row].x;
-                float score = score_of(products[i % 4], first_query + row, key);
-                scores[i] = exists ? score : -INFINITY;
-                raised = max(raised, scores[i]);
-            }
-        }
-        float shift = shift_for(raised), factor = usable(weight_of(highest[row], shift));
-        highest[row] = raised;
-        totals[row] *= factor;
-        sums[row] *= factor;
-        [[unroll]] for (int i = 0; i < KEYS; i++) {
-            float weight = weight_of(scores[i], shift);
-            totals[row] += weight;
-            sums[row] += usable(weight) * numbers(v_type, raw_values[i], VALUE_DEPTH);
-        }
+    [[unroll]] for (int i = 0; i < KEYS; i++) {
+        key_parts[i] = numbers(k_type, raw_keys[i], HEAD_DEPTH);
+        value_parts[i] = numbers(v_type, raw_values[i], VALUE_DEPTH);
     }
+    FOR_EACH_ROW(attend(row, my_keys, end))
 }
 
 // Merges the teams of each subgroup, and leaves the results in shared memory.
@@ -134,9 +142,11 @@ void main() {
     }
     int share = ceil_div(max(reach.y - reach.x, 0), splits);
     int start = reach.x + split * share, end = min(start + share, reach.y);
-    [[dont_unroll]] for (int first = start; first < end; first += TEAMS * KEYS) take_turn(first + TEAM, end);
+    [[dont_unroll]] for (int first = start; first < end; first += TEAMS * KEYS) {
+        take_turn(first + TEAM + TEAMS * ivec4(0, 1, 2, 3), end);
+    }
 
-    [[unroll]] for (int row = 0; row < ROWS; row++) publish(row);
+    FOR_EACH_ROW(publish(row))
     barrier();
     for (int index = THREAD; index < ROWS * VALUE_QUADS; index += THREADS) {
         int row = index / VALUE_QUADS, quad = index % VALUE_QUADS, query = first_query + row;

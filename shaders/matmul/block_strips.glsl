@@ -32,15 +32,17 @@ int my_right_column() {
     return int(column);
 }
 
-// The run of the strip at `column` from `depth` on. Beyond the sum's end it is all zeros.
-void fetch_run(int run, int column, int depth) {
+void clear_run(int run) {
     [[unroll]] for (int i = 0; i < RUN_WORDS; i++) run_words[run * RUN_WORDS + i] = 0;
     [[unroll]] for (int i = run * RUN_BLOCKS; i < (run + 1) * RUN_BLOCKS; i++) {
         [[unroll]] for (int c = 0; c < FRAGMENT_COLUMNS; c++) {
             if ((RIGHT_HELD_COLUMNS >> c & 1u) == 1) run_scales[i][c] = run_zeros[i][c] = 0.0hf;
         }
     }
-    if (depth >= channels) return;
+}
+
+// The run of the strip at `column` from `depth` on, which must lie within the sum.
+void fetch_run(int run, int column, int depth) {
     int fragment = quotient(depth, FRAGMENT_DEPTH), blocks = quotient(channels, BLOCK);
     int first_word = (b_offset() + column * b_column_stride >> 2)
         + (((fragment >> 2) * SUBGROUP_SIZE + LANE) * 4 + (fragment & 3)) * FRAGMENT_WORDS;

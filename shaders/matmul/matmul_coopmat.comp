@@ -68,7 +68,8 @@ void fetch(int side, int step) {
         }
     }
     if (BITS != 0) [[unroll]] for (int j = 0; j < ACROSS; j++) {
-        fetch_run(side * ACROSS + j, my_columns[j], my_depth(step, 0));
+        clear_run(side * ACROSS + j);
+        if (my_depth(step, 0) < channels) fetch_run(side * ACROSS + j, my_columns[j], my_depth(step, 0));
     }
     if (BITS != 0 || !in_invocation_order()) return;
     [[unroll]] for (int i = 0; i < B_LOADS; i++) b_chunks[side * B_LOADS + i] = uvec4(0);

@@ -38,7 +38,9 @@ int b_start(int j, int depth) {
 void fetch(int first_depth) {
     [[unroll]] for (int run = 0; run < RUNS; run++) {
         int j = run % ACROSS, depth = first_depth + run / ACROSS * RUN_DEPTH;
-        if (BITS != 0) fetch_run(run, my_columns[j], depth);
+        // Beyond the sum's end `a` is zero, so the last run serves. Under a condition, each run's
+        // loads would be awaited before the next one's begin.
+        if (BITS != 0) fetch_run(run, my_columns[j], min(depth, channels - 1 & -RUN_DEPTH));
         else if (in_invocation_order()) [[unroll]] for (int k = 0; k < RUN_LENGTH; k++) {
             int index = b_start(j, depth) + k * FRAGMENT_CHUNKS + LANE;
             b_chunks[run * RUN_LENGTH + k] = depth < channels ? b_quads[index] : uvec4(0);

@@ -101,3 +101,9 @@ def test_masks_when_keys_are_split(rng):
     result = attention(q, k, v, mask).numpy()
     assert_accurate(result[:2], reference(q[:2], k, v, mask[:2]), TOLERANCES[np.float32])
     assert not result[2].any()
+
+
+def test_few_queries_as_a_gpu_divides_them(rng, gpu_like):
+    q, (k, v) = random_array(rng, (1, 4, 1, 40)), random_array(rng, (2, 1, 2, 1100, 40))
+    result = attention(vke.asarray(q, device=gpu_like), k, v, enable_gqa=True)
+    assert_accurate(result, reference(q, k.repeat(2, 1), v.repeat(2, 1)), TOLERANCES[np.float32])

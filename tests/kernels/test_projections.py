@@ -124,7 +124,7 @@ def test_a_gated_layer_after_a_norm(rng, rows, form, centred, precision, disable
 
 
 def test_block_products_of_one_input_are_merged(rng):
-    layers = [Layer(rng, 64, columns, Form(4)) for columns in (32, 8, 8)]
+    layers = [Layer(rng, 64, columns, Form(4)) for columns in (32, 16, 24)]
     x = random_array(rng, (1, 64))
     results, kernels = run(lambda x: [f(x).reshape(-1, 8) for f in layers], x, precision="fp32")
     for result, layer in zip(results, layers, strict=True):
@@ -148,3 +148,14 @@ def test_infinity_and_nan_pass_through_a_block_product(rng, precision):
     with np.errstate(invalid="ignore"):
         expected = (x[:, :, None] * layer.matrix).sum(1)
     np.testing.assert_allclose(result, expected, atol=1e-2)
+
+
+@pytest.mark.parametrize(
+    ("rows", "form", "precision"), [(1, Form(4), "fp16"), (1, Form(), "fp32"), (3, Form(), "fp32")]
+)
+def test_the_division_of_work_for_a_gpu(rng, gpu_like, rows, form, precision):
+    layer, x = Layer(rng, 1120, 19, form, gpu_like), random_array(rng, (rows, 1120))
+    result, _ = run(
+        lambda x: layer(vke.nn.rms_norm(x, 1120, eps=1e-5)), x, precision=precision, device=gpu_like
+    )
+    assert_accurate(result, normalised(x, False) @ layer.matrix, TOLERANCES[precision])

@@ -1,4 +1,4 @@
-"""Recognises what exporters spell out in a decoder: rotary embedding and repeated key heads."""
+"""Recognises what exporters spell out in a decoder, such as rotary embedding and repeated heads."""
 
 from vkengine.compiler.ir import Graph, Node
 from vkengine.compiler.passes.formulas import Expression, arguments, either_order
@@ -12,13 +12,16 @@ from vkengine.compiler.primitives.rotary import (
     Rotation,
     WriteCache,
 )
+from vkengine.compiler.primitives.rows import Normalize
 from vkengine.compiler.primitives.views import Broadcast, Reshape, Slice
 from vkengine.core import dtypes
-from vkengine.core.symbolic import Symbolic, identity
+from vkengine.core.symbolic import Symbolic
 
 
 def recognise_decoders(graph: Graph) -> None:
-    graph.rewrite(lambda node: _whole_slice(node) or _rotation(node) or _grouped(node))
+    graph.rewrite(
+        lambda node: _whole_slice(node) or _rotation(node) or _grouped(node) or _half_norm(node)
+    )
 
 
 def fuse_cache_writes(graph: Graph) -> None:
@@ -44,9 +47,20 @@ def _whole_slice(node: Node) -> Node | None:
     if not isinstance(cut := node.primitive, Slice) or not isinstance(cut.length, Symbolic):
         return None
     (source,) = node.inputs
-    from_start = identity((cut.start, cut.step)) == identity((0, 1))
-    both_vary = isinstance(source.shape[cut.axis], Symbolic)
-    return source if from_start and both_vary and same_shape(node.shape, source.shape) else None
+    if not isinstance(size := source.shape[cut.axis], Symbolic):
+        return None
+    return source if same_shape((cut.length, cut.step), (size, 1)) else None
+
+
+def _half_norm(node: Node) -> Node | None:
+    """A norm of float16 between casts to float32 and back, as it computes anyway."""
+    match arguments(node, "cast"):
+        case [Node(primitive=Normalize(), inputs=[wide]) as norm]:
+            for x in arguments(wide, "cast"):
+                halves = isinstance(x, Node) and x.dtype == node.dtype == dtypes.FLOAT16
+                if halves and wide.dtype == dtypes.FLOAT32:
+                    return node.derive(norm.primitive, x)
+    return None
 
 
 def _rotation(node: Node) -> Node | None:

@@ -35,31 +35,30 @@ class Projection(NamedTuple):
         affine, operands = others[: self.norm_extras], others[self.norm_extras :]
         count = 1 if isinstance(self.product, MatMul) else 3
         stored, extras = operands[:count], operands[count:]
-        gated = self.partner_dtype is not None
-        weights = self.product.weights(builder, stored)
-        fuses = (
-            weights is not None
-            and vectors.suits(builder, x, self.columns)
-            and (not gated or 2 * self.columns <= weights.most_columns(builder))
-        )
+        gated, weights = self.partner_dtype is not None, self.product.weights(builder, stored)
+        if weights is not None and not (
+            vectors.suits(builder, x, self.columns)
+            and (not gated or vectors.can_gate(builder, x, weights, self.columns))
+        ):
+            weights = None
         norm = None
         if self.norm is not None and self.norm_dtype is not None:
-            if fuses and vectors.suits(builder, x, self.columns, vectors.MOST_NORMALISED_ROWS):
+            if weights and vectors.suits(builder, x, self.columns, vectors.MOST_NORMALISED_ROWS):
                 norm = vectors.Norm(self.norm.centred, self.norm.epsilon, *affine)
             else:
                 x = self.norm.lower(builder, Spec(x.shape, self.norm_dtype), x, *affine)
-        if fuses and weights is not None:
+        if weights is not None:
             result = builder.empty(*out)
             vectors.matvec(builder, x, weights, result, self.product.epilogue, extras, norm, gated)
             return result
-        if self.partner_dtype is not None:
-            plain, partner = (
-                self.product._replace(epilogue=None),
-                Spec(out.shape, self.partner_dtype),
-            )
-            extras = (plain.lower(builder, partner, x, *self._half(stored, 1)),)
-            stored = self._half(stored, 0)
-        return self.product.lower(builder, out, x, *stored, *extras)
+        if self.partner_dtype is None:
+            return self.product.lower(builder, out, x, *operands)
+        plain = Projection(self.product._replace(epilogue=None), self.columns)
+        partner = plain.lower(
+            builder, Spec(out.shape, self.partner_dtype), x, *self._half(stored, 1)
+        )
+        gate = Projection(self.product, self.columns)
+        return gate.lower(builder, out, x, *self._half(stored, 0), partner)
 
     def _half(self, weights: Sequence[Tensor], which: int) -> tuple[Tensor, ...]:
         axis = 1 if isinstance(self.product, MatMul) else 0

@@ -15,14 +15,15 @@ from vkengine.runtime.pipelines.work import Dispatch
 
 _DEEPEST = 512
 _MOST_SPLITS, _MERGED_QUADS = 64, 8  # of one workgroup of `attention_merge.comp`
+_KEYS_PER_TURN = 4  # of a team
+_FEW_ROWS = 8
 _GROUPS_PER_UNIT = 2
 _TURNS_WITHOUT_SPLITS = 4  # Merging takes a barrier, which costs as much as a few turns.
 
 
-class Plan(NamedTuple):
+class RowsPlan(NamedTuple):
     threads: int
     rows: int
-    key_quads: int
     most_splits: int
 
 
@@ -32,7 +33,7 @@ def suits(builder: KernelBuilder, k: Tensor, v: Tensor) -> bool:
     return (
         0 < k.shape[-1] <= _DEEPEST
         and v.shape[-1] <= _DEEPEST
-        and k.shape[-2] // 4 < quirks.most_loop_turns(builder.info)
+        and k.shape[-2] // _KEYS_PER_TURN < quirks.most_loop_turns(builder.info)
         and all(fits(builder, head) for head in heads)
     )
 
@@ -44,13 +45,13 @@ def attend(builder: KernelBuilder, tensors: dict[str, Tensor], scoring: Scoring)
     keys, quads = tensors["k"].shape[-2], ceil_div(depths["VALUE_DEPTH"], 4)
     for frame, bound in framed(builder, tensors, scoring):
         plan = _plan(builder, frame, keys, lanes)
-        sizes = {"THREADS": plan.threads, "ROWS": plan.rows, "KEY_QUADS": plan.key_quads}
+        sizes = {"THREADS": plan.threads, "ROWS": plan.rows}
         constants, params = frame.constants | depths | sizes | {"LANES": lanes}, frame.params
         groups, flops = frame.batch * ceil_div(frame.rows, plan.rows), 4 * bound["y"].size * keys
         if plan.most_splits == 1:
             builder.emit(Dispatch("attention_rows", groups, bound, constants, params, flops))
             continue
-        turns = ceil_div(keys, plan.threads // lanes * 4 * plan.key_quads)
+        turns = ceil_div(keys, plan.threads // lanes * _KEYS_PER_TURN)
         params["splits"] = splits = symbolic.apply(min, turns, plan.most_splits)
         queries, y = frame.batch * frame.rows, bound.pop("y")
         partials = builder.empty((queries * plan.most_splits, 4 * (quads + 1)), dtypes.FLOAT32)
@@ -62,19 +63,21 @@ def attend(builder: KernelBuilder, tensors: dict[str, Tensor], scoring: Scoring)
         builder.emit(Dispatch("attention_merge", groups, operands, constants, params))
 
 
-def _plan(builder: KernelBuilder, frame: Frame, keys: int, lanes: int) -> Plan:
-    info = builder.info
-    rows = 1 if frame.rows == 1 else 2 if frame.rows == 2 else 4
-    # Without subgroups, each invocation's sums take a place in shared memory.
-    roomy = info.kind != "software" and "subgroups" in info.features
-    threads = 256 if roomy else max(lanes, 32, info.limits.subgroup_size)
-    tiles, wanted = (
-        frame.batch * ceil_div(frame.rows, rows),
-        _GROUPS_PER_UNIT * info.limits.compute_units,
-    )
-    if keys <= _TURNS_WITHOUT_SPLITS * threads // lanes * 4 or 2 * tiles > wanted:
-        return Plan(threads, rows, 1, 1)
-    return Plan(threads, rows, 1, symbolic.decide(_splits, wanted, tiles))
+def _plan(builder: KernelBuilder, frame: Frame, keys: int, lanes: int) -> RowsPlan:
+    info, units = builder.info, builder.info.limits.compute_units
+    many = frame.rows > _FEW_ROWS
+    if info.kind != "software" and "subgroups" in info.features:
+        threads = 128 if many else 256
+    else:  # Without subgroups, each invocation's sums take a place in shared memory.
+        threads = max(lanes, 32, info.limits.subgroup_size)
+    long = keys > _TURNS_WITHOUT_SPLITS * threads // lanes * _KEYS_PER_TURN
+    # Rows of one workgroup share their loads, but a short step only waits for its slowest one.
+    paired = not many and frame.rows % 2 == 0 and (long or frame.batch * frame.rows > units)
+    rows = 4 if many else 2 if paired else 1
+    tiles, wanted = frame.batch * ceil_div(frame.rows, rows), _GROUPS_PER_UNIT * units
+    if not long or 2 * tiles > wanted:
+        return RowsPlan(threads, rows, 1)
+    return RowsPlan(threads, rows, symbolic.decide(_splits, wanted, tiles))
 
 
 def _splits(wanted: int, tiles: int) -> int:

@@ -20,6 +20,10 @@ MOST_ROWS = 16
 MOST_NORMALISED_ROWS = 4
 _LONGEST_SUM = 2**17  # well within the loops that software drivers allow
 _RUN_LENGTH = 4  # fragments
+# The division of work was fitted on an H100. So many keep a unit's share of the memory busy.
+_THREADS_PER_UNIT, _MOST_THREADS = 1024, 512
+_FEWEST_LANES = 8  # enough to store a team's results at once
+_FEWEST_SLICES, _MOST_SLICES = 4, 16
 _THREADS_WITHOUT_SUBGROUPS = 64  # Each then passes its sums through shared memory.
 
 
@@ -51,6 +55,12 @@ def suits(builder: KernelBuilder, a: Tensor, columns: int, most_rows: int = MOST
     )
 
 
+def can_gate(builder: KernelBuilder, a: Tensor, weights: Weights, columns: int) -> bool:
+    """Whether both halves of the weights fit in one binding, and their sums in registers."""
+    few_sums = weights.in_strips or prod(a.shape[:-1]) <= 2
+    return few_sums and 2 * columns <= weights.most_columns(builder)
+
+
 def matvec(
     builder: KernelBuilder,
     a: Tensor,
@@ -63,7 +73,7 @@ def matvec(
 ) -> None:
     """y = epilogue(norm(a) @ weights, *extras), where `suits` says so.
 
-    If `gated`, the weights have twice the columns of `y` and fit in one binding. The product's
+    If `gated`, the weights have twice the columns of `y`, and `can_gate`. The product's
     halves are then the epilogue's inputs, and there are no `extras`.
     """
     as_halves = weights.in_strips and norm is None
@@ -100,17 +110,22 @@ def _in_registers(
     builder: KernelBuilder, weights: Weights, rows: int, columns: int, depth: int, gated: bool
 ) -> Plan:
     info, blocks = builder.info, weights.blocks
-    held_rows = 1 if rows == 1 else 2 if rows == 2 else 4
+    held_rows, held_columns = 1 if rows == 1 else 2 if rows == 2 else 4, 8 if gated else 4
     if blocks is None:
         span = CHUNK_BYTES // weights.tensors["b"].dtype.itemsize
     else:
         span = gcd(blocks.size, 16 if blocks.bits == 8 else 32)
-    held_columns, deep, most_lanes = 8 if gated else 4, 1, 8
-    if info.kind != "software":
-        deep = 2 if blocks is None and not gated else 1
-        most_lanes = 128 if "subgroups" in info.features else _THREADS_WITHOUT_SUBGROUPS
-    lanes = max(min(next_power_of_two(ceil_div(depth, span * deep)), most_lanes), 8)
-    threads = max(lanes, _THREADS_WITHOUT_SUBGROUPS, info.limits.subgroup_size)
+    if info.kind == "software" or "subgroups" not in info.features:
+        deep, lanes, threads = 1, _FEWEST_LANES, _THREADS_WITHOUT_SUBGROUPS
+    else:
+        # Small teams share less at the end, which matters where decoding keeps the units busy.
+        fewest, most = (32, 128) if blocks else (64 if gated else 128, 256)
+        teams = ceil_div(columns, 4) * (1 + gated)
+        lanes = _share(_THREADS_PER_UNIT * info.limits.compute_units, teams, fewest, most)
+        deep = 2 if blocks is None and held_rows > 1 and not gated else 1
+        lanes = min(lanes, 64 if held_rows > 1 else most, next_power_of_two(ceil_div(depth, span)))
+        lanes = max(lanes, _FEWEST_LANES)
+        threads = max(lanes, 128)
     constants = {
         "THREADS": threads,
         "ROWS": held_rows,
@@ -119,29 +134,41 @@ def _in_registers(
         "DEEP": deep,
         "SPAN": span,
     }
-    return Plan("matmul_vectors", threads // lanes * held_columns // (1 + gated), constants)
+    return Plan("matmul_vectors", threads // lanes * 4, constants)
 
 
 def _on_matrix_units(
     builder: KernelBuilder, weights: Weights, rows: int, columns: int, depth: int, gated: bool
 ) -> Plan:
-    across = 2 if gated else 1
-    if builder.info.kind == "software":
-        return strips_plan(builder, rows, gated, across, 1, 4)
-    deep = 1 if rows > 1 or gated else 2
-    return strips_plan(builder, rows, gated, across, deep, 8)
-
-
-def strips_plan(
-    builder: KernelBuilder, rows: int, gated: bool, across: int, deep: int, slices: int
-) -> Plan:
     limits = builder.info.limits
     assert limits.matrix_shape is not None
     fragment_rows, fragment_columns, fragment_depth = limits.matrix_shape
     held_rows = 1 if rows == 1 else 4 if rows <= 4 else fragment_rows
-    chunks = deep * _RUN_LENGTH * fragment_depth // WIDEST_CHUNK
+    strips, run_depth = ceil_div(columns, fragment_columns), _RUN_LENGTH * fragment_depth
+    # Two strips halve the loads of several rows, if that leaves most units a workgroup.
+    across = 2 if gated or (held_rows > 1 and 2 * strips >= 3 * limits.compute_units) else 1
+    groups = strips if gated else ceil_div(strips, across)
+    most = min(min(_MOST_THREADS, limits.invocations) // limits.subgroup_size, _MOST_SLICES)
+    if builder.info.kind == "software":
+        deep, slices = 1, _FEWEST_SLICES
+    elif weights.blocks is not None and held_rows == 1:
+        # A run of codes is a quarter of the bytes, so more must be in flight.
+        slices = _share(32 * limits.compute_units, groups * across, _FEWEST_SLICES, most)
+        deep = 4 if weights.blocks.bits == 4 and slices < 16 else 2
+    else:
+        slices = _share(16 * limits.compute_units, groups, _FEWEST_SLICES, most)
+        deep = 2 if held_rows == 1 and slices >= 8 else 1
+    runs = next_power_of_two(ceil_div(depth, run_depth))
+    slices = min(slices, max(runs // deep, _FEWEST_SLICES))
+    deep = min(deep, max(runs // slices, 1))
+    quads = held_rows * across * fragment_columns // 4  # Each is stored by its own invocation.
+    slices = max(slices, quads // limits.subgroup_size)
+
+    chunks = deep * run_depth // WIDEST_CHUNK
     left = chunks if held_rows == 1 else fragment_rows * (chunks + 1)
     share = max(left, across * fragment_rows * fragment_columns // 4)
+    while slices * (share + 1) * CHUNK_BYTES > limits.shared_bytes:
+        slices //= 2
     constants = {
         "THREADS": slices * limits.subgroup_size,
         "ROWS": held_rows,
@@ -151,3 +178,8 @@ def strips_plan(
         **strip_constants(limits),
     }
     return Plan("matmul_vector_strips", across * fragment_columns // (1 + gated), constants)
+
+
+def _share(total: int, sharers: int, fewest: int, most: int) -> int:
+    """The power of two that each can have, within bounds."""
+    return min(max(next_power_of_two(total // sharers + 1) // 2, fewest), most)

@@ -75,7 +75,7 @@ def _attend(
         (mask,) = common_floats("attention's mask", mask)
     masks = [x for x in (spans, mask) if x is not None]
     if scale is None:
-        scale = symbolic.apply(pow, q.shape[-1], -0.5)
+        scale = _default_scale(q)
     attention = Attention(Scoring(scale, when_masked=0.0))
     if not enable_gqa or q.shape[-3] == k.shape[-3]:
         return apply(attention, q, k, v, *masks)
@@ -90,6 +90,12 @@ def _attend(
     ]
     result = apply(attention, q, expand_dims(k, -3), expand_dims(v, -3), *masks)
     return reshape(result, (*result.shape[:-4], heads, *result.shape[-2:]))
+
+
+def _default_scale(query: Array) -> float:
+    """Any number does for heads of no depth, whose products are all zero."""
+    scale: float = symbolic.apply(pow, symbolic.apply(max, query.shape[-1], 1), -0.5)
+    return scale
 
 
 class Scores(NamedTuple):
@@ -121,7 +127,7 @@ class HeadAttention(NamedTuple):
         return _attend(q, k, v, spans, self.bias, self.scale, enable_gqa=True)
 
     def scores(self) -> Scores:
-        default_scale = symbolic.apply(pow, self.query.shape[-1], -0.5)
+        default_scale = _default_scale(self.query)
         products = self.query @ self._for_each_query_head(self.key).mT
         products = products * (default_scale if self.scale is None else self.scale)
         capped = tanh(products / self.softcap) * self.softcap if self.softcap else products
