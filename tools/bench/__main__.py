@@ -2,7 +2,7 @@
 
 Each output is checked before it is timed. The exit status is 1 if vkengine has a cell with no
 figure; a peer's failure only shows in its cell. Peers are ncnn (with pnnx), onnxruntime-ep-webgpu,
-PyTorch with CUDA, and OpenCV.
+PyTorch with CUDA, OpenCV, and llama.cpp (`llama-bench` on the PATH, with the gguf package).
 """
 
 import argparse
@@ -19,16 +19,18 @@ from tools.bench.clocks import steady_clocks
 from tools.bench.engines import OURS, PEERS, installed_peers, ours
 from tools.bench.export import EXPORTERS
 from tools.bench.isolation import run_isolated
+from tools.bench.llama.sizes import DECODERS
 from tools.bench.models import MODELS
 from tools.bench.options import Options
 from tools.bench.outcome import TOLERANCES, Failed, Measured, Results
-from tools.bench.suites import decoding, images, inference, kernels, latency, shapes, speech
+from tools.bench.suites import decoding, images, inference, kernels, latency, llama, shapes, speech
 
 PROGRAM = "python -m tools.bench"
 SUITES = {
     "models": inference,
     "decoding": decoding,
     "speech": speech,
+    "llama": llama,
     "kernels": kernels,
     "images": images,
     "shapes": shapes,
@@ -49,6 +51,7 @@ def parse() -> argparse.Namespace:
     add = parser.add_argument
     add("--suites", nargs="+", choices=SUITES, default=list(SUITES), help="default: all")
     add("--models", nargs="+", choices=MODELS, default=list(MODELS), help="default: all")
+    add("--decoders", nargs="+", choices=DECODERS, default=list(DECODERS), help="default: all")
     add("--batches", nargs="+", type=int, default=[1, 32], help="default: 1 32")
     add("--peers", nargs="*", choices=PEERS, help="default: those installed; may be empty")
     add("--torch-compile", action="store_true", help="also time torch.compile, which takes minutes")

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from tools.bench import decoder, export, models, weights, whisper
 from tools.bench.isolation import Key, run_isolated
+from tools.bench.llama import gguf_file, onnx_files, sizes
 from tools.bench.models import Feeds, Model, tensors
 from tools.bench.options import Options
 from tools.bench.outcome import Failed
@@ -71,7 +72,8 @@ def cached(options: Options, name: str, write: Callable[[Path], object]) -> Path
 
 def _recipe_digest() -> str:
     """Changes with whatever could change a model, so that stale files are never timed."""
-    sources = [inspect.getsource(module) for module in (decoder, export, models, weights, whisper)]
+    modules = decoder, export, models, weights, whisper, gguf_file, onnx_files, sizes
+    sources = [inspect.getsource(module) for module in modules]
     recipe = "".join([*sources, torch.__version__, transformers.__version__])
     return hashlib.sha256(recipe.encode()).hexdigest()[:12]
 

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 import torch
 
 from tools.bench.artifacts import Preparation, onnx_file
-from tools.bench.engines import ncnn_vulkan, ours, pytorch, webgpu
+from tools.bench.engines import llama_cpp, ncnn_vulkan, ours, pytorch, webgpu
 from tools.bench.models import Feeds, Model
 from tools.bench.options import Options
 from tools.bench.outcome import TOLERANCES, Precision
@@ -21,6 +21,7 @@ PEERS: dict[str, Callable[[], object]] = {
     "webgpu": lambda: find_spec("onnxruntime") and find_spec("onnxruntime_ep_webgpu"),
     "torch": torch.cuda.is_available,
     "opencv": lambda: find_spec("cv2"),
+    "llama.cpp": lambda: llama_cpp.is_installed() and find_spec("gguf"),
 }
 
 # Peers made no promise about their error, and some sum in float16. Disqualifying them for that
