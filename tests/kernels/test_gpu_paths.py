@@ -9,7 +9,7 @@ import pytest
 
 import vkengine as vke
 from image_support import assert_close
-from layer_support import node_model
+from layer_support import node_model, reference_session
 from support import (
     PRODUCT_TOLERANCES,
     Tolerance,
@@ -111,6 +111,56 @@ def test_fused_attention_in_the_key_blocks_of_a_gpu(rng, gpu_like):
     assert_accurate(result, expected, Tolerance(8e-4, 3e-3))
 
 
+@pytest.mark.large
+@pytest.mark.parametrize(("queries", "keys", "depth"), [(1, 93, 64), (3, 1301, 64), (11, 709, 36)])
+def test_attention_of_few_queries_in_the_workgroups_of_a_gpu(rng, gpu_like, queries, keys, depth):
+    q, (k, v) = random_array(rng, (3, queries, depth)), random_array(rng, (2, 3, keys, depth))
+    expected = softmax(q.astype(float) @ k.swapaxes(-1, -2) / np.sqrt(depth)) @ v
+    with vke.profile(gpu_like) as profile:
+        result = vke.nn.scaled_dot_product_attention(vke.asarray(q, device=gpu_like), k, v)
+    assert "attention_rows" in [kernel.name for kernel in profile.kernels]
+    assert_accurate(result, expected, Tolerance(2e-6, 1e-5))
+
+
+# In float16, the input, the weights and the result are each rounded once.
+BY_PRECISION = {"fp32": Tolerance(1e-6, 5e-6), "fp16": Tolerance(8e-4, 3e-3)}
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("precision", BY_PRECISION)
+@pytest.mark.parametrize(("rows", "bits"), [(1, None), (3, None), (1, 4), (11, 8)])
+def test_few_rows_times_weights_in_the_workgroups_of_a_gpu(rng, gpu_like, rows, bits, precision):
+    depth, columns = 67 * 32, 37
+    x = random_array(rng, (rows, depth))
+    if bits is None:
+        model, feeds = node_model("MatMul", [x, random_array(rng, (depth, columns))])
+    else:
+        codes = random_array(rng, (columns, 67, 4 * bits), np.uint8)
+        scales = rng.uniform(0.01, 0.03, columns * 67).astype(np.float32)
+        sizes = {"K": depth, "N": columns, "bits": bits, "block_size": 32}
+        model, feeds = node_model("com.microsoft:MatMulNBits", [x, codes, scales], **sizes)
+    with vke.profile(gpu_like) as profile:
+        (result,) = vke.Session(model, precision, gpu_like).run(None, feeds)
+    assert any(kernel.name.startswith("matmul_vector") for kernel in profile.kernels)
+    assert_accurate(result, reference_session(model).run(None, feeds)[0], BY_PRECISION[precision])
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("precision", BY_PRECISION)
+def test_a_gated_layer_in_the_workgroups_of_a_gpu(rng, gpu_like, precision):
+    x, weights = random_array(rng, (1, 1064)), random_array(rng, (2, 1064, 48)) / 32
+    gate, up = (vke.asarray(each, device=gpu_like) for each in weights)
+
+    def layer(x):
+        x = vke.nn.rms_norm(x, 1064, eps=1e-5)
+        return vke.nn.relu(x @ gate) * (x @ up)
+
+    result = vke.compile(layer, precision=precision)(vke.asarray(x, device=gpu_like))
+    opened, values = x.astype(float) / np.sqrt(np.mean(x * x, dtype=float) + 1e-5) @ weights
+    twice = Tolerance(*(2 * bound for bound in BY_PRECISION[precision]))
+    assert_accurate(result, np.maximum(opened, 0) * values, twice)
+
+
 @pytest.fixture(scope="module", params=[1, 132], ids=["saturated", "mostly idle"])
 def sized(request):
     """With one compute unit, small work is divided as a GPU divides large work."""
@@ -134,6 +184,13 @@ def test_resizing(rng, sized):
     image = random_array(rng, (75, 67, 3))
     result = vke.image.resize(vke.asarray(image, device=sized), (211, 199))
     assert_close(result, cv2.resize(image, (199, 211)), atol=1e-4)
+
+
+def test_the_range_for_dynamic_quantization(rng, sized):
+    model, feeds = node_model("DynamicQuantizeLinear", [random_array(rng, 300_007)], outputs=3)
+    _, scale, zero = vke.Session(model, device=sized).run(None, feeds)
+    _, expected_scale, expected_zero = reference_session(model).run(None, feeds)
+    assert (scale, zero) == (pytest.approx(expected_scale, rel=3e-7), expected_zero)
 
 
 def test_integer_products(rng, sized):
