@@ -87,7 +87,8 @@ def test_quantized_minilm_gives_the_same_embeddings(precision):
     path = from_hub(repository, "onnx/model_quantized.onnx")
     tokenizer = Tokenizer.from_file(str(from_hub(repository, "tokenizer.json")))
     tokenizer.enable_padding()
-    session, reference = vke.Session(path, precision), reference_session(path)
+    float_model = reference_session(from_hub(repository, "onnx/model.onnx"))
+    sessions = vke.Session(path, precision), reference_session(path), float_model
     for texts in (
         ["Cats sleep for most of the day."],
         ["Is the night train late again?", "I like tea.", "Yes."],
@@ -96,8 +97,10 @@ def test_quantized_minilm_gives_the_same_embeddings(precision):
         ids, mask = np.array([[x.ids, x.attention_mask] for x in encodings]).swapaxes(0, 1)
         feeds = {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids}
         # A value that rounds the other way moves by a whole step, so only directions can agree.
-        pooled = [
-            (each.run(None, feeds)[0] * mask[..., None]).sum(1) for each in (session, reference)
-        ]
-        actual, expected = pooled / np.linalg.norm(pooled, axis=-1, keepdims=True)
-        assert (actual * expected).sum(-1).min() > 0.99
+        pooled = [(each.run(None, feeds)[0] * mask[..., None]).sum(1) for each in sessions]
+        actual, quantized, unquantized = pooled / np.linalg.norm(pooled, axis=-1, keepdims=True)
+        if precision == "fp32":
+            assert np.vecdot(actual, quantized).min() > 0.99
+        else:  # Activations are not rounded to 8 bits, which must bring it nearer the float model.
+            cosines = np.vecdot(actual, unquantized)
+            assert (cosines > np.maximum(np.vecdot(quantized, unquantized), 0.99)).all()
