@@ -112,12 +112,17 @@ def test_fused_attention_in_the_key_blocks_of_a_gpu(rng, gpu_like):
 
 
 @pytest.mark.large
-@pytest.mark.parametrize(("queries", "keys", "depth"), [(1, 93, 64), (3, 1301, 64), (11, 709, 36)])
-def test_attention_of_few_queries_in_the_workgroups_of_a_gpu(rng, gpu_like, queries, keys, depth):
+@pytest.mark.parametrize(
+    ("queries", "keys", "depth", "causal"),
+    [(1, 93, 64, False), (2, 1301, 64, False), (75, 75, 36, True)],
+)
+def test_attention_by_rows_in_the_workgroups_of_a_gpu(rng, gpu_like, queries, keys, depth, causal):
     q, (k, v) = random_array(rng, (3, queries, depth)), random_array(rng, (2, 3, keys, depth))
-    expected = softmax(q.astype(float) @ k.swapaxes(-1, -2) / np.sqrt(depth)) @ v
+    mask = np.triu(np.full((queries, keys), -np.inf), 1) if causal else 0
+    expected = softmax(q.astype(float) @ k.swapaxes(-1, -2) / np.sqrt(depth) + mask) @ v
+    q = vke.asarray(q, device=gpu_like)
     with vke.profile(gpu_like) as profile:
-        result = vke.nn.scaled_dot_product_attention(vke.asarray(q, device=gpu_like), k, v)
+        result = vke.nn.scaled_dot_product_attention(q, k, v, is_causal=causal)
     assert "attention_rows" in [kernel.name for kernel in profile.kernels]
     assert_accurate(result, expected, Tolerance(2e-6, 1e-5))
 
