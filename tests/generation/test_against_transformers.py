@@ -39,7 +39,7 @@ def test_the_rules_for_timestamps(rng):
         tokens, state, total = [], rule.at_start(5), 0
         while end not in tokens and len(tokens) < 12:
             logits = (rng.standard_normal(size) * 3 - 2 * (np.arange(size) > end)).astype("f4")
-            token, state = choose(logits, state)
+            token, state = choose(logits, *state)
             logits[[*banned, end + 1]] = -np.inf
             scores = reference(torch.tensor([tokens]).long(), torch.tensor(logits[None]))[0]
             tokens.append(int(scores.argmax()))

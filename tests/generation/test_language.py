@@ -201,7 +201,7 @@ def test_draws_follow_the_distribution(top_k, top_p, kept):
     rule, state = choose_rule((), 2.0, top_k, top_p, 0)
     choose, drawn = vke.compile(rule.__call__), []
     for _ in range(count):
-        token, state = choose(logits, state)
+        token, state = choose(logits, *state)
         drawn.append(token)
     counts = Counter(token.item() for token in drawn)
     assert sorted(counts) == kept

@@ -88,8 +88,12 @@ class Compiled:
         arrays: list[Any],
         to_host: bool = False,
         numbers: Sequence[Number] = (),
+        fixed_axes: Sequence[Container[int]] = (),
     ) -> Any:
-        """Like `run`, of `body(arrays, *numbers)`. Bodies with equal keys must be the same."""
+        """Like `run`, of `body(arrays, *numbers)`. Bodies with equal keys must be the same.
+
+        Any `fixed_axes` take the place of the function's.
+        """
         if current.trace is not None:
             return self._inline(current.trace, body, arrays, numbers)
         given = (x.device for x in arrays if isinstance(x, Array))
@@ -104,7 +108,7 @@ class Compiled:
                 return _run_writing(variant, arrays, feeds, numbers, to_host)
             return variant.program.run([*feeds, *numbers], to_host)
 
-        trace = functools.partial(self._trace, signature, body, device, feeds, numbers)
+        trace = functools.partial(self._trace, signature, body, device, feeds, numbers, fixed_axes)
         variant, (outputs, sizes) = self._run(signature, device, attempt, trace)
         wrapped = (Array(x, device) if isinstance(x, Tensor) else x for x in outputs)
         return trees.unflatten(variant.result, wrapped, sizes.evaluate)
@@ -170,10 +174,11 @@ class Compiled:
         device: Device,
         feeds: list[Feed],
         numbers: Sequence[Number],
+        fixed_axes: Sequence[Container[int]],
     ) -> _Variant:
         device.stream.trace_count += 1
         trace = Trace(device, eager.evaluate)
-        fixed = [*self._fixed_axes, *[()] * len(feeds)]
+        fixed = [*(fixed_axes or self._fixed_axes), *[()] * len(feeds)]
         nodes = [trace.add_input(feed, axes) for feed, axes in zip(feeds, fixed, strict=False)]
         arguments = [dispatch.from_node(trace, node) for node in nodes]
         symbols = [trace.add_number(number) for number in numbers]

@@ -1,7 +1,8 @@
 """One step of decoding as one compiled function: masks, positions, the model and the choice."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple, Protocol
+from functools import partial
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,12 +25,16 @@ from vkengine.runtime.engine import Device
 _PIECE = 512
 # What does not fit in the first piece of a decoder with two forms goes token by token.
 _ONLY_PIECE = 2048
+_MOST_AXES = 5  # of a cache
+
+
+RuleState: TypeAlias = tuple[Any, ...]  # of Arrays, or before the first step of NumPy arrays
 
 
 class Rule(Hashable, Protocol):
     """Chooses the next token. It is traced into the step, once for each distinct rule."""
 
-    def __call__(self, logits: Array, state: Any) -> tuple[Array, Any]:
+    def __call__(self, logits: Array, *state: Array) -> tuple[Array, RuleState]:
         """From a float32 vector and the rule's arrays, the token as (1, 1) and the next arrays."""
 
 
@@ -37,9 +42,17 @@ class Cache(NamedTuple):
     """All that a decoder has kept of `length` tokens. A step makes a new one and leaves this."""
 
     length: int
-    # By cache key or input name: what each step replaces, and what stays as the encoder left it.
-    growing: dict[str, Array]
+    # What each step replaces, and by cache key or input name, what stays as the encoder left it.
+    growing: tuple[Array, ...]
     fixed: dict[str, Array]
+
+
+class _StepKey(NamedTuple):
+    """What tells the traces of a step apart, and how to read its list of arrays."""
+
+    rule: Rule
+    growing: int
+    fixed: tuple[str, ...]
 
 
 class Decoder:
@@ -72,6 +85,9 @@ class Decoder:
         size = (first.outputs[LOGITS].shape or (None,))[-1]
         self.vocabulary = size if isinstance(size, int) else config.number("vocab_size")
         self.device = device
+        # The tokens' batch, and all of the cache but its length. Each symbol costs every step time.
+        lengths = [self._cached[key].length_axis for key in self._growing]
+        self._fixed_axes = [{0}, *(set(range(_MOST_AXES)) - {axis} for axis in lengths)]
         self._compiled = Compiled(self._trace, precision, device, repeats_queued=False)
 
     def pieces(self, cache: Cache, ids: Sequence[int]) -> list[NDArray[Any]]:
@@ -83,11 +99,19 @@ class Decoder:
         return np.split(np.array([ids], np.int64), cuts, axis=1)
 
     def step(
-        self, tokens: Array | NDArray[Any], cache: Cache, rule: Rule, state: Any
-    ) -> tuple[Array, Cache, Any]:
+        self, tokens: Array | NDArray[Any], cache: Cache, rule: Rule, state: RuleState
+    ) -> tuple[Array, Cache, RuleState]:
         """Queue a step, without waiting: the chosen token, the longer cache, the rule's state."""
-        arguments = tokens, cache.growing, cache.fixed, rule, state
-        token, growing, fixed, state = self._compiled.run(arguments, {}, numbers=[cache.length])
+        # One flat list, since taking a tree apart would show in the time of a step.
+        arrays = [tokens, *cache.growing, *cache.fixed.values(), *state]
+        key = _StepKey(rule, len(cache.growing), tuple(cache.fixed))
+        token, growing, fixed, state = self._compiled.run_body(
+            key,
+            partial(self._trace, key),
+            arrays,
+            numbers=[cache.length],
+            fixed_axes=self._fixed_axes if cache.length else self._fixed_axes[:1],
+        )
         if not cache.length:
             fixed |= {k: x for k, x in cache.fixed.items() if self._is_read_later(k)}
         return token, Cache(cache.length + tokens.shape[1], growing, fixed or cache.fixed), state
@@ -96,13 +120,13 @@ class Decoder:
         """The cache of the first `length` tokens. None if some layer has not kept them apart."""
         if length == cache.length:
             return cache
-        growing = {}
-        for key, x in cache.growing.items():
+        growing = []
+        for key, x in zip(self._growing, cache.growing, strict=True):
             axis = self._cached[key].length_axis
             if axis is None or x.shape[axis] != cache.length:
                 return None
-            growing[key] = slice_axis(x, axis, 0, length)
-        return Cache(length, growing, cache.fixed)
+            growing.append(slice_axis(x, axis, 0, length))
+        return Cache(length, tuple(growing), cache.fixed)
 
     def _is_read_later(self, key: str) -> bool:
         return key in self._cached or key in self._later.inputs
@@ -133,16 +157,14 @@ class Decoder:
             )
 
     def _trace(
-        self,
-        tokens: Array,
-        growing: dict[str, Array],
-        fixed: dict[str, Array],
-        rule: Rule,
-        state: Any,
-        numbers: Sequence[int],
-    ) -> tuple[Array, dict[str, Array], dict[str, Array], Any]:
+        self, step: _StepKey, arrays: list[Array], past: int
+    ) -> tuple[Array, tuple[Array, ...], dict[str, Array], RuleState]:
+        rest = iter(arrays)
+        tokens = next(rest)
+        growing = {key: next(rest) for key in self._growing[: step.growing]}
+        fixed = {key: next(rest) for key in step.fixed}
         network = self._later if growing else self._first
-        offered = self._empty | self._bookkeeping(network, tokens, numbers[0] if growing else 0)
+        offered = self._empty | self._bookkeeping(network, tokens, past if growing else 0)
         offered[inputs.BRANCH] = _constant(network, inputs.BRANCH, bool(growing))
         for key, x in (growing | fixed).items():
             offered[self._cached[key].info.name if key in self._cached else key] = x
@@ -153,9 +175,9 @@ class Decoder:
         keys = [*self._growing, *cross]
         logits, *results = network(offered, [LOGITS, *(presents[key] for key in keys)])
         last = logits[(-1,) * (logits.ndim - 1)].astype(dtypes.FLOAT32, copy=False)
-        token, state = rule(last, state)
+        token, state = step.rule(last, *rest)
         kept = dict(zip(keys, results, strict=True))
-        return token, {key: kept.pop(key) for key in self._growing}, kept, state
+        return token, tuple(map(kept.pop, self._growing)), kept, state
 
     def _bookkeeping(self, network: Network, tokens: Array, past: int) -> dict[str, OnnxTensor]:
         """The inputs that follow from the tokens and their place in the sequence."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from vkengine.core.errors import InputError, InputTypeError, ModelError
 from vkengine.generation.config import Config
-from vkengine.generation.decoder import Cache, Rule, open_decoder
+from vkengine.generation.decoder import Cache, Rule, RuleState, open_decoder
 from vkengine.generation.encoder import Encoder
 from vkengine.generation.folders import Folder, ModelSource
 from vkengine.generation.layouts import choose_layout
@@ -149,12 +149,12 @@ class LanguageModel:
         return self._tokens(self._checked(ids), int(max_tokens), stops, rule, state)
 
     def _tokens(
-        self, prompt: list[int], count: int, stops: Collection[int], rule: Rule, state: Any
+        self, prompt: list[int], count: int, stops: Collection[int], rule: Rule, state: RuleState
     ) -> Generator[int, None, None]:
         if self._encoder is None:
             history, cache = prompt, self._take_cache(prompt)
         else:
-            history, cache = self._first_tokens(), Cache(0, {}, self._encoder(np.array([prompt])))
+            history, cache = self._first_tokens(), Cache(0, (), self._encoder(np.array([prompt])))
             forced = history[1 : 1 + count]
             yield from forced
             count -= len(forced)
@@ -181,7 +181,7 @@ class LanguageModel:
         """As much of the last call's cache as this prompt shares. No other call then gets it."""
         with self._lock:
             kept, self._kept = self._kept, None
-        empty = Cache(0, {}, {})
+        empty = Cache(0, (), {})
         if kept is None:
             return empty
         history, cache = kept

@@ -10,7 +10,7 @@ from vkengine.array.array import Array
 from vkengine.array.readback import raise_only_if_read, read_later
 from vkengine.core import dtypes
 from vkengine.core.errors import HalfRangeError, ModelError
-from vkengine.generation.decoder import Cache, Decoder, Rule
+from vkengine.generation.decoder import Cache, Decoder, Rule, RuleState
 
 # The step that is already queued reads this too, and in ONNX it is a valid index.
 _NO_TOKEN = -1
@@ -21,14 +21,14 @@ class Choice(NamedTuple):
 
     token: int
     cache: Cache
-    state: Any
+    state: RuleState
 
 
 class _Queued(NamedTuple):
     token: Array
     read: Callable[[], NDArray[Any]]
     cache: Cache
-    state: Any
+    state: RuleState
 
 
 def checked_token(token: Array, best_score: Array) -> Array:
@@ -41,7 +41,7 @@ def decode(
     cache: Cache,
     ids: Sequence[int],
     rule: Rule,
-    state: Any,
+    state: RuleState,
     count: int,
     stops: Container[int] = (),
 ) -> Generator[Choice, None, None]:
@@ -68,7 +68,7 @@ def decode(
 
 
 def _queue(
-    decoder: Decoder, pieces: Sequence[Any], cache: Cache, rule: Rule, state: Any
+    decoder: Decoder, pieces: Sequence[Any], cache: Cache, rule: Rule, state: RuleState
 ) -> _Queued:
     for piece in pieces:
         token, cache, following = decoder.step(piece, cache, rule, state)

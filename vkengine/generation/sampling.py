@@ -4,7 +4,6 @@ import math
 import secrets
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,14 +13,11 @@ from vkengine.array.array import Array
 from vkengine.compiler.primitives.sequences import Random
 from vkengine.core import dtypes
 from vkengine.core.errors import InputError
-from vkengine.generation.decoder import Rule
+from vkengine.generation.decoder import Rule, RuleState
 from vkengine.generation.loop import checked_token
 
 # The inverse of any lower temperature could overflow float32. The choice is greedy long before.
 _LOWEST_TEMPERATURE = 1e-20
-
-# The temperature, top-k and top-p; and the seed with the number of draws so far.
-_Draws: TypeAlias = tuple[Array, Array]
 
 
 @dataclass(frozen=True)
@@ -30,21 +26,22 @@ class Greedy:
 
     banned: tuple[int, ...] = ()
 
-    def __call__(self, logits: Array, state: None) -> tuple[Array, None]:
+    def __call__(self, logits: Array, *state: Array) -> tuple[Array, RuleState]:
         logits = without(logits, self.banned)
-        return checked_token(logits.argmax(), logits.max()), None
+        return checked_token(logits.argmax(), logits.max()), ()
 
 
 @dataclass(frozen=True)
 class Sampled:
     """A token drawn by its probability. Top-k applies before top-p, as in transformers.
 
-    The settings and the seed are data, so that new ones need no new trace.
+    Its state is the settings, and the seed with the number of draws so far. As data, new ones need
+    no new trace.
     """
 
     banned: tuple[int, ...] = ()
 
-    def __call__(self, logits: Array, state: _Draws) -> tuple[Array, _Draws]:
+    def __call__(self, logits: Array, *state: Array) -> tuple[Array, RuleState]:
         settings, key = state
         temperature, top_k, top_p = (settings[i] for i in range(3))
         uniform = dispatch.apply(Random(1, dtypes.FLOAT32), key)
@@ -73,7 +70,7 @@ def choose_rule(
     top_k: int | None,
     top_p: float | None,
     seed: int | None,
-) -> tuple[Rule, Any]:
+) -> tuple[Rule, RuleState]:
     """The rule for a caller's settings, and its first state."""
     if not (isinstance(temperature, Real) and 0 <= temperature < math.inf):
         raise InputError(f"temperature must be a number from 0 up, not {temperature!r}.")
@@ -84,7 +81,7 @@ def choose_rule(
     if seed is not None and not (isinstance(seed, Integral) and 0 <= seed < 2**64):
         raise InputError(f"seed must be None or an integer from 0 up to 2**64, not {seed!r}.")
     if temperature == 0:
-        return Greedy(banned), None
+        return Greedy(banned), ()
     scale = max(temperature, _LOWEST_TEMPERATURE)
     settings = np.array([scale, top_k or math.inf, 1 if top_p is None else top_p], np.float32)
     key = np.array([secrets.randbits(64) if seed is None else seed, 0], np.uint64)

@@ -137,9 +137,9 @@ class SpeechModel:
     def _listen(self, samples: Samples, language: str | None, task: str) -> tuple[Phrases, str]:
         """The segments of one window, and their language."""
         special = self._special
-        cache = Cache(0, {}, self._encoder(np.pad(samples, (0, self._window - len(samples)))))
-        (detected,) = decode(self._decoder, cache, [special.start], self._detection, None, 1)
-        ids, no_speech = [special.start], float(detected.state)
+        cache = Cache(0, (), self._encoder(np.pad(samples, (0, self._window - len(samples)))))
+        (detected,) = decode(self._decoder, cache, [special.start], self._detection, (), 1)
+        ids, no_speech = [special.start], float(detected.state[0])
         if special.languages:
             codes = {token: code for code, token in special.languages.items()}
             language = language or codes[detected.token]

@@ -8,13 +8,13 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vkengine import ops
 from vkengine.array.array import Array
 from vkengine.core import dtypes
 from vkengine.core.errors import ModelError
 from vkengine.generation.config import Config
+from vkengine.generation.decoder import RuleState
 from vkengine.generation.loop import checked_token
 from vkengine.generation.sampling import without
 from vkengine.generation.tokenizer import Tokenizer
@@ -58,11 +58,11 @@ class Detection:
     languages: tuple[int, ...]
     no_speech: int
 
-    def __call__(self, logits: Array, state: None) -> tuple[Array, Array]:
+    def __call__(self, logits: Array, *state: Array) -> tuple[Array, RuleState]:
         candidates = ops.asarray(self.languages or (self.no_speech,), dtypes.INT64)
         best = ops.take(candidates, ops.take(logits, candidates).argmax(keepdims=True))
         silence = nn.softmax(logits)[self.no_speech]
-        return checked_token(best, silence), silence
+        return checked_token(best, silence), (silence,)
 
 
 @dataclass(frozen=True)
@@ -80,8 +80,8 @@ class Timestamped:
     def __hash__(self) -> int:
         return self.first_timestamp  # Every step hashes its rule, and `banned` is long.
 
-    def __call__(self, logits: Array, state: Array) -> tuple[Array, Array]:
-        first_text, first_time, time_limit, log_probability = (state[i] for i in range(4))
+    def __call__(self, logits: Array, *state: Array) -> tuple[Array, RuleState]:
+        first_text, first_time, time_limit, log_probability = (state[0][i] for i in range(4))
         tokens, first = ops.arange(logits.shape[0], dtype=dtypes.FLOAT32), self.first_timestamp
         is_text = (tokens >= first_text) & (tokens <= self.end)
         is_time = (tokens >= first_time) & (tokens < time_limit)
@@ -98,16 +98,16 @@ class Timestamped:
             ops.where(opens, 0.0, math.inf),
             log_probability + ops.log(chance),
         ]
-        return checked_token(token, chance), ops.stack(following)
+        return checked_token(token, chance), (ops.stack(following),)
 
-    def at_start(self, latest: int) -> NDArray[np.float32]:
+    def at_start(self, latest: int) -> RuleState:
         """The state in which one of the timestamps up to number `latest` must come."""
         first = self.first_timestamp
-        return np.array([first, first, first + latest + 1, 0], np.float32)
+        return (np.array([first, first, first + latest + 1, 0], np.float32),)
 
-    def closing(self, state: Array) -> NDArray[np.float32]:
+    def closing(self, state: RuleState) -> RuleState:
         """`state`, changed so that a timestamp or the end must come."""
-        return np.array([self.end, *state.tolist()[1:]], np.float32)
+        return (np.array([self.end, *state[0].tolist()[1:]], np.float32),)
 
-    def log_probability(self, state: Array) -> float:
-        return float(state.numpy()[-1])
+    def log_probability(self, state: RuleState) -> float:
+        return float(state[0].numpy()[-1])
