@@ -14,8 +14,7 @@ from vkengine.executor import provisional
 from vkengine.executor.lowering import lowering_of
 from vkengine.runtime.commands import faults
 from vkengine.runtime.commands.binding import Bound
-from vkengine.runtime.commands.faults import FLAG_BYTES
-from vkengine.runtime.commands.stream import Work
+from vkengine.runtime.commands.stream import Callback, Work
 from vkengine.runtime.engine import Device
 from vkengine.runtime.memory.tensor import Region, Tensor
 
@@ -44,11 +43,13 @@ def run(
         work.append(Bound(encoding, memories))
 
     if op.checks:
-        flags = device.transfers.upload(np.zeros(len(op.checks) * FLAG_BYTES, np.uint8)).memory
-        starts = range(0, flags.nbytes, FLAG_BYTES)
-        memories += *[Region.within(flags, start, FLAG_BYTES) for start in starts], *op.tables
-        reports.append((report := device.faults.fetch(work, flags, op.checks),))
-        device.stream.enqueue(work)
+        size = device.faults.flag_bytes
+        flags = device.transfers.upload(np.zeros(len(op.checks) * size, np.uint8)).memory
+        starts = range(0, flags.nbytes, size)
+        memories += *[Region.within(flags, start, size) for start in starts], *op.tables
+        report, fetch = device.faults.fetch(flags, op.checks)
+        reports.append((report,))
+        device.stream.enqueue([*work, fetch, Callback(report.collect)])
         device.faults.watch(report)
     else:
         memories += op.tables

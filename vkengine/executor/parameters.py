@@ -15,7 +15,6 @@ from vkengine.core.integers import round_up
 from vkengine.core.size_function import SizeFunction
 from vkengine.core.symbolic import Symbolic, hint, identity
 from vkengine.runtime.commands.binding import Fields, TableEntry, packed
-from vkengine.runtime.commands.faults import FLAG_BYTES
 from vkengine.runtime.memory.pool import ALIGNMENT
 
 _WORD, _VECTOR = 4, 16
@@ -25,8 +24,8 @@ _GRID = struct.Struct("<3I")
 class ParameterTable:
     """Entries are added, then `finish` is called, and then `fill` for each shape."""
 
-    def __init__(self, flags: int) -> None:
-        self._constant = bytearray(flags * FLAG_BYTES)
+    def __init__(self, flag_bytes: int) -> None:
+        self._constant = bytearray(flag_bytes)
         self._words: dict[tuple[int, str], int] = {}  # each distinct one, by symbol and format
         self._symbols: list[Symbolic] = []
         self._copies: list[tuple[int, int]] = []  # which word goes to which place

@@ -5,9 +5,6 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from vkengine.core.cache import BoundedCache
 from vkengine.core.dtypes import DType
 from vkengine.core.layout import Layout
@@ -18,10 +15,11 @@ from vkengine.executor.linking import Argument, Flag, Linked, Scratch, Step
 from vkengine.executor.memory_plan import Temporary, in_waves, pack
 from vkengine.executor.parameters import ParameterTable
 from vkengine.runtime.commands.binding import Bound, Encoding, TableEntry
-from vkengine.runtime.commands.faults import FLAG_BYTES, Check
+from vkengine.runtime.commands.faults import Check
 from vkengine.runtime.commands.hazards import Hazards
 from vkengine.runtime.commands.stream import Recording
 from vkengine.runtime.engine import Device
+from vkengine.runtime.memory.pool import Buffer
 from vkengine.runtime.memory.tensor import Memory, Region
 from vkengine.runtime.pipelines import work
 
@@ -46,7 +44,7 @@ class Filled(NamedTuple):
 
     schedule: "Schedule"
     arguments: Sequence[Any]  # of its size function
-    table: NDArray[np.uint8]
+    table: Buffer | None  # which the host has written, and each run copies
     outputs: Sequence[Output]
     checks: Sequence[Check]
 
@@ -79,7 +77,7 @@ class Schedule:
         self._chunk_bytes, self._exact = chunk_bytes, exact
         self._rooms: list[tuple[Symbolic, int]] = []
         self._recordings = BoundedCache[Hashable, Placed](_RECORDINGS_KEPT)
-        self._table = ParameterTable(len(linked.checks))
+        self._table = ParameterTable(len(linked.checks) * device.faults.flag_bytes)
         self._memories = list(map(self._planned, linked.memories))
         self._dispatches: list[tuple[Encoding, Step]] = []
         self._barriers: list[bool] = []
@@ -102,7 +100,9 @@ class Schedule:
 
     def fill(self, arguments: Sequence[Any], values: list[Any]) -> Filled:
         ends = self._pick_ends(values)[0] if self._pick_ends else self._ends
-        return Filled(self, arguments, self._table.fill(values), *ends)
+        stream = self._device.stream
+        table = stream.constant(self._table.fill(values)) if self._table.nbytes else None
+        return Filled(self, arguments, table, *ends)
 
     def placed(self, chunks: Sequence[Memory], arguments: Sequence[Memory]) -> Placed:
         """On chunks of the arena, and on the inputs that are used in place. Recorded only once."""
@@ -144,7 +144,8 @@ class Schedule:
         if type(memory) is Scratch:
             return Temporary(self._bytes_for(memory.nbytes))
         if type(memory) is Flag:
-            return TableEntry(memory.number * FLAG_BYTES, FLAG_BYTES)
+            size = self._device.faults.flag_bytes
+            return TableEntry(memory.number * size, size)
         if type(memory) is Symbolic:
             return self._table.add_array(memory, self._bytes_for(apply(_NBYTES, memory)))
         return memory

@@ -3,6 +3,7 @@
 import threading
 import weakref
 from collections.abc import Hashable, Sequence
+from itertools import chain
 from typing import Any
 
 from vkengine.compiler.primitives.sources import Resident
@@ -16,13 +17,14 @@ from vkengine.executor.linking import SegmentGraph
 from vkengine.executor.schedule import Filled, Placed
 from vkengine.executor.schedule_set import Placement, ScheduleSet
 from vkengine.runtime.commands import faults
-from vkengine.runtime.commands.stream import Work
+from vkengine.runtime.commands.stream import Callback, Run, Work
 from vkengine.runtime.engine import Device
 from vkengine.runtime.memory.tensor import Memory, Tensor
 from vkengine.runtime.pipelines.work import Copy
 
 SHAPES_KEPT = 128
 _PLACEMENTS_KEPT = 8
+_COPIED = Placement((), (), False)
 
 # A recording names the memory of the arguments that it uses in place, so another buffer means
 # recording again. That is worth it for a large argument, or for a sizeable one that keeps coming.
@@ -87,34 +89,32 @@ class Segment:
         layouts = tuple([tensors[position].layout[1:] for position in placement.strided])
         filled, placed, _chunks = self._prepared(sizes, placement, layouts, arguments)
 
-        work: list[Work] = []
-        if filled.table.nbytes:
-            work.append(
-                Copy(device.transfers.stage(filled.table), placed.table, filled.table.nbytes)
-            )
-        for position, slot in placed.inputs:
-            work.append(self._copy_in(feeds[position], slot))
-        work.append(placed.recording)
-        pool = device.transfers.downloads if to_host else device.pool
+        copies_in = [self._copy_in(feeds[position], slot) for position, slot in placed.inputs]
+        if filled.table is not None:
+            copies_in.append(Copy(filled.table, placed.table, filled.table.nbytes))
+        pool, copies_out = device.transfers.downloads if to_host else device.pool, []
         for (number, memory), output in zip(placed.outputs, filled.outputs, strict=True):
-            results[number] = Tensor(pool.allocate(output.nbytes), output.dtype, output.layout)
-            work.append(Copy(memory, results[number].memory, output.nbytes, output.start))
+            buffer = pool.allocate(output.nbytes)
+            results[number] = Tensor(buffer, output.dtype, output.layout)
+            copies_out.append(Copy(memory, buffer, output.nbytes, output.start))
+        work: list[Work] = [Run(copies_in, placed.recording, copies_out)]
         if filled.checks:
-            reports.append((report := device.faults.fetch(work, placed.table, filled.checks),))
+            report, fetch = device.faults.fetch(placed.table, filled.checks)
+            copies_out.append(fetch)
+            work.append(Callback(report.collect))
+            reports.append((report,))
         submission = device.stream.enqueue(work, submit=True)
 
-        written = [tensors[position] for position in self._written]
-        for tensor in written:
-            tensor.memory.version += 1
-        if unsettled := faults.merged(reports) if any(reports) else ():
-            for tensor in (*results, *written):
-                (tensor if type(tensor) is state.Appended else tensor.memory).reports = unsettled
+        for position in self._written:
+            tensors[position].memory.version += 1
+        if self._written or not to_host:
+            _attach(reports, [*results, *[tensors[position] for position in self._written]])
         if not to_host:
             if filled.checks:
                 device.faults.watch(report)
             return results
         device.stream.wait(submission)
-        faults.raise_failure(unsettled)
+        faults.raise_failure(chain.from_iterable(reports))
         return [device.transfers.unstage(x.memory, x.shape, x.dtype) for x in results]
 
     def _placement(self, feeds: Sequence[Feed], strided: list[int], appends: bool) -> Placement:
@@ -129,7 +129,7 @@ class Segment:
                     dense.append(position)
             elif feed.nbytes >= _LARGE_BYTES:
                 strided.append(position)
-        return Placement(tuple(dense), tuple(strided), appends)
+        return Placement(tuple(dense), tuple(strided), appends) if dense or strided else _COPIED
 
     def _prepared(
         self, sizes: Sizes, placement: Placement, layouts: tuple[Any, ...], arguments: list[Memory]
@@ -168,3 +168,11 @@ class Segment:
             return Copy(self._device.transfers.stage(feed), slot, feed.nbytes)
         feed = eager.in_c_order(self._device, feed)
         return Copy(feed.memory, slot, feed.nbytes, feed.layout.offset * feed.dtype.itemsize)
+
+
+def _attach(reports: list[tuple[faults.Report, ...]], tensors: Sequence[Tensor]) -> None:
+    """Let the reports of a run, and of the work before it, travel with what it has written."""
+    if unsettled := faults.merged(reports) if any(reports) else ():
+        for tensor in tensors:
+            holder: Any = tensor if type(tensor) is state.Appended else tensor.memory
+            holder.reports = unsettled

@@ -58,7 +58,7 @@ class Device:
             self.context, Purpose.DEVICE, self.stream, _memory_limit(), GUARD_BYTES * debug
         )
         self.transfers = Transfers(self.context, self.stream, self.pool)
-        self.faults = Faults(self.transfers.downloads)
+        self.faults = Faults(self.transfers.downloads, self.stream.binder.alignment)
 
     @property
     def name(self) -> str:

@@ -12,7 +12,7 @@ from vkengine.core.errors import UnsupportedError
 from vkengine.core.layout import Layout, Shape
 from vkengine.core.symbolic import Symbolic, apply
 from vkengine.kernels.common.fragment_layout import Arrangement, RightColumns
-from vkengine.runtime.commands.faults import FLAG_BYTES, Check, IndexCheck
+from vkengine.runtime.commands.faults import Check, IndexCheck
 from vkengine.runtime.commands.transfers import Transfers
 from vkengine.runtime.device import quirks
 from vkengine.runtime.device.info import DeviceInfo
@@ -87,7 +87,7 @@ class KernelBuilder:
 
     def flag(self, check: Any) -> Tensor:
         """Four words, cleared before each run, in which a shader reports a fault."""
-        self.checks[memory := Region(FLAG_BYTES)] = check
+        self.checks[memory := Region(0)] = check
         return Tensor(memory, INT32, Layout.dense((4,)))
 
     def index_flag(self, node: str, length: int) -> Tensor:

@@ -116,6 +116,7 @@ class Binder:
         self._context = context
         self._pipelines = pipelines
         self._spare = spare
+        self.alignment = max(context.info.limits.binding_alignment, _WIDEST_LOAD)
         most = min(context.info.limits.binding_bytes, _MOST_INDEXED)
         self._longest_range = most // _WIDEST_LOAD * _WIDEST_LOAD
 
@@ -171,9 +172,8 @@ class Binder:
 
     def _range(self, dispatch: Dispatch, tensor: Tensor) -> tuple[int, int]:
         info, width = self._context.info, tensor.dtype.itemsize
-        alignment = max(info.limits.binding_alignment, _WIDEST_LOAD)
         low, high = tensor.layout.extent()
-        start, end = low * width // alignment * alignment, high * width
+        start, end = low * width // self.alignment * self.alignment, high * width
         is_builtin = isinstance(dispatch.shader, str)  # A custom kernel may use length().
         if is_builtin and not type(start) is type(end) is int:
             first = start if type(start) is int else 0

@@ -11,7 +11,7 @@ from weakref import WeakSet
 
 from vkengine.core.errors import Error
 from vkengine.runtime.commands.binding import Bound
-from vkengine.runtime.commands.stream import BoundWork, Callback, Recording, Stream, Work
+from vkengine.runtime.commands.stream import BoundWork, Callback, Recording, Run, Stream, Work
 from vkengine.runtime.device.context import Context
 from vkengine.runtime.memory.blocks import Purpose
 from vkengine.runtime.memory.pool import Buffer, Pool
@@ -73,7 +73,9 @@ class DebugStream(Stream):
 def _flattened(work: Sequence[BoundWork]) -> Iterator[BoundWork]:
     """Each dispatch of a recording becomes a recording of its own, with barriers on both sides."""
     for item in work:
-        if isinstance(item, Recording):
+        if isinstance(item, Run):
+            yield from _flattened([*item.copies_in, item.recording, *item.copies_out])
+        elif isinstance(item, Recording):
             yield from (Recording([bound], [False], item.reads_table) for bound in item.bound)
         else:
             yield item
@@ -105,7 +107,7 @@ def _on_device(item: BoundWork) -> list[Memory]:
     used = [item.source, item.target] if isinstance(item, Copy) else []
     if (bound := _dispatch_of(item)) is not None:
         used = [bound.memories[number] for number, *_ in bound.encoding.ranges]
-    return [memory for memory in used if _is_watched(memory) and not len(memory.block.mapped)]
+    return [memory for memory in used if _is_watched(memory) and not memory.block.is_mapped]
 
 
 def _is_watched(memory: Memory) -> bool:

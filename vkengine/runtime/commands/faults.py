@@ -9,18 +9,17 @@ with whatever is computed from them, and reading any of those raises its error.
 
 import threading
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from vkengine.core.errors import Error, InputIndexError
-from vkengine.runtime.commands.stream import Callback, Work
-from vkengine.runtime.memory.pool import ALIGNMENT, Buffer, Pool
+from vkengine.runtime.memory.pool import Buffer, Pool
 from vkengine.runtime.memory.tensor import Memory
 from vkengine.runtime.pipelines.work import Copy
 
-FLAG_BYTES = ALIGNMENT  # Each is bound apart, so that flags cause no barriers.
 _FAILURES_KEPT = 32  # for a thread that neither reads its results nor synchronizes
 
 
@@ -60,20 +59,31 @@ class Report:
 
     def collect(self) -> None:
         if self._flags is not None:
-            words = self._flags.mapped.view(np.int32).reshape(len(self._checks), -1)
-            failed = (words[:, 0] | (words[:, 2] > words[:, 3])).nonzero()[0].tolist()
-            failures = [(self._checks[flag], int(words[flag, 1])) for flag in failed]
+            failed = _failed(self._flags.mapped.tobytes(), len(self._checks))
+            failures = [(self._checks[flag], number) for flag, number in failed]
             for check, number in failures:
                 if check.notice(number) and self._repeatable:
                     self.is_heard = True  # The repeat has a report of its own.
             self.failures, self._flags = failures, None
 
 
+@lru_cache(maxsize=16)  # A program's flags mostly say the same in every run.
+def _failed(flags: bytes, count: int) -> list[tuple[int, int]]:
+    """Each flag that has failed, with its offending number."""
+    words = np.frombuffer(flags, np.int32).reshape(count, -1)
+    failed = (words[:, 0] | (words[:, 2] > words[:, 3])).nonzero()[0].tolist()
+    return [(flag, int(words[flag, 1])) for flag in failed]
+
+
 def merged(groups: Iterable[Sequence[Report]]) -> tuple[Report, ...]:
     """The reports that still matter to a result: the unfinished, and the first that has failed."""
-    reports = dict.fromkeys(chain.from_iterable(dict.fromkeys(groups)))
-    failed = [report for report in reports if report.failures][:1]
-    return (*failed, *[report for report in reports if report.failures is None])
+    failed, unfinished = [], []
+    for report in dict.fromkeys(chain.from_iterable(dict.fromkeys(groups))):
+        if (failures := report.failures) is None:
+            unfinished.append(report)
+        elif failures and not failed:
+            failed.append(report)
+    return (*failed, *unfinished)
 
 
 def raise_failure(reports: Iterable[Report]) -> None:
@@ -87,22 +97,26 @@ def raise_failure(reports: Iterable[Report]) -> None:
 class Faults(threading.local):
     """Makes reports, and remembers for each thread those whose errors it has yet to hear."""
 
-    def __init__(self, downloads: Pool) -> None:
+    def __init__(self, downloads: Pool, flag_bytes: int) -> None:
+        self.flag_bytes = flag_bytes  # Each is bound apart, so that flags cause no barriers.
         self._downloads = downloads
         self._unheard: list[Report] = []
         self.repeatable = False  # whether this thread's work is repeated if that would help
 
-    def fetch(self, work: list[Work], flags: Memory, checks: Sequence[Check]) -> Report:
-        """End `work` with the fetching of the flags with which this memory begins."""
-        fetched = self._downloads.allocate(len(checks) * FLAG_BYTES)
-        report = Report(fetched, checks, self.repeatable)
-        work += Copy(flags, fetched, fetched.nbytes), Callback(report.collect)
-        return report
+    def fetch(self, flags: Memory, checks: Sequence[Check]) -> tuple[Report, Copy]:
+        """A report on the flags with which this memory begins, and the copy that it is to read.
+
+        Queue that copy after the work, and then a `Callback` that has the report `collect` it.
+        """
+        fetched = self._downloads.allocate(len(checks) * self.flag_bytes)
+        return Report(fetched, checks, self.repeatable), Copy(flags, fetched, fetched.nbytes)
 
     def watch(self, report: Report) -> None:
         """Remember the report of work that has been queued, for `raise_unheard`."""
-        failed = [r for r in self._unheard if r.failures and not r.is_heard][:_FAILURES_KEPT]
-        self._unheard = [*failed, *[r for r in self._unheard if r.failures is None], report]
+        if len(self._unheard) >= 2 * _FAILURES_KEPT:
+            failed = [r for r in self._unheard if r.failures and not r.is_heard][:_FAILURES_KEPT]
+            self._unheard = [*failed, *[r for r in self._unheard if r.failures is None]]
+        self._unheard.append(report)
 
     def raise_unheard(self) -> None:
         """Raise the first error that this thread's work had, unless a result has raised it."""

@@ -1,5 +1,6 @@
 """Turns dispatches and copies into one Vulkan command buffer, with the barriers they need."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from vkengine.runtime.commands.binding import Bound, TableEntry
@@ -71,15 +72,17 @@ class CommandList:
         self._begin_info = vk.VkCommandBufferBeginInfo()
         self._region = vk.ffi.new("VkBufferCopy*")
         self._null = vk.ffi.NULL
-        self._is_open = False
+        self._is_open = self._has_descriptors = False
 
     def begin(self, replayed: bool, reads_table: bool = False) -> None:
         """Start empty. A `replayed` list holds only dispatches, and may be queued many times."""
         if self._is_open:  # An exception cut its last use short.
             vk.vkResetCommandBuffer(self.handle, 0)
         self._is_open = True
-        self._sets.reset()
-        self._uniforms.reset()
+        if self._has_descriptors:  # Many lists hold only copies.
+            self._sets.reset()
+            self._uniforms.reset()
+            self._has_descriptors = False
         self._hazards = Hazards()
         self._barrier = self._barriers.between_anything.arguments(self.handle)
         self._pipeline: Pipeline | None = None
@@ -121,14 +124,23 @@ class CommandList:
         ]
         if self._hazards.needs_barrier(accesses):
             self.barrier()
-        self._region[0] = read, write, nbytes
-        vk.vkCmdCopyBuffer(self.handle, source.block.handle, target.block.handle, 1, self._region)
-        self._host_reads |= len(target.block.mapped) > 0
-        self.cost += cost(0, 2 * nbytes)
+        self.copy_each([copy])
+
+    def copy_each(self, copies: Sequence[Copy]) -> None:
+        """Copies that overlap nothing which comes between the barriers before and after them."""
+        commands, region, record, moved = self.handle, self._region, vk.vkCmdCopyBuffer, 0
+        for source, target, nbytes, source_offset, target_offset in copies:
+            if nbytes:
+                region[0] = source.offset + source_offset, target.offset + target_offset, nbytes
+                record(commands, source.block.handle, target.block.handle, 1, region)
+                self._host_reads |= target.block.is_mapped
+                moved += nbytes
+        self.cost += cost(0, 2 * moved)
 
     def dispatch(self, bound: Bound, part: Part, barrier: bool | None) -> None:
         """Record a part of a dispatch. If `barrier` is None, its byte ranges decide."""
         first_group, grid, work = part
+        self._has_descriptors = True
         commands, encoding, memories = self.handle, bound.encoding, bound.memories
         variant = encoding.variant
         module, pipeline, descriptors = variant.module, variant.pipeline, variant.descriptors.copy()

@@ -10,6 +10,9 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 from weakref import ref
 
+import numpy as np
+from numpy.typing import NDArray
+
 from vkengine.core.errors import OutOfMemoryError
 from vkengine.core.integers import ceil_div
 from vkengine.runtime.commands.binding import Binder, Bound, Encoding
@@ -21,7 +24,7 @@ from vkengine.runtime.device import quirks
 from vkengine.runtime.device.api import vk
 from vkengine.runtime.device.context import Context
 from vkengine.runtime.memory.blocks import Block, Purpose
-from vkengine.runtime.memory.pool import ALIGNMENT, Pool
+from vkengine.runtime.memory.pool import ALIGNMENT, Buffer, Pool
 from vkengine.runtime.pipelines.creation import Pipelines
 from vkengine.runtime.pipelines.work import Copy, Dispatch
 
@@ -44,14 +47,22 @@ class Recording:
         self.lists: list[CommandList] = []
 
 
+class Run(NamedTuple):
+    """A recording between two sets of copies. Those of one set do not write what another uses."""
+
+    copies_in: Sequence[Copy]
+    recording: Recording
+    copies_out: Sequence[Copy]
+
+
 class Callback(NamedTuple):
     """Called once the work before it has finished, by any thread. It must not raise."""
 
     call: Callable[[], None]
 
 
-Work: TypeAlias = Bound | Dispatch | Copy | Recording | Callback
-BoundWork: TypeAlias = Bound | Copy | Recording | Callback
+Work: TypeAlias = Bound | Dispatch | Copy | Recording | Run | Callback
+BoundWork: TypeAlias = Bound | Copy | Recording | Run | Callback
 
 
 class _Batch(NamedTuple):
@@ -105,6 +116,8 @@ class Stream:
             for item in items:
                 if isinstance(item, Bound):
                     self._dispatch(item)
+                elif isinstance(item, Run):
+                    self._run(item)
                 elif isinstance(item, Recording):
                     self._replay(item)
                 elif isinstance(item, Callback):
@@ -124,6 +137,12 @@ class Stream:
         recording = Recording(bound, [hazards.needs_barrier(item.accesses()) for item in bound])
         self.store(recording)
         return recording
+
+    def constant(self, data: NDArray[np.uint8]) -> Buffer:
+        """A small buffer with these bytes, to be the source of any number of copies."""
+        buffer = self._uniforms.allocate(data.nbytes)
+        buffer.mapped[:] = data
+        return buffer
 
     def store(self, recording: Recording) -> None:
         """Give a recording command lists of its own, unless the driver has too many."""
@@ -238,6 +257,17 @@ class Stream:
         commands.copy(copy)
         if commands.cost >= self.budget:
             self._submit()
+
+    def _run(self, run: Run) -> None:
+        if run.copies_in:
+            self._fence()
+            self._batches[-1].kept.append(run.copies_in)
+            self._commands().copy_each(run.copies_in)
+        self._replay(run.recording)
+        if run.copies_out:
+            self._batches[-1].kept.append(run.copies_out)
+            self._commands().copy_each(run.copies_out)
+            self._close()  # so that whatever follows begins with a barrier
 
     def _replay(self, recording: Recording) -> None:
         # Timestamps cannot be added to finished lists.

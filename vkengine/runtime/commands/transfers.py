@@ -53,8 +53,8 @@ class Transfers:
     def stage(self, array: NDArray[Any], copy: Callable[..., None] = np.copyto) -> Buffer:
         """A copy of the array's elements in C order, ready to be the source of a `Copy`."""
         staging = self.uploads.allocate(array.nbytes)
-        shares = min(array.nbytes // _SHARE_BYTES, _COPYING_THREADS)
-        if shares > 1 and array.flags.c_contiguous:
+        if array.nbytes >= 2 * _SHARE_BYTES and _COPYING_THREADS > 1 and array.flags.c_contiguous:
+            shares = min(array.nbytes // _SHARE_BYTES, _COPYING_THREADS)
             # After a Ctrl-C the threads go on copying, so their shares must keep the buffer.
             target = np.asarray(_Lent(staging)).view(array.dtype)
             parts = np.array_split(target, shares), np.array_split(array.reshape(-1), shares)

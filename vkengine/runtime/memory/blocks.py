@@ -37,7 +37,7 @@ class Block:
         self._device = context.handle
         self.number = next(self._numbers)
         self.size = size
-        self.is_destroyed = False
+        self.is_destroyed, self.is_mapped = False, purpose.is_mapped
         usage = (
             vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT
             | vk.VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT

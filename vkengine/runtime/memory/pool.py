@@ -16,7 +16,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vkengine.core.errors import InputError, InputTypeError, OutOfMemoryError
-from vkengine.core.integers import round_up
 from vkengine.core.ranges import FreeRanges
 from vkengine.runtime.device.context import Context
 from vkengine.runtime.memory.blocks import Block, Purpose
@@ -68,7 +67,7 @@ class Buffer:
 
 def footprint(nbytes: int, guard_bytes: int = 0) -> int:
     """The room that a buffer takes up."""
-    return round_up(nbytes + guard_bytes, ALIGNMENT) or ALIGNMENT
+    return (nbytes + guard_bytes + ALIGNMENT - 1) & -ALIGNMENT or ALIGNMENT
 
 
 class Pool:
