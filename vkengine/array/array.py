@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from vkengine.array.operations import ops
 from vkengine.core.dtypes import DType
-from vkengine.core.errors import InputError, InputTypeError
+from vkengine.core.errors import ExportError, InputError, InputTypeError
 from vkengine.core.layout import Shape
 from vkengine.core.symbolic import is_number
 from vkengine.runtime.engine import Device
@@ -49,9 +49,7 @@ def _along_axis(name: str, example_result: str) -> Callable[..., "Array"]:
     def method(self: "Array", axis: Any = None, **kwargs: Any) -> Any:
         # numpy.sum(x) and its like call these methods, with their own defaults spelled out.
         given = {key: value for key, value in kwargs.items() if value is not None}
-        if "ddof" in given:
-            given["correction"] = given.pop("ddof")
-        return getattr(ops, name)(self, axis=axis, **given)
+        return ops.reductions.as_method(name, self, axis, **given)
 
     return _documented(method, name, "axis=0", example_result)
 
@@ -115,6 +113,11 @@ class Array:
         return prod(self.content.shape)
 
     @property
+    def itemsize(self) -> int:
+        """The bytes of one element."""
+        return self.dtype.itemsize
+
+    @property
     def nbytes(self) -> int:
         """The bytes that the elements would take in a dense array."""
         return self.size * self.dtype.itemsize
@@ -158,13 +161,15 @@ class Array:
             )
         return self.numpy().item()
 
-    def to_device(self, device: Device, /) -> "Array":
+    def to_device(self, device: Device, /, *, stream: None = None) -> "Array":
         """A copy on another device, made through the host; or this array, if it is there already.
 
         >>> x = vke.asarray([1, 2])
         >>> x.to_device(x.device) is x
         True
         """
+        if stream is not None:
+            raise InputError(f"a device has one queue, so stream must be None, not {stream!r}.")
         return ops.asarray(self, device=device)
 
     def astype(self, dtype: DTypeLike, copy: bool = True) -> "Array":
@@ -207,6 +212,49 @@ class Array:
         """
         return ops.reshape(self, self.size, copy=True)
 
+    def fill(self, value: "ArrayLike") -> None:
+        """Set every element to `value`.
+
+        >>> x = vke.zeros(2)
+        >>> x.fill(7)
+        >>> x.tolist()
+        [7.0, 7.0]
+        """
+        self[...] = value
+
+    def sort(self, axis: int = -1) -> None:
+        """Sort along an axis, in place. `vkengine.sort` returns a copy instead.
+
+        >>> x = vke.asarray([3, 1, 2])
+        >>> x.sort()
+        >>> x.tolist()
+        [1, 2, 3]
+        """
+        self[...] = ops.sort(self, axis)
+
+    def nonzero(self) -> tuple["Array", ...]:
+        """`vkengine.nonzero` of this array.
+
+        >>> vke.asarray([0, 4, 5]).nonzero()[0].tolist()
+        [1, 2]
+        """
+        return ops.nonzero(self)
+
+    def searchsorted(self, values: "ArrayLike", *args: Any, **kwargs: Any) -> "Array":
+        """`vkengine.searchsorted` in this array, with that function's other arguments.
+
+        >>> vke.asarray([10, 20]).searchsorted(15).item()
+        1
+        """
+        return ops.searchsorted(self, values, *args, **kwargs)
+
+    argsort = _method("argsort", "axis=0", "[[0, 0], [1, 1]]")
+    cumsum, cumprod = (
+        _method("cumsum", "", "[0, 4, 6, 10]"),
+        _method("cumprod", "1", "[[0, 0], [2, 8]]"),
+    )
+    diagonal, trace = _method("diagonal", "", "[0, 4]"), _method("trace", "", "4")
+    dot, take = _method("dot", "[1, 1]", "[4, 6]"), _method("take", "[1, 2]", "[4, 2]")
     copy = _method("copy", "", "[[0, 4], [2, 4]]")
     squeeze = _method("squeeze", "", "[[0, 4], [2, 4]]")
     swapaxes = _method("swapaxes", "0, 1", "[[0, 2], [4, 4]]")
@@ -249,6 +297,9 @@ class Array:
     def __complex__(self) -> complex:
         return complex(self.item())
 
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return round(self.item(), ndigits)
+
     def __index__(self) -> int:
         if self.shape or self.dtype.kind not in "iu":
             raise InputTypeError(f"an array of {self.dtype} with shape {self.shape} is no integer.")
@@ -271,17 +322,22 @@ class Array:
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise InputError("an array on the GPU cannot reach NumPy without a copy.")
-        return np.asarray(self.numpy(), dtype)
+        return np.asarray(ops.numpy_functions.to_host(self), dtype)
 
     def __dlpack__(self, **options: Any) -> Any:
         """Exports a copy on the host."""
-        return self.__array__(copy=options.pop("copy", None)).__dlpack__(**options)
+        if options.pop("copy", None) is False:
+            raise ExportError("an array on the GPU cannot be exported without a copy.")
+        return self.numpy().__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return np.empty(0).__dlpack_device__()
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return ops.interop.call_ufunc(ufunc, method, *inputs, **options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return ops.numpy_functions.call(function, args, kwargs)
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
         if api_version not in (None, *_API_VERSIONS):
@@ -304,6 +360,9 @@ class Array:
     __lt__, __le__ = _operator("less"), _operator("less_equal")
     __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
     __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
+
+    def __divmod__(self, other: "ArrayLike") -> tuple["Array", "Array"]:
+        return ops.floor_divide(self, other), ops.remainder(self, other)
 
     def __neg__(self) -> "Array":
         return ops.negative(self)

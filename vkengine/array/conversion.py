@@ -1,5 +1,6 @@
 """Turns NumPy arrays, lists and numbers into Arrays."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -27,9 +28,10 @@ def asarray(
 ) -> Array:
     """`obj` as an Array. NumPy arrays keep their dtype, and Python floats become float32.
 
-    `obj` may be an Array, a NumPy array, nested lists or a number. `device` defaults to that of an
-    Array, or else to the default device. An Array that already fits is returned itself, unless
-    `copy` is True; with `copy=False`, anything that needs a copy is an `InputError`.
+    `obj` may be an Array, a NumPy array, a PyTorch tensor, nested lists or a number. `device`
+    defaults to that of an Array, or else to the default device. An Array that already fits is
+    returned itself, unless `copy` is True; with `copy=False`, anything that needs a copy is an
+    `InputError`.
 
     >>> x = vke.asarray([[1.0, 2.0]])
     >>> x.shape, x.dtype
@@ -72,6 +74,9 @@ def from_numbers(numbers: tuple[Number, ...], shape: Shape, dtype: dtypes.DType)
 def host_array(obj: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
     """`obj` as a NumPy array in a supported dtype and native byte order."""
     wanted = None if dtype is None else dtypes.as_dtype(dtype)
+    if (torch := sys.modules.get("torch")) and isinstance(obj, torch.Tensor):
+        # NumPy refuses a parameter, and has no bfloat16, all of whose values float32 holds.
+        obj = (obj.float() if obj.dtype == torch.bfloat16 else obj).numpy(force=True)
     try:
         array = np.asarray(hint(obj), wanted)
     except InputError:

@@ -20,6 +20,10 @@ class InputTypeError(InputError, TypeError):
     """An argument has a type or dtype that the operation does not take."""
 
 
+class ExportError(InputError, BufferError):
+    """An array cannot be handed to another library in the way that was asked for."""
+
+
 class ModelError(Error):
     """A model file is damaged or contradicts itself."""
 

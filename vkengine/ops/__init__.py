@@ -19,12 +19,15 @@ from vkengine.ops import (
     inspection,
     linalg,
     manipulation,
+    nans,
     padding,
-    reductions,
     scans,
     sorting,
+    statistics,
 )
 from vkengine.ops import interop as interop
+from vkengine.ops import numpy_functions as numpy_functions
+from vkengine.ops import reductions as reductions
 from vkengine.ops import subscripts as subscripts
 from vkengine.ops.contractions import *
 from vkengine.ops.creation import *
@@ -35,16 +38,18 @@ from vkengine.ops.indexing import *
 from vkengine.ops.inspection import *
 from vkengine.ops.linalg import *
 from vkengine.ops.manipulation import *
+from vkengine.ops.nans import *
 from vkengine.ops.padding import *
 from vkengine.ops.reductions import *
 from vkengine.ops.scans import *
 from vkengine.ops.sorting import *
+from vkengine.ops.statistics import *
 
 if not TYPE_CHECKING:  # Type checkers follow the imports above, but cannot evaluate this.
     __all__ = ["Array", "compile"]
     for _module in (
         contractions, creation, data_types, elementwise, grids, indexing, inspection,
-        kernel, linalg, manipulation, padding, reductions, scans, sorting,
+        kernel, linalg, manipulation, nans, padding, reductions, scans, sorting, statistics,
     ):  # fmt: skip
         __all__ += _module.__all__
     vars(_operations.ops).update(globals())

@@ -6,12 +6,15 @@ from collections.abc import Hashable, Sequence
 from math import prod
 from typing import NamedTuple
 
+from numpy.typing import DTypeLike
+
 from vkengine.array.array import Array, ArrayLike
 from vkengine.array.conversion import as_arrays, asarray
 from vkengine.core import dtypes
 from vkengine.core.errors import InputError
 from vkengine.core.shapes import as_axes, as_axis, broadcast_shapes
 from vkengine.ops import reductions
+from vkengine.ops.elementwise import multiply
 from vkengine.ops.linalg import matmul
 from vkengine.ops.manipulation import (
     broadcast_to,
@@ -21,7 +24,7 @@ from vkengine.ops.manipulation import (
     slice_axis,
 )
 
-__all__ = ["einsum", "tensordot", "vecdot"]
+__all__ = ["diagonal", "dot", "einsum", "outer", "tensordot", "trace", "vecdot"]
 
 _SUBSCRIPT = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
 
@@ -92,6 +95,59 @@ def vecdot(x1: ArrayLike, x2: ArrayLike, /, axis: int = -1) -> Array:
     if a.shape[-1] != b.shape[-1]:
         raise InputError(f"vecdot: vectors have lengths {a.shape[-1]} and {b.shape[-1]}.")
     return einsum("...i,...i->...", a, b)
+
+
+def dot(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """NumPy's `dot`: the sum over the last axis of `x1` and the last but one of `x2`, or its only.
+
+    With a number, it is the plain product.
+
+    >>> vke.dot([1.0, 2.0], [3.0, 4.0]).item()
+    11.0
+    """
+    a, b = as_arrays(x1, x2)
+    if a.ndim == 0 or b.ndim == 0:
+        return multiply(x1, x2)
+    return tensordot(a, b, ([-1], [-min(b.ndim, 2)]))
+
+
+def outer(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """The matrix of the products of each element of `x1` with each of `x2`.
+
+    >>> vke.outer([1, 2], [1, 10]).tolist()
+    [[1, 10], [2, 20]]
+    """
+    a, b = as_arrays(x1, x2)
+    return a.ravel()[:, None] * b.ravel()
+
+
+def diagonal(x: ArrayLike, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    """A copy of the elements at (i, i + offset) along two axes, as a new last axis.
+
+    >>> vke.diagonal([[1, 2], [3, 4]]).tolist()
+    [1, 4]
+    """
+    x = moveaxis(x, (axis1, axis2), (-2, -1))
+    x = x[..., max(-offset, 0) :, max(offset, 0) :]
+    *batch, rows, columns = x.shape
+    flat = reshape(x, (*batch, rows * columns))
+    return slice_axis(flat, -1, None, columns * columns, columns + 1).copy()
+
+
+def trace(
+    x: ArrayLike,
+    /,
+    offset: int = 0,
+    axis1: int = 0,
+    axis2: int = 1,
+    dtype: DTypeLike | None = None,
+) -> Array:
+    """The `sum` of a `diagonal`.
+
+    >>> vke.trace([[1, 2], [3, 4]]).item()
+    5
+    """
+    return reductions.sum(diagonal(x, offset, axis1, axis2), -1, dtype)
 
 
 def _parse(subscripts: str, arrays: list[Array]) -> tuple[list[list[Hashable]], list[Hashable]]:

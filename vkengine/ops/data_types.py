@@ -71,15 +71,30 @@ def isdtype(dtype: DTypeLike, kind: Any) -> builtins.bool:
         raise InputError(f"isdtype: {error}") from None
 
 
-def finfo(type: DTypeLike | Array, /) -> "np.finfo[Any]":
+class FloatLimits:
+    """NumPy's `finfo`, with Python's floats where the standard asks for them."""
+
+    def __init__(self, dtype: DType) -> None:
+        self._limits = limits = np.finfo(dtype)
+        self.eps, self.smallest_normal = float(limits.eps), float(limits.smallest_normal)
+        self.max, self.min = float(limits.max), float(limits.min)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_limits"), name)
+
+    def __repr__(self) -> str:
+        return repr(self._limits)
+
+
+def finfo(type: DTypeLike | Array, /) -> FloatLimits:
     """The limits of a float dtype, or of an Array's: `bits`, `eps`, `max`, `min` and so on.
 
-    >>> float(vke.finfo(vke.float16).max)
+    >>> vke.finfo(vke.float16).max
     65504.0
     """
     if (dtype := _dtype_of(type)).kind != "f":
         raise InputTypeError(f"finfo takes a float dtype, not {dtype}.")
-    return np.finfo(dtype)
+    return FloatLimits(dtype)
 
 
 def iinfo(type: DTypeLike | Array, /) -> "np.iinfo[Any]":

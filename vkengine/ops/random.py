@@ -25,17 +25,25 @@ from vkengine.core import dtypes
 from vkengine.core.dtypes import DType
 from vkengine.core.errors import InputError, InputTypeError
 from vkengine.core.layout import Shape
-from vkengine.core.shapes import as_shape, broadcast_shapes
-from vkengine.ops.elementwise import floor
+from vkengine.core.shapes import as_axis, as_shape, broadcast_shapes
+from vkengine.core.symbolic import is_number
+from vkengine.ops.elementwise import floor, log1p
 from vkengine.ops.formulas import operands
+from vkengine.ops.indexing import arange, take
 from vkengine.ops.manipulation import broadcast_to, reshape
+from vkengine.ops.scans import cumulative_sum
+from vkengine.ops.sorting import argsort, searchsorted
 from vkengine.runtime.engine import Device
 
-__all__ = ["Generator", "default_rng", "integers", "normal", "seed", "uniform"]
+__all__ = [
+    "Generator", "choice", "default_rng", "integers", "normal", "permutation", "seed", "uniform",
+]  # fmt: skip
 
 Size: TypeAlias = int | Sequence[int] | None
 
 _HALF_STEPS = 2.0**11  # float16 holds every multiple of the inverse below 1
+_PROBABILITY_STEPS = 2.0**44
+_SUM_TOLERANCE = 1e-3  # for probabilities that were rounded to float16
 
 
 @dataclass
@@ -152,6 +160,60 @@ class Generator:
             raise InputError(f"cannot draw {wanted} from {low} up to {high}.")
         return self._draw(_as_size(size), wanted, device, low=low, high=high)
 
+    def permutation(self, x: ArrayLike, axis: int = 0, *, device: Device | None = None) -> Array:
+        """A copy of `x` with its slices along an axis in random order. An integer means `arange`.
+
+        >>> sorted(vke.random.permutation(4).tolist())
+        [0, 1, 2, 3]
+        """
+        population = _population(x, device)
+        count = population.shape[as_axis(axis, population.ndim)]
+        return take(population, argsort(self._keys(count, population.device)), axis)
+
+    def choice(
+        self,
+        a: ArrayLike,
+        size: Size = None,
+        replace: bool = True,
+        p: ArrayLike | None = None,
+        axis: int = 0,
+        *,
+        device: Device | None = None,
+    ) -> Array:
+        """Random slices of `a` along an axis, whose place `size` takes. An integer means `arange`.
+
+        Without `replace`, none is drawn twice. `p` holds their probabilities, which must sum to 1.
+        Checking that would take a wait if `p` is an Array, so it is then only divided by its sum.
+
+        >>> vke.random.choice([10, 20, 30], size=2, p=[0, 1, 0]).tolist()
+        [20, 20]
+        """
+        if device is None and isinstance(p, Array):
+            device = p.device
+        population, shape = _population(a, device), _as_size(size)
+        count, device = population.shape[as_axis(axis, population.ndim)], population.device
+        draws = math.prod(shape)
+        if draws > count and (count == 0 or not replace):
+            raise InputError(f"choice: cannot draw {draws} of {count} elements.")
+        if p is None and replace:
+            picks = self._keys(draws, device) % count
+        elif p is None:
+            picks = argsort(self._keys(count, device))[:draws]
+        elif replace:
+            # In integers, running sums are exact: an element of probability 0 gets no share.
+            shares = _probabilities(p, count, 1, device) * _PROBABILITY_STEPS
+            ends = cumulative_sum(asarray(shares, dtypes.INT64))
+            picks = searchsorted(ends, self._keys(draws, device) % ends[-1], "right")
+        else:
+            # Each element arrives after an exponential wait, at its probability as the rate.
+            waits = -log1p(-self.uniform(size=count, device=device))
+            picks = argsort(waits / _probabilities(p, count, draws, device))[:draws]
+        return take(population, reshape(picks, shape), axis)
+
+    def _keys(self, count: int, device: Device) -> Array:
+        """So wide that ties, and the bias of a remainder, are negligible."""
+        return self.integers(2**63, size=count, device=device)
+
     def _floats(self, normal: bool, size: Size, bounds: list[Any], device: Device | None) -> Array:
         arrays = [bound for bound in bounds if isinstance(bound, Array)]
         shape = broadcast_shapes([array.shape for array in arrays], "random")
@@ -194,6 +256,25 @@ def default_rng(seed: int | None = None) -> Generator:
     return Generator(seed)
 
 
+def _population(x: Any, device: Device | None) -> Array:
+    if not is_number(x):
+        return asarray(x, device=device)
+    return arange(*_as_size(x), device=device)
+
+
+def _probabilities(p: ArrayLike, count: int, fewest_possible: int, device: Device) -> Array:
+    if np.shape(p) != (count,):
+        raise InputError(f"choice: p has shape {np.shape(p)}, for {count} elements.")
+    if not isinstance(p, Array):
+        given = np.asarray(p, np.float64)
+        if not (np.all(given >= 0) and abs(given.sum() - 1) <= _SUM_TOLERANCE):
+            raise InputError("choice: p must not be negative, and must sum to 1.")
+        if np.count_nonzero(given) < fewest_possible:
+            raise InputError(f"choice: fewer than {fewest_possible} elements of p are above 0.")
+    weights = abs(asarray(p, dtypes.FLOAT32, device=device))
+    return weights / weights.sum()
+
+
 def _as_size(size: Size) -> Shape:
     shape = () if size is None else as_shape(size)
     if any(length < 0 for length in shape):
@@ -216,3 +297,4 @@ def _scaled(x: Array, offset: Any, scale: Any, dtype: DType) -> Array:
 
 shared = Generator()
 seed, uniform, normal, integers = shared.seed, shared.uniform, shared.normal, shared.integers
+choice, permutation = shared.choice, shared.permutation

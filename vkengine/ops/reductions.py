@@ -3,13 +3,14 @@
 import builtins
 import math
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from numpy.typing import DTypeLike
 
 from vkengine.array.array import Array, ArrayLike
 from vkengine.array.conversion import asarray
 from vkengine.array.dispatch import apply
+from vkengine.array.operations import ops
 from vkengine.compiler.primitives.reduce import Reduce
 from vkengine.core import dtypes, symbolic
 from vkengine.core.errors import InputError
@@ -23,6 +24,8 @@ __all__ = [
 ]  # fmt: skip
 
 Axes: TypeAlias = int | Sequence[int] | None
+
+_COMBINED_BY = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 
 
 def reduced(op: str, x: Array, axis: Axes, keepdims: bool = True) -> Array:
@@ -79,7 +82,7 @@ def mean(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array
     >>> vke.mean([[1, 2], [3, 4]], axis=1).tolist()
     [1.5, 3.5]
     """
-    return reduced("mean", _as_floats(x), axis, keepdims)
+    return reduced("mean", as_floats(x), axis, keepdims)
 
 
 def var(
@@ -92,7 +95,7 @@ def var(
     >>> vke.var([1.0, 3.0]).item(), vke.var([1.0, 3.0], correction=1).item()
     (1.0, 2.0)
     """
-    x = _as_floats(x)
+    x = as_floats(x)
     return asarray(_variance(x, axis, correction, keepdims), x.dtype)
 
 
@@ -104,7 +107,7 @@ def std(
     >>> vke.std([1.0, 5.0]).item()
     2.0
     """
-    x = _as_floats(x)
+    x = as_floats(x)
     return asarray(sqrt(_variance(x, axis, correction, keepdims)), x.dtype)
 
 
@@ -187,7 +190,53 @@ def log_sum_exp(x: Array, axis: Axes) -> Array:
     return log(reduced("sum", exp(x - shift), axis)) + shift
 
 
-def _as_floats(x: ArrayLike) -> Array:
+def norm(x: Array, order: float, axis: Axes) -> Array:
+    """The `order`-norm of floats, with the axes kept. Scaling keeps the powers within range."""
+    sizes = abs(x)
+    if order == 0:
+        return asarray(count_nonzero(sizes, axis, keepdims=True), sizes.dtype)
+    if order == 1 or count_along(x, axis) == 0:
+        return reduced("sum", sizes, axis)
+    extreme = reduced("max" if order > 0 else "min", sizes, axis)
+    if math.isinf(order):
+        return extreme
+    scale = where(isfinite(extreme) & (extreme > 0), extreme, 1)
+    total = reduced("sum", (sizes / scale) ** order, axis)
+    return (sqrt(total) if order == 2 else total ** (1 / order)) * scale
+
+
+def as_method(
+    name: str, x: Array, axis: Axes, *, initial: Any = None, where: Any = None, **options: Any
+) -> Array:
+    """A reduction with the further options of `ndarray`'s method, which `numpy.sum` passes on."""
+    if "ddof" in options:
+        options["correction"] = options.pop("ddof")
+    if name in ("mean", "std", "var") and "dtype" in options:
+        x = asarray(x, options.pop("dtype"))
+    function = getattr(ops, name)
+    if initial is None and where is None:
+        result: Array = function(x, axis, **options)
+        return result
+    if name not in _COMBINED_BY or (initial is None and name in ("max", "min")):
+        raise InputError(
+            f"{name}: only sum, prod, max and min take `where` and `initial`, and with `where` the "
+            "last two need `initial`."
+        )
+    if where is not None:
+        neutral = {"sum": False, "prod": True}.get(name, initial)
+        x = ops.where(where, x, asarray(neutral, x.dtype, device=x.device))
+    if name in ("max", "min"):  # With `initial`, an axis may be empty.
+        result = reduced(name, x, axis, **{"keepdims": False, **options})
+    else:
+        result = function(x, axis, **options)
+    if initial is not None:
+        start = asarray(initial, result.dtype, device=x.device)
+        result = getattr(ops, _COMBINED_BY[name])(result, start)
+    return result
+
+
+def as_floats(x: ArrayLike) -> Array:
+    """`x` itself if it holds floats, and otherwise as float32."""
     x = asarray(x)
     return x if x.dtype.kind == "f" else asarray(x, dtypes.FLOAT32)
 

@@ -14,7 +14,7 @@ from vkengine.core.shapes import as_axis
 from vkengine.ops.creation import full
 from vkengine.ops.manipulation import broadcast_to, concat, reshape, slice_axis
 
-__all__ = ["cumulative_prod", "cumulative_sum", "diff"]
+__all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff"]
 
 
 def cumulative_sum(
@@ -51,6 +51,24 @@ def cumulative_prod(
     [2, 6, 24]
     """
     return _running("multiply", 1, x, axis, dtype, include_initial)
+
+
+def cumsum(x: ArrayLike, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
+    """`cumulative_sum` along an axis, or of the flattened array.
+
+    >>> vke.cumsum([[1, 2], [3, 4]]).tolist()
+    [1, 3, 6, 10]
+    """
+    return cumulative_sum(asarray(x).ravel() if axis is None else x, axis, dtype)
+
+
+def cumprod(x: ArrayLike, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
+    """`cumulative_prod` along an axis, or of the flattened array.
+
+    >>> vke.cumprod([[1, 2], [3, 4]]).tolist()
+    [1, 2, 6, 24]
+    """
+    return cumulative_prod(asarray(x).ravel() if axis is None else x, axis, dtype)
 
 
 def _running(

@@ -55,8 +55,9 @@ def setitem(x: Array, key: Any, value: ArrayLike) -> None:
     if _is_mask(items[0]) and all(item is ... for item in items[1:]) and source.ndim == 0:
         # One value for all that a mask selects: the host need not wait for their number.
         mask = asarray(_checked_mask(items[0], x.shape), device=x.device)
-        mask = reshape(mask, (*mask.shape, *[1] * (x.ndim - mask.ndim)))
-        dispatch.write(x, where(mask, source, x))
+        if mask.size != 0:
+            mask = reshape(mask, (*mask.shape, *[1] * (x.ndim - mask.ndim)))
+            dispatch.write(x, where(mask, source, x))
         return
     selection = _select(x, items)
     view, index, axis, _, distinct = selection
@@ -135,7 +136,8 @@ def _axes_used(item: Any) -> int:
 
 
 def _checked_mask(mask: Any, shape: Shape) -> Any:
-    if mask.shape != shape[: mask.ndim]:
+    # As in NumPy, an empty axis of a mask fits any axis.
+    if any(size != wanted and size != 0 for size, wanted in zip(mask.shape, shape, strict=False)):
         raise InputIndexError(
             f"a mask of shape {mask.shape} does not match axes of shape {shape[: mask.ndim]}."
         )

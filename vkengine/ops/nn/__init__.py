@@ -10,6 +10,7 @@ from vkengine.ops.nn import (
     normalization,
     pooling,
     sampling,
+    shuffles,
     transposed,
 )
 from vkengine.ops.nn.activations import *
@@ -18,9 +19,12 @@ from vkengine.ops.nn.layers import *
 from vkengine.ops.nn.normalization import *
 from vkengine.ops.nn.pooling import *
 from vkengine.ops.nn.sampling import *
+from vkengine.ops.nn.shuffles import *
 from vkengine.ops.nn.transposed import *
 
 if not TYPE_CHECKING:  # Type checkers follow the imports above, but cannot evaluate this.
     __all__ = []
-    for _module in (activations, attention, layers, normalization, pooling, sampling, transposed):
+    for _module in (
+        activations, attention, layers, normalization, pooling, sampling, shuffles, transposed,
+    ):  # fmt: skip
         __all__ += _module.__all__

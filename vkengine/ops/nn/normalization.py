@@ -13,7 +13,7 @@ from vkengine.core.errors import InputError
 from vkengine.core.shapes import as_shape
 from vkengine.kernels.common.formula import Formula, Term
 from vkengine.ops import reductions
-from vkengine.ops.elementwise import add, divide, multiply, sqrt, subtract, where
+from vkengine.ops.elementwise import add, divide, maximum, multiply, sqrt, subtract, where
 from vkengine.ops.manipulation import broadcast_to, reshape
 from vkengine.ops.nn.layers import per_channel
 from vkengine.ops.nn.sliding import (
@@ -24,7 +24,7 @@ from vkengine.ops.nn.sliding import (
 from vkengine.ops.nn.window_statistics import pool
 from vkengine.ops.reductions import at_least_float32
 
-__all__ = ["batch_norm", "group_norm", "layer_norm", "rms_norm"]
+__all__ = ["batch_norm", "group_norm", "layer_norm", "normalize", "rms_norm"]
 
 
 def layer_norm(
@@ -107,6 +107,20 @@ def batch_norm(
     scale = divide(1 if weight is None else weight, sqrt(add(variance, eps)))
     shift = subtract(0 if bias is None else bias, multiply(mean, scale))
     return per_channel(x, scale, shift)
+
+
+def normalize(
+    input: ArrayLike, p: float = 2.0, dim: int | Sequence[int] = 1, eps: float = 1e-12
+) -> Array:
+    """`input` over its `p`-norm along `dim`, or over `eps` if that is larger.
+
+    >>> vke.nn.normalize([[0.0, -4.0], [0.0, 0.0]]).tolist()
+    [[0.0, -1.0], [0.0, 0.0]]
+    """
+    x = reductions.as_floats(input)
+    with full_precision():
+        length = reductions.norm(at_least_float32(x), p, dim)
+        return asarray(x / maximum(length, eps), x.dtype)
 
 
 def moments(x: Array, axes: Sequence[int]) -> tuple[Array, Array]:

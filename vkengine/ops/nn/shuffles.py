@@ -4,7 +4,40 @@ With `blocks_first`, channels are ordered by place in the block and then by feat
 feature comes first, as in PyTorch's `pixel_shuffle`.
 """
 
-from vkengine.ops import Array, permute_dims
+from math import prod
+
+from vkengine.array.array import Array, ArrayLike
+from vkengine.array.conversion import asarray
+from vkengine.core.errors import InputError
+from vkengine.ops.manipulation import permute_dims
+
+__all__ = ["pixel_shuffle", "pixel_unshuffle"]
+
+
+def pixel_shuffle(input: ArrayLike, upscale_factor: int) -> Array:
+    """(..., C * r * r, H, W) as (..., C, H * r, W * r), where `r` is the factor.
+
+    >>> vke.nn.pixel_shuffle(vke.arange(4).reshape(4, 1, 1), 2).tolist()
+    [[[0, 1], [2, 3]]]
+    """
+    x, side = asarray(input), upscale_factor
+    if x.ndim < 3 or side < 1 or x.shape[-3] % side**2 != 0:
+        raise InputError(f"pixel_shuffle: the channels of {x.shape} make no blocks of side {side}.")
+    y = depth_to_space(x.reshape(prod(x.shape[:-3]), *x.shape[-3:]), side, blocks_first=False)
+    return y.reshape(*x.shape[:-3], *y.shape[1:])
+
+
+def pixel_unshuffle(input: ArrayLike, downscale_factor: int) -> Array:
+    """(..., C, H * r, W * r) as (..., C * r * r, H, W): the inverse of `pixel_shuffle`.
+
+    >>> vke.nn.pixel_unshuffle([[[0, 1], [2, 3]]], 2).tolist()
+    [[[0]], [[1]], [[2]], [[3]]]
+    """
+    x, side = asarray(input), downscale_factor
+    if x.ndim < 3 or side < 1 or x.shape[-2] % side != 0 or x.shape[-1] % side != 0:
+        raise InputError(f"pixel_unshuffle: shape {x.shape} has no whole blocks of side {side}.")
+    y = space_to_depth(x.reshape(prod(x.shape[:-3]), *x.shape[-3:]), side, blocks_first=False)
+    return y.reshape(*x.shape[:-3], *y.shape[1:])
 
 
 def depth_to_space(x: Array, side: int, blocks_first: bool) -> Array:
