@@ -67,7 +67,7 @@ def test_normalize_leaves_floats_unscaled_and_adds_axes(rng):
     ("name", "shape", "arguments", "message"),
     [
         ("convert_color", (4, 4, 4), ("rgb", "bgr"), "3 channels, not 4"),
-        ("convert_color", (4, 4, 3), ("rgb", "hsv"), "target must be one of"),
+        ("convert_color", (4, 4, 3), ("rgb", "cmyk"), "target must be one of"),
         ("convert_color", (5, 4, 3), ("rgb", "nv12"), "even height"),
         ("convert_color", (4, 4), ("nv12", "rgb"), "even height"),
         ("normalize", (4, 4, 3), (0, 0), "std must not be 0"),

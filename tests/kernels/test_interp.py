@@ -159,7 +159,7 @@ def test_empty_batch():
         ({"size": (1, 2, 3)}, "2 positive integers"),
         ({"scale_factor": 0.1}, "positive"),
         ({"scale_factor": math.nan}, "scale_factor"),
-        ({"size": 2, "mode": "lanczos"}, "mode must be one of"),
+        ({"size": 2, "mode": "sinc"}, "mode must be one of"),
         ({"size": 2, "mode": "trilinear"}, "3 more axes"),
         ({"size": 2, "align_corners": True}, "align_corners"),
         ({"size": 2, "antialias": True}, "antialias"),

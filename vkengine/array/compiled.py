@@ -13,7 +13,7 @@ from vkengine.array.storage import WRITE_TO_CAPTURE
 from vkengine.compiler.primitives.movement import Clone
 from vkengine.compiler.trace import Feed, Trace, current, tracing
 from vkengine.compiler.widening import Widening
-from vkengine.core.errors import Error, InputError
+from vkengine.core.errors import Error, InputError, OutOfMemoryError, advise_tiling
 from vkengine.core.symbolic import Number
 from vkengine.executor import eager
 from vkengine.executor.arena import Lease
@@ -109,7 +109,11 @@ class Compiled:
             return variant.program.run([*feeds, *numbers], to_host)
 
         trace = functools.partial(self._trace, signature, body, device, feeds, numbers, fixed_axes)
-        variant, (outputs, sizes) = self._run(signature, device, attempt, trace)
+        try:
+            variant, (outputs, sizes) = self._run(signature, device, attempt, trace)
+        except OutOfMemoryError as error:
+            advise_tiling(error, [feed.shape for feed in feeds])
+            raise
         wrapped = (Array(x, device) if isinstance(x, Tensor) else x for x in outputs)
         return trees.unflatten(variant.result, wrapped, sizes.evaluate)
 

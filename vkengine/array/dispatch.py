@@ -10,7 +10,7 @@ from vkengine.array.storage import READ_ONLY_BROADCAST, Storage, Traced
 from vkengine.compiler.ir import Node, Primitive
 from vkengine.compiler.primitives.views import Broadcast, View
 from vkengine.compiler.trace import Trace, current
-from vkengine.core.errors import InputError
+from vkengine.core.errors import InputError, OutOfMemoryError, advise_tiling
 from vkengine.core.symbolic import Number
 from vkengine.executor import eager, state
 from vkengine.executor.provisional import Provisional
@@ -27,7 +27,11 @@ def apply(primitive: Primitive, *inputs: Array, device: Device | None = None) ->
     tensors = []
     for x in inputs:
         tensors.append(tensor_of(x, device))
-    return Array(eager.run(device, primitive, tensors), device)
+    try:
+        return Array(eager.run(device, primitive, tensors), device)
+    except OutOfMemoryError as error:
+        advise_tiling(error, [x.shape for x in inputs])
+        raise
 
 
 def view(primitive: View, x: Array) -> Array:

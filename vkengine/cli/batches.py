@@ -37,7 +37,7 @@ class Batch:
     def _of_folder(self) -> list[tuple[Path, Path]]:
         source, output = self._source, self._output
         check_not_overwritten([source], [output])
-        paths = _pictures_in(source)
+        paths = pictures_in(source)
         if self._is_among_sources(output):
             found, folder = len(paths), output.resolve()
             paths = [path for path in paths if not path.parent.resolve().is_relative_to(folder)]
@@ -68,7 +68,7 @@ class Batch:
         return path.resolve().is_relative_to(self._source.resolve())
 
 
-def _pictures_in(folder: Path) -> list[Path]:
+def pictures_in(folder: Path) -> list[Path]:
     """A note names what else is there, since it may be a picture in another format."""
     pictures: list[Path] = []
     others: list[Path] = []

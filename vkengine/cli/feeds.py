@@ -32,11 +32,11 @@ def read_feeds(
     slots = {x.name: slot_of(x, shapes, axes) for x in session.inputs}
     feeds: Feeds = {}
     for option in options or ():
-        name, path = _split(option, list(slots))
+        name, path = split_option(option, list(slots))
         if path.suffix.lower() in ARRAY_SUFFIXES:
             found = _by_input(read_arrays(path), name, path, list(slots))
         else:
-            slot = slots[name or _only_input(path, list(slots))]
+            slot = slots[name or only_input(path, list(slots))]
             found = {slot.name: (preprocessing or Preprocessing()).feed(path, slot, session.device)}
         if repeated := sorted(found.keys() & feeds.keys()):
             raise vke.InputError(f"input {repeated[0]!r} is given twice.")
@@ -66,10 +66,10 @@ def sample_feeds(
 
 def input_files(session: "vke.Session", options: Sequence[str] | None) -> list[Path]:
     """The files that `--input` names."""
-    return [_split(option, [x.name for x in session.inputs])[1] for option in options or ()]
+    return [split_option(option, [x.name for x in session.inputs])[1] for option in options or ()]
 
 
-def _split(option: str, names: list[str]) -> tuple[str | None, Path]:
+def split_option(option: str, names: list[str]) -> tuple[str | None, Path]:
     """Both a name and a path may contain "="."""
     for name in sorted(names, key=len, reverse=True):
         if option.startswith(f"{name}="):
@@ -80,7 +80,7 @@ def _split(option: str, names: list[str]) -> tuple[str | None, Path]:
     return None, Path(option)
 
 
-def _only_input(path: Path, names: list[str]) -> str:
+def only_input(path: Path, names: list[str]) -> str:
     if len(names) != 1:
         raise vke.InputError(f"say which of the inputs {names} this is: -i NAME={path}")
     return names[0]
@@ -90,7 +90,7 @@ def _by_input(
     content: NDArray[Any] | Feeds, name: str | None, path: Path, names: list[str]
 ) -> Feeds:
     if not isinstance(content, dict):
-        return {name or _only_input(path, names): content}
+        return {name or only_input(path, names): content}
     wanted = [name] if name else names
     if matching := {key: content[key] for key in wanted if key in content}:
         return matching

@@ -35,7 +35,9 @@ def read_arrays(path: Path) -> NDArray[Any] | dict[str, NDArray[Any]]:
 def check_array_target(path: Path) -> None:
     """Lets a command fail before its work, not after."""
     if path.suffix.lower() not in ARRAY_SUFFIXES:
-        raise InputError(f"{path} must end in .npz, or in .npy for a single output.")
+        raise InputError(
+            f"{path} must end in .npz, or in .npy for a single output, or be a picture."
+        )
 
 
 def write_arrays(path: Path, arrays: Mapping[str, NDArray[Any]]) -> None:

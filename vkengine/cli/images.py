@@ -36,6 +36,7 @@ class ModeChoice(StrEnum):
     BILINEAR = "bilinear"
     BICUBIC = "bicubic"
     AREA = "area"
+    LANCZOS = "lanczos"
 
 
 def blur(
@@ -71,7 +72,7 @@ def resize(
         ModeChoice, typer.Option(help="How pixels are interpolated.")
     ] = ModeChoice.BILINEAR,
     antialias: Annotated[
-        bool, typer.Option(help="Widen the bilinear and bicubic filters when shrinking.")
+        bool, typer.Option(help="Widen the bilinear, bicubic and Lanczos filters when shrinking.")
     ] = True,
     device: DeviceOption = None,
 ) -> None:
@@ -84,7 +85,7 @@ def resize(
         if len(sides := parse_sizes(size)) != 2 or 0 in sides:
             raise vke.InputError(f"--size takes a width and a height, such as 640x480, not {size}.")
         width, height = sides
-    smooth = antialias and mode in (ModeChoice.BILINEAR, ModeChoice.BICUBIC)
+    smooth = antialias and mode in (ModeChoice.BILINEAR, ModeChoice.BICUBIC, ModeChoice.LANCZOS)
 
     def resized(image: vke.Array) -> vke.Array:
         rows, columns = image.shape[:2]

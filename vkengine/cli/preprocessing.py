@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 import vkengine as vke
 from vkengine.cli.output import print_note
-from vkengine.cli.pictures import read_picture
+from vkengine.cli.pictures import Picture, read_picture
 from vkengine.cli.shapes import GivenSizes, ShapeSlot, shape_text
 
 _CHANNELS = {1: "grey", 3: "RGB", 4: "RGBA"}
@@ -34,10 +34,13 @@ class Preprocessing:
     std: tuple[float, ...] = (1,)
     bgr: bool = False
 
-    def feed(self, path: Path, slot: ShapeSlot, device: vke.Device) -> NDArray[Any]:
+    def feed(
+        self, path: Path, slot: ShapeSlot, device: vke.Device, picture: Picture | None = None
+    ) -> NDArray[Any]:
         """The picture at the size that the input has. Says what it did, defaults included."""
-        layout, (height, width, channels) = self._arrangement(slot)
-        picture = read_picture(path).as_brightness(f"{path} has no known range; save it as .npy")
+        layout, (height, width, channels) = self.arrangement(slot)
+        picture = picture or read_picture(path)
+        picture = picture.as_brightness(f"{path} has no known range; save it as .npy")
         rows, columns, _ = picture.pixels.shape
         size = height or rows, width or columns
         steps = [f"{columns}x{rows}"]
@@ -57,7 +60,21 @@ class Preprocessing:
         print_note(f"{slot.name}: {path.name}, {', '.join(steps)}")
         return values
 
-    def _arrangement(
+    def to_pixels(self, values: vke.Array, input_channels: int) -> vke.Array:
+        """The inverse of `feed`, as uint8 NCHW. Only channels like the input's had a mean taken."""
+        channels, is_mask = values.shape[1], values.dtype.kind == "b"
+        usual = 1 / 255 if values.dtype.kind == "f" else 1
+        scale = usual if self.scale is None else self.scale
+        values = values.astype(vke.float32)
+        if channels == input_channels and not is_mask:
+            values = values * [[[x]] for x in self.std] + [[[x]] for x in self.mean]
+        if self.bgr and channels > 1:
+            values = values[:, [2, 1, 0, 3][:channels]]
+        if vke.isnan(values).any():
+            raise vke.InputError("the output holds NaN, which no picture can; save it as .npz.")
+        return (values * 255 if is_mask else values / scale).round().clip(0, 255).astype(vke.uint8)
+
+    def arrangement(
         self, slot: ShapeSlot
     ) -> tuple[ChannelOrder, tuple[int | None, int | None, int]]:
         """The layout, and the height, width and channels that the input has in it."""

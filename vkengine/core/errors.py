@@ -3,6 +3,10 @@
 None is an ``OSError``: applications delete their model cache when they see one.
 """
 
+from collections.abc import Iterable
+
+_TILING = "If the input is a large picture, vkengine.image.tiled runs it in pieces."
+
 
 class Error(Exception):
     """The base of every vkengine error."""
@@ -46,3 +50,9 @@ class DeviceError(Error):
 
 class DeviceLostError(DeviceError):
     """The driver reset the device, and everything on it is gone."""
+
+
+def advise_tiling(error: OutOfMemoryError, shapes: Iterable[tuple[int, ...]]) -> None:
+    """Extend the message, if one of the failed work's operands may be a picture."""
+    if any(len(shape) == 4 for shape in shapes) and _TILING not in str(error):
+        error.args = (f"{error} {_TILING}",)

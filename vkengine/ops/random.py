@@ -259,7 +259,7 @@ def default_rng(seed: int | None = None) -> Generator:
 def _population(x: Any, device: Device | None) -> Array:
     if not is_number(x):
         return asarray(x, device=device)
-    return arange(*_as_size(x), device=device)
+    return arange(_as_size(x)[0], device=device)
 
 
 def _probabilities(p: ArrayLike, count: int, fewest_possible: int, device: Device) -> Array:

@@ -111,7 +111,7 @@ def nanmedian(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> 
 def _shares(q: ArrayLike, whole: int) -> NDArray[np.float64]:
     shares = np.asarray(q, np.float64) / whole
     if not np.all((shares >= 0) & (shares <= 1)):
-        raise InputError(f"q must lie between 0 and {whole}, not {q}.")
+        raise InputError(f"q must lie between 0 and {whole}, not {q!r}.")
     return np.asarray(shares)
 
 
@@ -220,7 +220,7 @@ def histogram(
     if isinstance(bins, Array):
         tables = on_host(lambda edges: _bin_tables(edges.numpy(), None, exact, edges.device), bins)
     elif np.ndim(bins) == 0 and range is None and x.size != 0:
-        tables = on_host(partial(_spanning_tables, *as_shape([bins])), _extremes(x))
+        tables = on_host(partial(_spanning_tables, as_shape([bins])[0]), _extremes(x))
     else:
         tables = _bin_tables(bins, range, exact, x.device)
     edges, starts, end = tables

@@ -47,6 +47,13 @@ def cubic(positions: NDArray[Any], slope: float, stretch: float = 1) -> Taps:
     return _sampled(curve, 2, positions, stretch)
 
 
+def lanczos(positions: NDArray[Any], lobes: int, stretch: float = 1) -> Taps:
+    """A sinc around each position, tapered to zero over `lobes` on each side."""
+    return _sampled(
+        lambda d: np.sinc(d) * np.sinc(d / lobes) * (d < lobes), lobes, positions, stretch
+    )
+
+
 def area(begins: NDArray[Any], ends: NDArray[Any]) -> Taps:
     """The mean over each interval, where source element `i` covers `[i, i + 1)`."""
     starts = np.floor(begins).astype(np.int64)
@@ -56,8 +63,10 @@ def area(begins: NDArray[Any], ends: NDArray[Any]) -> Taps:
 
 
 def antialiased(mode: str, step: float, size: int, source_size: int) -> Taps:
-    """Pillow's "bilinear" or "bicubic" filter, which PyTorch follows too."""
+    """Pillow's "bilinear", "bicubic" or "lanczos" filter. PyTorch follows the first two."""
     positions, stretch = step * (np.arange(size) + 0.5) - 0.5, max(step, 1)
+    if mode == "lanczos":
+        return lanczos(positions, 3, stretch).within(source_size)
     taps = cubic(positions, -0.5, stretch) if mode == "bicubic" else linear(positions, stretch)
     return taps.within(source_size)
 

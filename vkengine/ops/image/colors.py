@@ -15,11 +15,12 @@ from vkengine.compiler.primitives.views import Permute, Reshape
 from vkengine.core import dtypes
 from vkengine.core.errors import InputError
 from vkengine.kernels.image.color import MAX_CHANNELS, Matrix
+from vkengine.ops.image import hsv
 from vkengine.ops.image.arguments import as_batch, as_rows, numbers
 from vkengine.ops.manipulation import concat, copy, narrow, reshape
 from vkengine.ops.resampling import check_choice, check_pixel_type
 
-_CHANNELS = {"rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4, "gray": 1, "nv12": 1}
+_CHANNELS = {"rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4, "gray": 1, "nv12": 1, "hsv": 3}
 
 # Matrices have a row for each channel of their result, whose last entry is a constant.
 _GRAY_FROM_RGBA = [[0.299, 0.587, 0.114, 0, 0]]
@@ -34,10 +35,12 @@ _YUV_BLACK = (16, 128, 128)
 
 
 def convert_color(img: ArrayLike, source: str, target: str) -> Array:
-    """`cv2.cvtColor` between "rgb", "bgr", "rgba", "bgra", "gray" and "nv12".
+    """`cv2.cvtColor` between "rgb", "bgr", "rgba", "bgra", "gray", "hsv" and "nv12".
 
     NV12 is uint8, with half as many rows of interleaved chroma below its rows of luma. A single
     gray or NV12 image has no channel axis; a batch of them keeps one of size 1.
+
+    In uint8, hue runs to 180 and saturation to 255. In floats they run to 360 and 1.
 
     `img` is HW, HWC or NHWC, and the result has its dtype. A new alpha channel is opaque.
 
@@ -111,6 +114,11 @@ def _converted(batch: Array, source: str, target: str) -> Array:
             )
     if source == target:
         return copy(batch)
+    if source == "hsv":
+        rgb = hsv.to_rgb(batch)
+        return rgb if target == "rgb" else _converted(rgb, "rgb", target)
+    if target == "hsv":
+        return hsv.from_rgb(batch if source == "rgb" else _converted(batch, source, "rgb"))
     matrix = _matrix(source, target, batch.dtype)
     if source == "nv12":
         third = rows // 3

@@ -1,5 +1,7 @@
 """Choosing among the boxes that a detector proposes."""
 
+from typing import NamedTuple
+
 from vkengine import ops
 from vkengine.array.array import Array, ArrayLike
 from vkengine.array.conversion import as_arrays, asarray
@@ -31,19 +33,56 @@ def non_max_suppression(
     [1, 2]
     """
     boxes, scores, *optional = as_arrays(boxes, scores, *([] if labels is None else [labels]))
-    if scores.ndim != 1 or any(x.shape != scores.shape for x in optional):
+    if scores.ndim != 1:
+        raise InputError(
+            f"non_max_suppression needs one score for each box, not shape {scores.shape}; "
+            "for several images, use batched_non_max_suppression."
+        )
+    indices, counts = batched_non_max_suppression(
+        boxes[None], scores[None], iou_threshold, score_threshold, max_boxes,
+        labels=optional[0][None] if optional else None,
+    )  # fmt: skip
+    (count,) = on_host(lambda x: [x.numpy().item()], counts)
+    return indices[0, :count]
+
+
+class Kept(NamedTuple):
+    indices: Array
+    counts: Array
+
+
+def batched_non_max_suppression(
+    boxes: ArrayLike,
+    scores: ArrayLike,
+    iou_threshold: float = 0.5,
+    score_threshold: float | None = None,
+    max_boxes: int | None = None,
+    *,
+    labels: ArrayLike | None = None,
+) -> Kept:
+    """`non_max_suppression` for each image: `boxes` is (images, boxes, 4). It does not wait.
+
+    The result has `indices`, a row for each image that is filled up with -1 to `max_boxes` or to
+    the number of boxes, whichever is less, and `counts`, how many each image keeps.
+
+    >>> boxes = [[[0, 0, 9, 9], [1, 1, 9, 9]], [[0, 0, 4, 4], [5, 5, 9, 9]]]
+    >>> kept = vke.image.batched_non_max_suppression(boxes, [[0.8, 0.9], [0.7, 0.6]])
+    >>> kept.indices.tolist(), kept.counts.tolist()
+    ([[1, -1], [0, 1]], [1, 2])
+    """
+    boxes, scores, *optional = as_arrays(boxes, scores, *([] if labels is None else [labels]))
+    if scores.ndim != 2 or any(x.shape != scores.shape for x in optional):
         raise InputError("non_max_suppression needs one score, and one label if any, for each box.")
     if any(x.dtype.kind not in "iu" for x in optional):
         raise InputTypeError("non_max_suppression: labels must be integers.")
-    (limit,) = scores.shape if max_boxes is None else as_shape([max_boxes])
+    (limit,) = scores.shape[1:] if max_boxes is None else as_shape([max_boxes])
     if limit < 0:
         raise InputError(f"non_max_suppression: max_boxes must not be negative, but is {limit}.")
     criteria = Criteria(iou_threshold, score_threshold, limit)
-    counts, indices = _suppress(
-        boxes[None], scores[None, None], criteria, *[x[None] for x in optional]
-    )
-    (count,) = on_host(lambda x: [x.numpy().item()], counts)
-    return asarray(indices[0, 0, :count], dtypes.INT64)
+    counts, indices = _suppress(boxes, scores[:, None], criteria, *optional)
+    is_kept = ops.arange(indices.shape[2], device=boxes.device) < counts
+    indices = ops.where(is_kept, asarray(indices, dtypes.INT64), -1)
+    return Kept(indices[:, 0], asarray(counts[:, 0, 0], dtypes.INT64))
 
 
 def suppress_by_class(

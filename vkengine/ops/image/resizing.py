@@ -15,7 +15,7 @@ from vkengine.ops.image.arguments import as_batch, as_colour
 from vkengine.ops.padding import pad
 from vkengine.ops.resampling import check_choice, resample, target_size
 
-_MODES = ("nearest", "bilinear", "bicubic", "area")
+_MODES = ("nearest", "bilinear", "bicubic", "area", "lanczos")
 
 
 def resize(
@@ -26,8 +26,8 @@ def resize(
 ) -> Array:
     """The image at `size`, which is (height, width), as `cv2.resize` computes it.
 
-    `mode` is "nearest", "bilinear", "bicubic" or "area". With `antialias`, the bilinear and bicubic
-    filters are Pillow's, which widen as the image shrinks.
+    `mode` is "nearest", "bilinear", "bicubic", "area" or "lanczos". With `antialias`, the bilinear,
+    bicubic and Lanczos filters are Pillow's, which widen as the image shrinks.
 
     `img` is HW, HWC or NHWC, and the result has its dtype. OpenCV lists the width first.
 
@@ -36,8 +36,10 @@ def resize(
     """
     batch, restore = as_batch("resize", img)
     check_choice("resize", "mode", mode, _MODES)
-    if antialias and mode not in ("bilinear", "bicubic"):
-        raise InputError(f"resize: antialias needs 'bilinear' or 'bicubic', not {mode!r}.")
+    if antialias and mode in ("nearest", "area"):
+        raise InputError(
+            f"resize: antialias needs 'bilinear', 'bicubic' or 'lanczos', not {mode!r}."
+        )
     height, width = target_size("resize", size, 2)
     growth = symbolic.apply(max, height - batch.shape[1], width - batch.shape[2])
     arguments = (mode, bool(antialias), growth)
@@ -103,4 +105,6 @@ def _opencv_taps(size: int, source: int, mode: str, antialias: bool, growth: int
         overhangs = (index + 1 - (starts + 1) * scale).astype(np.float32)
         return taps.linear(starts + np.maximum(overhangs, 0) % 1)
     positions = (index + 0.5) * step - 0.5
+    if mode == "lanczos":
+        return taps.lanczos(positions, 4)
     return taps.cubic(positions, -0.75) if mode == "bicubic" else taps.linear(positions)
