@@ -71,6 +71,15 @@ def operation_codes(shader: str) -> dict[str, int]:
     }
 
 
+def home_of(op: str) -> str:
+    """The smallest shader with this operation. Larger ones are read only when they are needed."""
+    return next(x for x in ("normalize", "elementwise", "extended") if op in operation_codes(x))
+
+
+def operation_code(op: str) -> int:
+    return operation_codes(home_of(op))[op]
+
+
 def scalar_words(value: Number, dtype: DType) -> Sequence[int]:
     """A number's bits as `dtype` stores them, in two words."""
     return _words(apply(_bits, value, dtype))
@@ -93,7 +102,6 @@ def _widened(value: Number, dtype: DType) -> Sequence[int]:
 
 @lru_cache(maxsize=4096)
 def _encode(terms: tuple[Term, ...]) -> tuple[int, ...]:
-    codes = operation_codes("extended")
     registers: list[int] = []
     steps: list[int] = []
     for term in terms:
@@ -107,5 +115,5 @@ def _encode(terms: tuple[Term, ...]) -> tuple[int, ...]:
         else:
             step = operand_type << 7 | a << 14 | b << 20 | c << 26
         registers.append(_FIRST_RESULT + len(steps))
-        steps.append(codes[term.op] | step)
+        steps.append(operation_code(term.op) | step)
     return tuple(steps)

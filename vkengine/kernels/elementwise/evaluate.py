@@ -8,7 +8,7 @@ from vkengine.core.dtypes import FLOAT16, FLOAT64
 from vkengine.core.errors import UnsupportedError
 from vkengine.core.layout import Shape
 from vkengine.kernels.common.builder import KernelBuilder
-from vkengine.kernels.common.formula import Formula, operation_codes, scalar_words
+from vkengine.kernels.common.formula import Formula, home_of, operation_code, scalar_words
 from vkengine.kernels.common.half_range import fits_half
 from vkengine.kernels.common.strided_iteration import walk
 from vkengine.runtime.memory.tensor import Tensor
@@ -49,15 +49,14 @@ def _shader_for(builder: KernelBuilder, formula: Formula) -> str:
                     "vkengine.asarray(data, dtype=vkengine.float32) does."
                 )
             return "double"
-    common = operation_codes("elementwise")
-    return "elementwise" if all(t.op in common for t in formula.operations) else "extended"
+    is_rare = any(home_of(term.op) == "extended" for term in formula.operations)
+    return "extended" if is_rare else "elementwise"
 
 
 def _needs(formula: Formula) -> dict[str, Any]:
     """Constants that let a driver drop most of a large shader at once; see `extended_ops.glsl`."""
-    codes, common = operation_codes("extended"), operation_codes("elementwise")
-    bits = sum({1 << codes[term.op] for term in formula.operations})
-    computed = [term.dtype for term in formula.operations if term.op not in common]
+    bits = sum({1 << operation_code(term.op) for term in formula.operations})
+    computed = [term.dtype for term in formula.operations if home_of(term.op) == "extended"]
     return {
         "USED": tuple(bits >> shift & 0xFFFFFFFF for shift in (0, 32, 64)),
         "WIDEST_INTEGER": max((t.itemsize for t in computed if t.kind != "f"), default=0),

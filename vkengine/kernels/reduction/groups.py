@@ -14,7 +14,7 @@ from vkengine.core.layout import Layout, collapse
 from vkengine.core.symbolic import apply
 from vkengine.kernels.common.binding_splits import split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
-from vkengine.kernels.common.formula import operation_codes, scalar_words
+from vkengine.kernels.common.formula import operation_code, scalar_words
 from vkengine.kernels.common.strided_iteration import Access, access
 from vkengine.runtime.memory.tensor import Tensor
 from vkengine.runtime.pipelines.work import Dispatch
@@ -30,7 +30,7 @@ def combine_code(builder: KernelBuilder, op: str, dtype: DType) -> int:
     is_arithmetic = op in ("add", "multiply")
     if is_arithmetic and dtype == dtypes.FLOAT64 and "float64" not in builder.info.features:
         raise UnsupportedError(f"{builder.info.name} cannot {op} float64; convert to float32.")
-    return operation_codes("reduce")[op]
+    return operation_code(op)
 
 
 def as_lines(tensors: Sequence[Tensor], axis: int) -> list[Tensor]:
