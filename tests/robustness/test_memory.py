@@ -9,7 +9,7 @@ import vkengine as vke
 from runtime_support import KIB, MIB, calls_to, intercepted, open_device
 from support import assert_same
 from tools import soak
-from vkengine.executor import segment
+from vkengine.executor import guards, segment
 
 KINDS = ["Buffer", "CommandPool", "DescriptorPool", "Device", "ShaderModule", "PipelineLayout"]
 PAIRS = {f"vkCreate{kind}": f"vkDestroy{kind}" for kind in KINDS} | {
@@ -26,7 +26,8 @@ def assert_flat(samples):
 
 
 def test_runs_at_random_shapes(monkeypatch):
-    monkeypatch.setattr(segment, "SHAPES_KEPT", 3)
+    for module in (guards, segment):
+        monkeypatch.setattr(module, "SHAPES_KEPT", 3)
     assert_flat(soak.soak_runs(open_device(), 600, longest=6))
 
 

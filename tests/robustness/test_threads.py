@@ -9,7 +9,7 @@ import vkengine as vke
 from runtime_support import MIB, intercepted
 from support import assert_same
 from tools import soak
-from vkengine.executor import segment
+from vkengine.executor import guards, segment
 from vkengine.runtime.commands import submissions
 
 
@@ -28,7 +28,8 @@ def in_eight_threads(function):
 
 @pytest.mark.parametrize("count", [1, 3])
 def test_sessions_while_they_trace_record_evict_and_grow(monkeypatch, count):
-    monkeypatch.setattr(segment, "SHAPES_KEPT", 4)
+    for module in (guards, segment):
+        monkeypatch.setattr(module, "SHAPES_KEPT", 4)
     sessions = [vke.Session(soak.model()) for _ in range(count)]
 
     def work(rng):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from vkengine.core.bounds import as_bounds
-from vkengine.core.symbolic import Scope, Symbolic, ancestry
+from vkengine.core.symbolic import Scope, Symbolic, ancestry, as_tuple
 
 Picker: TypeAlias = Callable[[Any], tuple[Any, ...]]
 
@@ -113,6 +113,8 @@ class SizeFunction:
             operands = list(map(spelled, symbol.arguments))
             if symbol.function in _OPERATORS:
                 lines.append(f" s{symbol.index}={_OPERATORS[symbol.function].join(operands)}")
+            elif symbol.function is as_tuple:
+                lines.append(f" s{symbol.index}={','.join(operands)},")
             else:
                 lines.append(f" s{symbol.index}={spelled(symbol.function)}({','.join(operands)})")
         lines.append(f" values+=({','.join(map(spelled, wanted))},)")

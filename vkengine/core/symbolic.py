@@ -348,7 +348,11 @@ def assemble(value: Any) -> Any:
 @cache
 def _maker(kind: type[tuple[Any, ...]]) -> Callable[..., tuple[Any, ...]]:
     make = tuple.__new__
-    return lambda *items: make(kind, items)
+    return as_tuple if kind is tuple else lambda *items: make(kind, items)
+
+
+def as_tuple(*items: Any) -> tuple[Any, ...]:
+    return items
 
 
 def pinned(value: Any) -> Any:

@@ -42,6 +42,8 @@ def fold_constants(graph: Graph, device: Device, shared: Constants) -> list[Fold
             known[node] = entry.tensor
             results[node] = node.derive(Resident(entry.tensor))
     graph.rewrite(results.get)
+    known.clear()
+    device.pool.release_empty_blocks()  # which weights have passed through on their way
     return [entries[node] for node in results]
 
 

@@ -1,8 +1,8 @@
 """An optimised trace, which runs any inputs that satisfy its guards."""
 
-import threading
 import weakref
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from vkengine.compiler.ir import Graph, Magnitudes, Node
@@ -11,19 +11,18 @@ from vkengine.compiler.passes.state import find_appends, keep_dtypes, writes_las
 from vkengine.compiler.primitives.sources import Resident
 from vkengine.compiler.trace import Feed, Trace
 from vkengine.compiler.widening import Widening
-from vkengine.core.cache import BoundedCache
 from vkengine.core.dtypes import DType
-from vkengine.core.size_function import SizeFunction
-from vkengine.core.symbolic import Number, Scope, Symbolic, exact, hints, identity, symbols_in
+from vkengine.core.size_function import Picker, picker
+from vkengine.core.symbolic import Number, Symbolic, symbols_in
 from vkengine.executor.arena import Lease
 from vkengine.executor.folding import Constants, fold_constants
+from vkengine.executor.guards import Guards, Sizes
 from vkengine.executor.linking import SegmentGraph
 from vkengine.executor.lowering import lowering_of
-from vkengine.executor.segment import SHAPES_KEPT, Segment, Sizes
+from vkengine.executor.segment import Segment
 from vkengine.executor.weight_peaks import WeightPeaks
 from vkengine.runtime.memory.tensor import Memory
 
-_REFUSED = Sizes((), {})
 _TENSOR = object()  # stands for a node among the arguments of a host call
 
 
@@ -51,7 +50,7 @@ class Program:
         survey: bool = False,
     ) -> None:
         device = trace.device
-        self._device, self._lock = device, threading.Lock()
+
         self._captured = {weight.memory: weight.version for weight in trace.weights}
         self._given = [trace.inputs, *(call.results for call in trace.host_calls)]
         self._host_calls = [
@@ -74,17 +73,22 @@ class Program:
         results = [[(next(roots), dtype) for dtype in dtypes] for dtypes in declared]
         written: dict[Any, Node] = {trace.inputs[number]: next(roots) for number in updates}
 
-        self._segments: list[tuple[Segment, _Guards]] = []
+        self._segments: list[tuple[Segment, Guards, Picker]] = []
+        held: list[Any] = []
         free: list[Symbolic] = []
         asked = [*(tuple(arguments) for _, arguments in self._host_calls), reported]
-        for part, given, numbers in zip(
-            self._split(results, written), self._given, asked, strict=True
-        ):
-            shapes = tuple([x.shape if isinstance(x, Node) else x for x in given])
-            segment = Segment(device, lease, part, free := [*free, *symbols_in(shapes)])
+        parts = self._split(results, written)
+        for part, given, numbers in zip(parts, self._given, asked, strict=True):
+            free = [*free, *symbols_in(tuple([x.shape if type(x) is Node else x for x in given]))]
+            segment = Segment(device, lease, part, free)
             needed = [*symbols_in(numbers), *segment.symbols_needed()]
-            self._segments.append((segment, _Guards(trace.scope, free, needed)))
-        self._sizes = BoundedCache[Hashable, Sizes](SHAPES_KEPT * len(self._segments))
+            guards = Guards(device, trace.scope, given, free, needed, is_first=not self._segments)
+            held += given
+            places = {x: place for place, x in enumerate(held) if type(x) is Node}
+            self._segments.append((segment, guards, picker([places[x] for x in part.inputs])))
+            # A result for the host may have another dtype than its node, and may be written there.
+            for_host = len(declared[len(self._segments) - 1])
+            held += [None] * for_host + [node for node, _ in part.outputs[for_host:]]
 
     @property
     def is_stale(self) -> bool:
@@ -99,55 +103,22 @@ class Program:
 
     def run(self, feeds: Sequence[Feed | Number], to_host: bool) -> Outcome | None:
         """The outputs, or None as soon as a guard fails. Nothing outside has changed by then."""
-        held: dict[Any, Any] = {}
-        sizes, actual = _REFUSED, feeds
-        for number, (segment, _) in enumerate(self._segments):
-            key = (
-                sizes,
-                *[exact(x) if isinstance(x, Number) else (x.dtype, x.shape) for x in actual],
-            )
-            sizes = self._sizes.get(key) or self._sizes.put(key, self._solve(number, sizes, actual))
-            if sizes is _REFUSED:
+        held: list[Any] = []  # what is given or passed on, in the order that it comes
+        sizes: Sizes | None = None
+        for (segment, guards, inputs), call in zip_longest(self._segments, self._host_calls):
+            if (sizes := guards.sizes(sizes, feeds)) is None:
                 return None
-            for placeholder, value in zip(self._given[number], actual, strict=True):
-                if type(placeholder) is Node:
-                    held[placeholder] = value
-            is_last = number == len(self._host_calls)
-            results = segment.run(
-                [held[x] for x in segment.graph.inputs], sizes, to_host and is_last
-            )
-            if is_last:
+            held += feeds
+            results = segment.run(list(inputs(held)), sizes, to_host and call is None)
+            if call is None:
                 return Outcome(results, sizes)
-
-            function, arguments = self._host_calls[number]
+            function, arguments = call
+            held += results
             tensors = iter(results)
-            values = [next(tensors) if x is _TENSOR else sizes.evaluate(x) for x in arguments]
-            passed_on = reversed(list(tensors))
-            held.update(
-                zip([x for x, _ in reversed(segment.graph.outputs)], passed_on, strict=False)
+            feeds = function(
+                *[next(tensors) if x is _TENSOR else sizes.evaluate(x) for x in arguments]
             )
-            actual = function(*values)
         raise AssertionError("the last segment has no host call.")
-
-    def _solve(self, number: int, before: Sizes, actual: Sequence[Any]) -> Sizes:
-        """The sizes at one segment, from those at the one before and from what has come since."""
-        placeholders, free = self._given[number], list(before.free)
-        if len(placeholders) != len(actual):
-            return _REFUSED
-        for placeholder, value in zip(placeholders, actual, strict=True):
-            if isinstance(placeholder, Symbolic):
-                free.append(value)
-                continue
-            if value.dtype != placeholder.dtype or len(value.shape) != len(placeholder.shape):
-                return _REFUSED
-            for traced, size in zip(placeholder.shape, value.shape, strict=True):
-                if type(traced) is not int:
-                    free.append(size)
-                elif traced != size:
-                    return _REFUSED
-        self._device.context.ensure_usable()  # After a fork, the lock may be held for ever.
-        with self._lock:
-            return self._segments[number][1].solve(tuple(free))
 
     def _split(
         self, wanted: list[list[tuple[Node, DType]]], updates: dict[Node, Node]
@@ -172,26 +143,3 @@ class Program:
         last = parts[-1]
         appends = find_appends(last.outputs, last.inputs, set(given) - updates.keys())
         return [*parts[:-1], last._replace(appends=appends)]
-
-
-class _Guards:
-    """The guards of a trace that its `free` symbols settle, and the values that the host needs."""
-
-    def __init__(self, scope: Scope, free: Sequence[Symbolic], needed: Sequence[Symbolic]) -> None:
-        known = {symbol.index for symbol in free}
-        for symbol in scope.symbols:
-            if symbol.function and all(x.index in known for x in symbols_in(symbol.arguments)):
-                known.add(symbol.index)
-        self._function = function = SizeFunction(scope, free)
-        self._holds = function.checker({i: x for i, x in scope.guards.items() if i in known})
-        self._indices, self._pick = [x.index for x in needed], function.picker(needed)
-        self._traced = hints(free)
-
-    def solve(self, free: tuple[Number, ...]) -> Sizes:
-        # Most functions only ever see the sizes that were traced, which take no compiling.
-        is_traced = free == self._traced and identity(free) == identity(self._traced)
-        values = self._function.traced() if is_traced else self._function(free)
-        needed = self._pick(values)
-        if not self._holds(values) or any(isinstance(x, Exception) for x in needed):
-            return _REFUSED
-        return Sizes(free, dict(zip(self._indices, needed, strict=True)))

@@ -84,7 +84,7 @@ class ScheduleSet:
 
     def covers(self, arguments: Sequence[Any]) -> bool:
         """Whether only those arguments have changed that are symbols here."""
-        keys = tuple([x if type(x) is int else exact(x) for x in arguments])
+        keys = tuple(arguments if set(map(type, arguments)) <= {int} else map(exact, arguments))
         return self._expected(keys + self._constants) == keys and self._built < _MOST_BUILT
 
     def fill(self, arguments: Sequence[Any], exact: bool = False) -> Filled:

@@ -10,9 +10,10 @@ from vkengine.compiler.primitives.sources import Resident
 from vkengine.compiler.trace import Feed, on_device
 from vkengine.core.cache import BoundedCache
 from vkengine.core.errors import OutOfMemoryError
-from vkengine.core.symbolic import Number, Symbolic, resolve
+from vkengine.core.symbolic import Symbolic
 from vkengine.executor import eager, provisional, state
 from vkengine.executor.arena import Lease
+from vkengine.executor.guards import SHAPES_KEPT, Sizes
 from vkengine.executor.linking import SegmentGraph
 from vkengine.executor.schedule import Filled, Placed
 from vkengine.executor.schedule_set import Placement, ScheduleSet
@@ -22,27 +23,12 @@ from vkengine.runtime.engine import Device
 from vkengine.runtime.memory.tensor import Memory, Tensor
 from vkengine.runtime.pipelines.work import Copy
 
-SHAPES_KEPT = 128
 _PLACEMENTS_KEPT = 8
 _COPIED = Placement((), (), False)
 
 # A recording names the memory of the arguments that it uses in place, so another buffer means
 # recording again. That is worth it for a large argument, or for a sizeable one that keeps coming.
 _LARGE_BYTES, _SIZEABLE_BYTES = 32 << 20, 1 << 20
-
-
-class Sizes:
-    """The values of a trace's symbols for one set of arguments."""
-
-    __slots__ = ("free", "values")
-
-    def __init__(self, free: tuple[Number, ...], values: dict[int, Any]) -> None:
-        self.free = free
-        self.values = values  # by index, of those that the host needs
-
-    def evaluate(self, value: Any) -> Any:
-        """Nested tuples with their symbolic numbers as they are in this run."""
-        return resolve(value, lambda symbol: self.values[symbol.index])
 
 
 class Segment:

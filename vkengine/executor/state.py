@@ -7,6 +7,7 @@ that could write to one, or look at it through a view, first gets it `detached`.
 
 import threading
 import weakref
+from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -22,6 +23,7 @@ from vkengine.runtime.memory.tensor import Tensor
 # outgrown its room gets a quarter, or if that is more, some positions that take little memory.
 _FIRST_SHARE, _LATER_SHARE = 8, 4
 _SPARE_POSITIONS, _SPARE_BYTES = 256, 1 << 20
+_PRUNED_EVERY = 32
 
 
 class _Growing:
@@ -36,19 +38,25 @@ class Appended(Tensor):
     __slots__ = ("__weakref__", "growing", "reports")
 
     def __init__(self, start: Tensor, growing: _Growing, length: int) -> None:
-        shape, strides, _ = start.layout
-        layout = Layout(resized(shape, growing.axis, length), strides)
-        super().__init__(start.memory, start.dtype, layout)
+        Tensor.__init__(
+            self, start.memory, start.dtype, _longer(start.layout, growing.axis, length)
+        )
         self.growing = growing
         self.reports: tuple[Any, ...] = start.reports  # A later append's fault is not this one's.
         growing.parts.append(weakref.ref(self))
+
+
+@lru_cache(maxsize=16)  # The caches of a decoder's layers are all alike.
+def _longer(layout: Layout, axis: int, length: int) -> Layout:
+    return Layout(resized(layout.shape, axis, length), layout.strides)
 
 
 def with_room(device: Device, past: Tensor, axis: int, length: int) -> tuple[Tensor, Appended]:
     """`past` where it can grow to `length` along an axis, and the result that it will then be."""
     if type(past) is Appended and (growing := past.growing).axis == axis:
         with growing.lock:
-            growing.parts = [part for part in growing.parts if part() is not None]
+            if growing.parts[-1]() is not past or len(growing.parts) % _PRUNED_EVERY == 0:
+                growing.parts = [part for part in growing.parts if part() is not None]
             if growing.parts[-1]() is past and length < growing.capacity:
                 return past, Appended(past, growing, length)
 

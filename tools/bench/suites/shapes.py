@@ -96,7 +96,8 @@ def _new_shapes(name: str, options: Options) -> list[Measured]:
     session.run(None, first_feeds)
     repeats, extras, samples = [], [], []
     for number, feeds in enumerate(later):
-        call = partial(session.run, None, feeds)
+        # A copy, so that the first run finds its input in the processor's cache, as repeats do.
+        call = partial(session.run, None, {key: x.copy() for key, x in feeds.items()})
         first = timing.elapsed(call)
         repeats.append(statistics.median(timing.elapsed(call) for _ in range(REPEATS)))
         extras.append(first - repeats[-1])

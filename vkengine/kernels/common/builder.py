@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from math import prod
+from operator import attrgetter, getitem
 from typing import Any, Protocol
 
-import numpy as np
 from numpy.typing import NDArray
 
 from vkengine.core.dtypes import INT32, DType
@@ -18,6 +18,8 @@ from vkengine.runtime.device import quirks
 from vkengine.runtime.device.info import DeviceInfo
 from vkengine.runtime.memory.tensor import Memory, Region, Tensor
 from vkengine.runtime.pipelines.work import Dispatch
+
+_SHAPE = attrgetter("shape")
 
 
 class MatrixFacts(Protocol):
@@ -80,7 +82,8 @@ class KernelBuilder:
         symbol: Any = array
         if type(symbol) is not Symbolic:
             return self._transfers.upload_table(array)
-        shape = tuple([apply(np.size, symbol, axis) for axis in range(symbol.value.ndim)])
+        sizes = apply(_SHAPE, symbol)
+        shape = tuple([apply(getitem, sizes, axis) for axis in range(symbol.value.ndim)])
         dtype = symbol.value.dtype
         self.varying_tables[memory := Region(prod(shape) * dtype.itemsize)] = symbol
         return Tensor(memory, dtype, Layout.dense(shape))

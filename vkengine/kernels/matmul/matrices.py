@@ -137,6 +137,6 @@ def emit_product(
     chosen, nominal = tuning.of(builder.info), tuning.nominal(problem, builder.fixed_size)
     if chosen.seen is not None:
         chosen.seen.setdefault(nominal, with_tile)
-    tile = decide(chosen.tile, nominal)
+    tile = decide(chosen.tile, tuple(nominal))
     builder.require_loop(padded_depth // tile.depth, f"a product's sum of {padded_depth:,} terms")
     builder.emit(with_tile(tile))

@@ -5,7 +5,8 @@ import hashlib
 import json
 import os
 from collections.abc import Callable
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
+from typing import Any
 
 from vkengine import toolchain
 from vkengine.core.integers import ceil_div, next_power_of_two
@@ -21,7 +22,9 @@ class TileChoices:
         self._path = (
             toolchain.cache_dir() / "tiles" / f"{hashlib.sha256(identity).hexdigest()}.json"
         )
-        self._default = lru_cache(maxsize=4096)(partial(cost_model.choose, info))
+        self._default = lru_cache(maxsize=4096)(
+            lambda sizes: cost_model.choose(info, Problem(*sizes))
+        )
         self.tiles: dict[Problem, Tile] = {}
         # While tuning, this collects each product that is planned, with a way to retile it.
         self.seen: dict[Problem, Callable[[Tile], Dispatch]] | None = None
@@ -31,7 +34,8 @@ class TileChoices:
                 if tile in candidates(info, problem.on_matrix_units):  # It may be out of date.
                     self.tiles[problem] = tile
 
-    def tile(self, problem: Problem) -> Tile:
+    def tile(self, problem: Any) -> Tile:
+        """`problem` may be a plain tuple, which is quicker to make for each new shape."""
         return self.tiles.get(problem) or self._default(problem)
 
     def save(self) -> None:

@@ -1,6 +1,7 @@
 """Reductions, one axis at a time. A pass cuts long lines into parts, which the next pass merges."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import prod
 from operator import getitem
 from typing import NamedTuple
@@ -110,13 +111,15 @@ def _divide(builder: KernelBuilder, lines: Tensor) -> _Division:
     along = runs_along(lines)
     resident = builder.info.limits.compute_units * _THREADS_PER_COMPUTE_UNIT
     # As one symbolic step, since both numbers are parameters and their choice needs no guards.
-    numbers = apply(_team_and_part, along, *lines.shape[-2:], lines.size // 4 // resident)
+    row, length, quads_each = *lines.shape[-2:], lines.size // 4 // resident
+    numbers = apply(_team_and_part, along, row, (length - 1).bit_length(), quads_each)
     return _Division(along, apply(getitem, numbers, 0), apply(getitem, numbers, 1))
 
 
-def _team_and_part(along: bool, row: int, length: int, quads_each: int) -> tuple[int, int]:
+@lru_cache(maxsize=1024)
+def _team_and_part(along: bool, row: int, length_bits: int, quads_each: int) -> tuple[int, int]:
     per_load = 4 if along else 1
-    loads = ceil_div(length, per_load)
+    loads = ceil_div(1 << length_bits, per_load)
     each = min(max(next_power_of_two(quads_each), _FEWEST_LOADS), _USUAL_LOADS)
     wanted = ceil_div(loads, each)
     if along:

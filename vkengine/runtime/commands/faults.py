@@ -77,7 +77,7 @@ def _failed(flags: bytes, count: int) -> list[tuple[int, int]]:
 
 def merged(groups: Iterable[Sequence[Report]]) -> tuple[Report, ...]:
     """The reports that still matter to a result: the unfinished, and the first that has failed."""
-    failed, unfinished = [], []
+    failed, unfinished = list[Report](), list[Report]()
     for report in dict.fromkeys(chain.from_iterable(dict.fromkeys(groups))):
         if (failures := report.failures) is None:
             unfinished.append(report)

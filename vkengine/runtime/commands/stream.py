@@ -171,6 +171,8 @@ class Stream:
         if self._context.failure is None:
             self.wait(self.enqueue((), submit=True))  # Finished work lets go of its buffers.
             for pool in self.pools:
+                if pool.on_clear is not None:
+                    pool.on_clear()
                 pool.release_empty_blocks()
             self.wait(self.enqueue((), submit=True))
 

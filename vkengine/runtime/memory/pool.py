@@ -160,8 +160,6 @@ class Pool:
         self._timeline.trim()
 
     def release_empty_blocks(self) -> None:
-        if self.on_clear is not None:
-            self.on_clear()
         with self._context.lock:
             self._collect()
             self._changing = True

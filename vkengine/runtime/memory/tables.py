@@ -19,12 +19,9 @@ class TablePool(Pool):
     def __init__(self, context: Context, timeline: Timeline) -> None:
         self._latest: deque[Buffer] = deque(maxlen=_TABLES_KEPT)
         super().__init__(context, Purpose.TABLE, timeline)
+        self.on_clear = self._latest.clear
 
     def allocate(self, nbytes: int, separate: bool = False) -> Buffer:
         buffer = super().allocate(nbytes, separate)
         self._latest.append(buffer)
         return buffer
-
-    def release_empty_blocks(self) -> None:
-        self._latest.clear()
-        super().release_empty_blocks()
