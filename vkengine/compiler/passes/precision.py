@@ -61,8 +61,10 @@ def choose_storage(graph: Graph) -> None:
                 _log.debug("%s stays in float32: a later function magnifies its errors.", inner)
             elif not all(_fits(x, node, graph) for x in factors if x in constants):
                 _log.debug("%s stays in float32: its weights do not fit float16.", inner)
+            elif not too_wide.isdisjoint(factors):
+                _log.debug("%s stays in float32: it comes from integers, or is widened.", inner)
             else:
-                rounds = inner not in widening.sites and too_wide.isdisjoint(factors)
+                rounds = inner not in widening.sites
             node.primitive = primitive._replace(half=rounds and not survey)
         inherits = isinstance(primitive, _KEEP_MAGNITUDES) and not too_wide.isdisjoint(node.inputs)
         if inherits or result in widening.sites:

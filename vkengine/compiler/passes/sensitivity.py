@@ -148,7 +148,11 @@ def from_integers(
         elif isinstance(primitive, Elementwise):
             if any(node.inputs[number] in integral for number in _unbounded(primitive.formula)):
                 integral.add(node)
-        elif not integral.isdisjoint(sources) or _counts(node, constants):
+        elif _counts(node, constants) or any(
+            # Indices only say where floats go.
+            x in integral and (x.dtype.kind == "f" or node.dtype.kind != "f")
+            for x in sources
+        ):
             integral.add(node)
     return integral
 
