@@ -178,3 +178,25 @@ def test_operators_between_codes(rng, operator, operands, options):
     result = [np.float32(1 / 64), np.uint8(110)]
     inputs = result + inputs if operator == "QLinearConcat" else inputs + result
     assert_matches_onnxruntime(MS + operator, inputs, **options)
+
+
+def test_where_between_codes(rng):
+    inputs = [random_array(rng, (4, 1), bool)]
+    for shape in [(4, 5), (5,)]:
+        inputs += [random_array(rng, shape, np.uint8), scales(rng), np.uint8(120)]
+    assert_matches_onnxruntime(MS + "QLinearWhere", [*inputs, np.float32(1 / 64), np.uint8(110)])
+
+
+def test_attention_with_a_quantized_projection(rng):
+    x, weight = random_array(rng, (2, 5, 16), np.uint8), random_array(rng, (16, 48), np.uint8)
+    inputs = [x, weight, random_array(rng, 48), scales(rng), scales(rng, 48) / 8, np.int32([5, 3])]
+    inputs += [np.uint8(120), rng.integers(120, 136, 48, np.uint8)]
+    assert_matches_onnxruntime(MS + "QAttention", inputs, num_heads=2)
+
+
+def test_quantized_embeddings(rng):
+    ids, segments, mask = (rng.integers(0, most, (2, 5), np.int32) for most in (9, 2, 2))
+    tables = [random_array(rng, shape, np.uint8) for shape in [(9, 8), (7, 8), (2, 8), 8, 8]]
+    inputs = [ids, segments, *tables, np.sort(mask)[:, ::-1], *scales(rng, 5)]
+    inputs += [*random_array(rng, 5, np.uint8)]
+    assert_matches_onnxruntime(MS + "QEmbedLayerNormalization", inputs, fed=2, outputs=2)

@@ -76,6 +76,23 @@ def _(
     outputs: int,
 ) -> tuple[Array, ...]:
     projected = x @ weight if bias is None else x @ weight + bias
+    options = num_heads, qkv_hidden_sizes, scale, mask_filter_value, unidirectional
+    return packed_attention(projected, mask, past, attention_bias, *options, outputs)
+
+
+def packed_attention(
+    projected: Array,
+    mask: Array | None,
+    past: Array | None,
+    attention_bias: Array | None,
+    num_heads: int,
+    qkv_hidden_sizes: Ints,
+    scale: float,
+    mask_filter_value: float,
+    unidirectional: bool,
+    outputs: int,
+) -> tuple[Array, ...]:
+    """The rest of Attention, given queries, keys and values side by side."""
     cuts = [qkv_hidden_sizes[0], sum(qkv_hidden_sizes[:2])] if qkv_hidden_sizes else 3
     query, key, value = (split_heads(part, num_heads) for part in split(projected, cuts, -1))
     if past is not None:

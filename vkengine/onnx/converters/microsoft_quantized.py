@@ -1,10 +1,13 @@
 """The 8-bit operators that onnxruntime's tools put in models."""
 
 from math import prod
+from typing import Literal
 
+from vkengine.core import dtypes
+from vkengine.onnx.converters.microsoft_attention import packed_attention
 from vkengine.onnx.converters.registry import Ints, converts
 from vkengine.onnx.tracing.sliding import AutoPad, explicit_window, mean_statistic, padded_pool
-from vkengine.ops import Array, concat, moveaxis, nn, reductions, sigmoid
+from vkengine.ops import Array, asarray, concat, moveaxis, nn, reductions, sigmoid, where, zeros
 from vkengine.ops.quantized.linear import (
     as_float,
     dequantize,
@@ -36,6 +39,64 @@ def _(
 ) -> Array:
     codes, a_scale, a_zero = quantize_dynamically(a)
     return scaled_matmul(codes, b, a_scale, b_scale, a_zero, b_zero, bias)
+
+
+@converts("QAttention", domain=_DOMAIN)
+def _(
+    x: Array,
+    weight: Array,
+    bias: Array,
+    x_scale: Array,
+    weight_scale: Array,
+    mask: Array | None = None,
+    x_zero: Array | None = None,
+    weight_zero: Array | None = None,
+    past: Array | None = None,
+    *,
+    do_rotary: Literal[0] = 0,
+    mask_filter_value: float = -10000.0,
+    num_heads: int,
+    past_present_share_buffer: Literal[0] = 0,
+    scale: float = 0.0,
+    unidirectional: bool = False,
+    outputs: int,
+) -> tuple[Array, ...]:
+    projected = scaled_matmul(x, weight, x_scale, weight_scale, x_zero, weight_zero, bias)
+    options = num_heads, (), scale, mask_filter_value, unidirectional
+    return packed_attention(projected, mask, past, None, *options, outputs)
+
+
+@converts("QEmbedLayerNormalization", domain=_DOMAIN)
+def _(
+    word_ids: Array,
+    segment_ids: Array | None,
+    words: Array,
+    positions: Array,
+    segments: Array | None,
+    gain: Array,
+    shift: Array,
+    mask: Array | None,
+    word_scale: Array,
+    position_scale: Array,
+    segment_scale: Array | None,
+    gain_scale: Array,
+    shift_scale: Array,
+    word_zero: Array,
+    position_zero: Array,
+    segment_zero: Array | None,
+    gain_zero: Array,
+    shift_zero: Array,
+    *,
+    epsilon: float = 1e-12,
+) -> tuple[Array, Array]:
+    batch, length = word_ids.shape
+    total = dequantize(nn.embedding(word_ids, words), word_scale, word_zero)
+    total = total + dequantize(positions[:length], position_scale, position_zero)
+    if segment_ids is not None and segments is not None and segment_scale is not None:
+        total = total + dequantize(nn.embedding(segment_ids, segments), segment_scale, segment_zero)
+    affine = dequantize(gain, gain_scale, gain_zero), dequantize(shift, shift_scale, shift_zero)
+    lengths = zeros(batch) if mask is None else reductions.count_nonzero(mask, axis=1)
+    return nn.layer_norm(total, total.shape[-1], *affine, epsilon), asarray(lengths, dtypes.INT32)
 
 
 @converts("QGemm", domain=_DOMAIN)
@@ -93,6 +154,22 @@ def _(
     y_zero: Array | None = None,
 ) -> Array:
     y = dequantize(a, a_scale, a_zero) * dequantize(b, b_scale, b_zero)
+    return _quantized(y, y_scale, y_zero, a)
+
+
+@converts("QLinearWhere", domain=_DOMAIN)
+def _(
+    condition: Array,
+    a: Array,
+    a_scale: Array,
+    a_zero: Array,
+    b: Array,
+    b_scale: Array,
+    b_zero: Array,
+    y_scale: Array,
+    y_zero: Array,
+) -> Array:
+    y = where(condition, dequantize(a, a_scale, a_zero), dequantize(b, b_scale, b_zero))
     return _quantized(y, y_scale, y_zero, a)
 
 
