@@ -11,7 +11,7 @@ OPERATION(MULTIPLY, 4) OPERATION(DIVIDE, 5) OPERATION(MAXIMUM, 6) OPERATION(MINI
 OPERATION(NEGATIVE, 8) OPERATION(ABS, 9) OPERATION(SQRT, 10) OPERATION(EXP, 11)
 OPERATION(TANH, 12) OPERATION(SIGMOID, 13) OPERATION(ERF, 14) OPERATION(EQUAL, 15)
 OPERATION(NOT_EQUAL, 16) OPERATION(LESS, 17) OPERATION(LESS_EQUAL, 18)
-OPERATION(ROUND_TO_UINT8, 38) OPERATION(ROUND_TO_INT8, 39)
+OPERATION(CLAMP, 37) OPERATION(ROUND_TO_UINT8, 38) OPERATION(ROUND_TO_INT8, 39)
 
 // Whether the result is rounded to float16, which hides the errors of the quick built-ins.
 #ifndef HALF_RESULT
@@ -98,6 +98,9 @@ vec4 erf(vec4 x) {
         + t * (-0.131442954 + t * (0.0224758846 + t * -0.00180563152)))));
     return copy_sign(mix(near, far, greaterThan(square, vec4(0.81))), x);
 }
+
+// NaN stays. The bounds are in order, and neither is NaN.
+vec4 clamped(vec4 x, vec4 low, vec4 high) { return mix(clamp(x, low, high), x, is_nan(x)); }
 
 // The 8-bit code, as a float, for a number of steps from the zero point. NaN gives the lowest.
 vec4 nearest_code(vec4 steps, vec4 zero, float lowest) {

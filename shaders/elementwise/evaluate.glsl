@@ -31,6 +31,7 @@ INPUT(x5, 6)
 // `type` is that of the operands, or the target of a cast.
 Quad execute(uint op, uint type, uint source_type, Quad a, Quad b, Quad c) {
     if (op == WHERE) return choose(bvec4(a.low), b, c);
+    if (op == CLAMP) return quad_of(clamped(floats(a), floats(b), floats(c)));
     // Where NVIDIA's compiler sees that a number came from `p && q`, it may take the integer 1 for
     // the float 1.0. This changes nothing, since group numbers are not negative, but hides that.
     if (op == CAST && source_type == BOOL) a.low ^= uint(first_group) >> 31;

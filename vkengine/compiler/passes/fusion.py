@@ -24,6 +24,7 @@ OPERAND_COUNTS: dict[type, int] = {MatMul: 2, BlockMatMul: 4, Conv: 2, Softmax: 
 OPERAND_COUNTS |= {IntegerMatMul: 5, IntegerConv: 5}
 _FLOATS = (dtypes.FLOAT16, dtypes.FLOAT32)
 _CODES = (dtypes.INT8, dtypes.UINT8, dtypes.INT32)
+_LONGEST_QUANTIZING = 11
 
 
 def fuse_chains(graph: Graph) -> None:
@@ -47,11 +48,17 @@ def fuse_chains(graph: Graph) -> None:
                 and prod(hints(source.shape)) == prod(hints(node.shape))
             ):
                 longer = _chain(sorted([*members, source], key=position.__getitem__))
-                if longer.fits(MAX_INPUTS):
+                if longer.fits(MAX_INPUTS) and _stays_unrolled(longer.formula()):
                     members.add(source)
                     chain = longer
         absorbed |= members
         node.primitive, node.inputs = Elementwise(chain.formula()), chain.inputs
+
+
+def _stays_unrolled(formula: Formula) -> bool:
+    """Exact quantizing makes long chains, and NVIDIA's compiler leaves those of 19 steps rolled."""
+    steps = formula.operations
+    return len(steps) <= _LONGEST_QUANTIZING or not any("round_to" in step.op for step in steps)
 
 
 def _chain(nodes: list[Node]) -> FormulaBuilder:
@@ -103,7 +110,9 @@ def _can_be_epilogue(formula: Formula) -> bool:
         operands = [terms[number] for number in arguments]
         if op == "cast":
             fits = operands[0].op == f"round_to_{dtype}" or (
-                dtype == dtypes.FLOAT32 and operands[0].dtype in _CODES
+                dtype == dtypes.FLOAT32
+                and operands[0].dtype in _CODES
+                and operands[0].op != "scalar"
             )
         else:
             fits = op in available and all(

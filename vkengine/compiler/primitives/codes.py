@@ -15,12 +15,12 @@ from vkengine.kernels.common.formula import Formula, Term
 from vkengine.kernels.quantized.extremes import extremes
 from vkengine.runtime.memory.tensor import Tensor
 
-Value: TypeAlias = Any  # a Step, a float, or a node or tensor, which is read as float32
+Value: TypeAlias = Any  # an Operation, a float, or a node or tensor, which is read as float32
 
 _ROUNDINGS = {(0, 255): "round_to_uint8", (-128, 127): "round_to_int8"}
 
 
-class Step(NamedTuple):
+class Operation(NamedTuple):
     """An operation in an expression."""
 
     op: str
@@ -28,11 +28,11 @@ class Step(NamedTuple):
     dtype: DType = FLOAT32
 
 
-def step(op: str, *arguments: Value) -> Step:
-    return Step(op, arguments)
+def step(op: str, *arguments: Value) -> Operation:
+    return Operation(op, arguments)
 
 
-def spelled_out(expression: Step, dtype: DType) -> tuple[Elementwise, list[Any]]:
+def spelled_out(expression: Operation, dtype: DType) -> tuple[Elementwise, list[Any]]:
     """The primitive that computes an expression as `dtype`, and its inputs."""
     terms: dict[Term, int] = {}
     leaves: dict[str, dict[int, Any]] = {"input": {}, "scalar": {}}  # by identity
@@ -41,14 +41,14 @@ def spelled_out(expression: Step, dtype: DType) -> tuple[Elementwise, list[Any]]
         return terms.setdefault(Term(op, result, arguments), len(terms))
 
     def visit(value: Value) -> int:
-        if isinstance(value, Step):
+        if isinstance(value, Operation):
             return term(value.op, value.dtype, *map(visit, value.arguments))
         kind, stored = ("scalar", FLOAT32) if isinstance(value, float) else ("input", value.dtype)
         leaves[kind][id(value)] = value
         leaf = term(kind, stored, list(leaves[kind]).index(id(value)))
         return leaf if stored == FLOAT32 else term("cast", FLOAT32, leaf)
 
-    visit(expression if dtype == FLOAT32 else Step("cast", (expression,), dtype))
+    visit(expression if dtype == FLOAT32 else Operation("cast", (expression,), dtype))
     formula = Formula(tuple(terms), tuple(leaves["scalar"].values()))
     return Elementwise(formula), list(leaves["input"].values())
 
@@ -60,7 +60,7 @@ class Codes(NamedTuple):
     lowest: int
     highest: int
 
-    def nearest(self, steps: Value, zero: Value) -> Step:
+    def nearest(self, steps: Value, zero: Value) -> Operation:
         """The code for a number that is measured in steps of the scale."""
         if op := _ROUNDINGS.get((self.lowest, self.highest)):
             return step(op, steps, zero)
@@ -75,7 +75,7 @@ BYTE_TYPES = (INT8, UINT8)
 class Quantize(NamedTuple):
     codes: Codes
 
-    def expression(self, x: Value, scale: Value, zero: Value) -> Step:
+    def expression(self, x: Value, scale: Value, zero: Value) -> Operation:
         return self.codes.nearest(step("divide", x, scale), zero)
 
     def infer(self, *operands: Operand) -> Spec:
@@ -92,7 +92,7 @@ class Requantize(NamedTuple):
 
     def expression(
         self, sums: Value, a_scale: Value, b_scale: Value, scale: Value, zero: Value
-    ) -> Step:
+    ) -> Operation:
         factor = step("divide", step("multiply", a_scale, b_scale), scale)
         return self.codes.nearest(step("multiply", sums, factor), zero)
 
@@ -106,7 +106,7 @@ class Requantize(NamedTuple):
 class Dequantize(NamedTuple):
     dtype: DType = FLOAT32
 
-    def expression(self, codes: Value, scale: Value, zero: Value) -> Step:
+    def expression(self, codes: Value, scale: Value, zero: Value) -> Operation:
         return step("multiply", step("subtract", codes, zero), scale)
 
     def infer(self, *operands: Operand) -> Spec:
@@ -133,9 +133,9 @@ class FromExtremes(NamedTuple):
 
     parameter: Literal["scale", "zero"]
 
-    def expression(self, below: Value, above: Value) -> Step:
+    def expression(self, below: Value, above: Value) -> Operation:
         span = step("add", above, below)
-        is_empty = Step("equal", (span, 0.0), BOOL)
+        is_empty = Operation("equal", (span, 0.0), BOOL)
         scale = step("where", is_empty, 1.0, step("divide", span, 255.0))
         if self.parameter == "scale":
             return scale
@@ -152,6 +152,6 @@ def _spec(operands: tuple[Operand, ...], dtype: DType) -> Spec:
     return Spec(broadcast_shapes([x.shape for x in operands], "quantizing"), dtype)
 
 
-def _evaluate(builder: KernelBuilder, out: Spec, expression: Step) -> Tensor:
+def _evaluate(builder: KernelBuilder, out: Spec, expression: Operation) -> Tensor:
     primitive, tensors = spelled_out(expression, out.dtype)
     return primitive.lower(builder, out, *tensors)

@@ -1,8 +1,4 @@
-"""Products of 8-bit integers. The front end has checked their inputs.
-
-Their inputs are `a, b, a_zero, b_zero, bias`, of which the last three broadcast to the result:
-`(a - a_zero) (b - b_zero) + bias` in int32. An `epilogue` is as in `matmul`, and may end in codes.
-"""
+"""8-bit weights, and products of 8-bit integers. The front end has checked their inputs."""
 
 from typing import NamedTuple
 
@@ -32,7 +28,10 @@ class KeepSmall(NamedTuple):
 
 
 class IntegerMatMul(NamedTuple):
-    """Zero points may differ by row of `a` and by column of `b`."""
+    """`(a - a_zero) @ (b - b_zero) + bias` in int32. The last three broadcast to the result.
+
+    An `epilogue` is as in `MatMul`, and may end in codes.
+    """
 
     epilogue: Formula | None = None
 
@@ -51,7 +50,7 @@ class IntegerMatMul(NamedTuple):
 
 
 class IntegerConv(NamedTuple):
-    """The image has one zero point, and the weights may have one for each filter."""
+    """As `IntegerMatMul`. The image has one zero point, and each filter may have its own."""
 
     window: Window
     groups: int

@@ -1,7 +1,8 @@
 """Decides which clamps stay, where the rounding of activations is skipped.
 
 Quantizers leave out a ReLU or a Clip that the range of the codes implies, so a clamp stays unless
-it changes nothing, or lies inside attention or a variance, which it would keep from being fused.
+it changes nothing, or lies inside a linear layer, attention or a variance. There it would hinder
+fusion, and models have no activation.
 """
 
 import math
@@ -16,7 +17,6 @@ from vkengine.compiler.primitives.matmul import MatMul
 from vkengine.compiler.primitives.reduce import Reduce
 from vkengine.compiler.primitives.rows import Softmax
 from vkengine.compiler.primitives.views import View
-from vkengine.core import dtypes
 from vkengine.core.symbolic import is_number
 
 _Interval: TypeAlias = tuple[float, float]
@@ -25,7 +25,6 @@ _ANYTHING = (-math.inf, math.inf)
 _RANGES = {"erf": (-1.0, 1.0), "tanh": (-1.0, 1.0), "sigmoid": (0.0, 1.0)}
 _SCALING_AND_MASKING = {"add", "subtract", "multiply", "divide", "where", "isnan"}
 _LONGEST_PATH = 12  # of nodes between two products of one attention layer
-_LARGEST_HALF = 65504.0
 
 
 class Clamp(NamedTuple):
@@ -46,6 +45,7 @@ def drop_clamps(graph: Graph) -> None:
     """Removes those that must go, and spells out the others."""
     constants = constant_nodes(graph)
     inside = {x for node in graph.nodes() for x in _within_attention(node, constants)}
+    inside.update(x for node in graph.nodes() for x in _before_bias(node, constants))
     intervals: dict[Node, _Interval] = {}
 
     def rule(node: Node) -> Node | None:
@@ -56,11 +56,12 @@ def drop_clamps(graph: Graph) -> None:
         if node in inside or _is_variance(x):
             return x
         lowest, highest = intervals[x]
-        if lowest < low - step * (low < 0):
-            x, lowest = operation(node, "maximum", x, low), low
-        if highest > high + step and (node.dtype != dtypes.FLOAT16 or high <= _LARGEST_HALF):
-            x, highest = operation(node, "minimum", x, high), high
-        intervals[x] = lowest, highest
+        below, above = lowest < low - step * (low < 0), highest > high + step
+        if below and above:
+            x = operation(node, "clamp", x, low, high)
+        elif below or above:
+            x = operation(node, "maximum", x, low) if below else operation(node, "minimum", x, high)
+        intervals[x] = low if below else lowest, high if above else highest
         return x
 
     graph.rewrite(rule)
@@ -107,6 +108,18 @@ def _is_variance(x: Node) -> bool:
             factors = arguments(squares, "multiply")
             return bool(factors) and factors[0] is factors[1]
     return False
+
+
+def _before_bias(node: Node, constants: set[Node]) -> list[Node]:
+    """A clamp between a product and its bias, unless it starts at zero as a ReLU would."""
+    return [
+        x
+        for x, bias in either_order(node, "add")
+        if isinstance(x, Node) and isinstance(x.primitive, Clamp) and x.primitive.low < 0
+        if isinstance(x.inputs[0].primitive, MatMul)
+        and isinstance(bias, Node)
+        and bias in constants
+    ]
 
 
 def _within_attention(node: Node, constants: set[Node]) -> list[Node]:

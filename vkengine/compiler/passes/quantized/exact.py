@@ -6,7 +6,7 @@ import numpy as np
 
 from vkengine.compiler.ir import Graph, Node
 from vkengine.compiler.passes.constants import constant_nodes
-from vkengine.compiler.passes.formulas import arguments, either_order
+from vkengine.compiler.passes.formulas import FormulaBuilder, arguments, either_order
 from vkengine.compiler.passes.fusion import fuse_epilogues
 from vkengine.compiler.passes.quantized.movement import same_parameters
 from vkengine.compiler.passes.quantized.parameters import (
@@ -24,16 +24,20 @@ from vkengine.compiler.primitives.codes import (
     BYTE_TYPES,
     Dequantize,
     FromExtremes,
+    Operation,
     Quantize,
     Requantize,
-    Step,
     Value,
+    spelled_out,
     step,
 )
+from vkengine.compiler.primitives.elementwise import Elementwise
 from vkengine.compiler.primitives.matmul import Conv, MatMul, Pack
 from vkengine.compiler.primitives.quantized import IntegerConv, IntegerMatMul
 from vkengine.core import dtypes
 from vkengine.core.symbolic import is_number
+from vkengine.kernels.common.formula import Formula
+from vkengine.kernels.elementwise.evaluate import MAX_INPUTS
 
 _LARGEST_EXACT_FLOAT = 2**24
 # float32 adds this many products of 8-bit differences without rounding, and int32 without overflow.
@@ -68,7 +72,7 @@ def multiply_integers(graph: Graph) -> None:
     graph.rewrite(rule)
 
 
-def _is_thin(weights: Node) -> bool:
+def is_thin(weights: Node) -> bool:
     """Whether a convolution is better done in floats, as depthwise and first layers are."""
     return weights.shape[1] < _FEWEST_CHANNELS and prod(weights.shape[1:]) <= _MOST_FLOAT_TERMS
 
@@ -87,7 +91,7 @@ def _of_codes(node: Node, constants: set[Node]) -> Node | None:
     if any(x.dtype not in BYTE_TYPES for x in (a, b, a_zero, b_zero)):
         return None
     depth = b.shape[-2] if isinstance(product, MatMul) else prod(b.shape[1:])
-    if depth > _MOST_INTEGER_TERMS or (isinstance(product, Conv) and _is_thin(b)):
+    if depth > _MOST_INTEGER_TERMS or (isinstance(product, Conv) and is_thin(b)):
         return None
     integer = IntegerConv(*product[:2]) if isinstance(product, Conv) else IntegerMatMul()
     sums = node.derive(integer, a, b, a_zero, b_zero, as_node(node, 0, dtypes.INT32))
@@ -120,7 +124,7 @@ def _in_floats(node: Node) -> Node | None:
     assert isinstance(node.primitive, IntegerConv)
     x, weights, x_zero, weight_zero, bias = node.inputs
     biases = values(bias)
-    if not _is_thin(weights) or biases is None:
+    if not is_thin(weights) or biases is None:
         return None
     if np.abs(biases.astype(np.int64)).max(initial=0) > _LARGEST_EXACT_FLOAT:
         return None
@@ -144,8 +148,11 @@ def _scaled_at_once(node: Node) -> Node | None:
 
 
 def spell_out_conversions(graph: Graph) -> None:
-    """Make formulas of them. Those of constants stay, for `weights` to find."""
+    """Make formulas of them. Those of constants stay as they are, and are folded."""
     constants = constant_nodes(graph)
+    for node in graph.nodes():
+        if isinstance(node.primitive, Elementwise) and len(set(node.inputs) - constants) > 1:
+            _read_codes(node, node.primitive.formula, constants)
     readers = {node: len(users) for node, users in graph.users().items()}
     # Readers first, so that they still see what made their inputs.
     for node in reversed(graph.nodes()):
@@ -155,7 +162,23 @@ def spell_out_conversions(graph: Graph) -> None:
             node.origin = node.origin._replace(half=node.origin.half and node.dtype.kind == "f")
 
 
-def _expression(node: Node, readers: dict[Node, int]) -> Step | None:
+def _read_codes(node: Node, formula: Formula, constants: set[Node]) -> None:
+    """Where branches join, as in a residual sum, those that wait in memory do so as codes."""
+    builder, terms = FormulaBuilder(), []
+    for x in node.inputs:
+        if isinstance(x.primitive, Dequantize) and x not in constants:
+            codes, scale, zero = x.inputs
+            expression = x.primitive.expression(codes, _parameter(x, scale), _parameter(x, zero))
+            conversion, inputs = spelled_out(expression, x.dtype)
+            terms.append(builder.inline(conversion.formula, [*map(builder.input, inputs)]))
+        else:
+            terms.append(builder.input(x))
+    builder.inline(formula, terms)
+    if builder.inputs != node.inputs and builder.fits(MAX_INPUTS):
+        node.primitive, node.inputs = Elementwise(builder.formula()), builder.inputs
+
+
+def _expression(node: Node, readers: dict[Node, int]) -> Operation | None:
     conversion = node.primitive
     if isinstance(conversion, FromExtremes):
         return conversion.expression(*node.inputs)

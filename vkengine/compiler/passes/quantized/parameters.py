@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from vkengine.compiler.ir import Graph, Node
 from vkengine.compiler.passes.formulas import FormulaBuilder
-from vkengine.compiler.primitives.codes import Dequantize, Quantize, Step, Value, spelled_out
+from vkengine.compiler.primitives.codes import Dequantize, Operation, Quantize, Value, spelled_out
 from vkengine.compiler.primitives.elementwise import Elementwise
 from vkengine.compiler.primitives.matmul import Conv, MatMul
 from vkengine.compiler.primitives.sources import Literal, Numbers
 from vkengine.compiler.primitives.views import Permute, Reshape
-from vkengine.core.dtypes import FLOAT32, DType
+from vkengine.core.dtypes import FLOAT16, FLOAT32, DType
 from vkengine.core.layout import Shape
 from vkengine.core.symbolic import Number, Symbolic, identity, symbols_in
 
@@ -67,7 +67,7 @@ def as_node(like: Node, value: Node | Number, dtype: DType = FLOAT32) -> Node:
     return value if isinstance(value, Node) else like.derive(Numbers((value,), (), dtype))
 
 
-def computed(like: Node, expression: Step, dtype: DType = FLOAT32) -> Node:
+def computed(like: Node, expression: Operation, dtype: DType = FLOAT32) -> Node:
     primitive, inputs = spelled_out(expression, dtype)
     return like.derive(primitive, *inputs)
 
@@ -116,7 +116,7 @@ def inline_numbers(graph: Graph) -> None:
     """Quantizers make tensors of single numbers too, where patterns expect plain numbers."""
 
     def plain(x: Node) -> Number | Symbolic | None:
-        if x.dtype.kind != "f":
+        if x.dtype not in (FLOAT16, FLOAT32):
             return None
         is_listed = isinstance(x.primitive, Numbers) and is_single(x)  # It may be symbolic.
         return (

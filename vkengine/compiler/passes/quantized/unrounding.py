@@ -22,6 +22,7 @@ from vkengine.compiler.passes.quantized.parameters import (
     unreshaped,
 )
 from vkengine.compiler.primitives.attention import Attention
+from vkengine.compiler.primitives.blocks import BlockMatMul
 from vkengine.compiler.primitives.codes import (
     Dequantize,
     Extremes,
@@ -37,6 +38,7 @@ from vkengine.core import dtypes
 from vkengine.core.symbolic import is_number
 
 _INTEGER_PRODUCTS = IntegerMatMul | IntegerConv
+_PRODUCTS = MatMul | BlockMatMul | Conv | Attention | _INTEGER_PRODUCTS
 _MAKE_CODES = Quantize | Requantize | FromExtremes | _INTEGER_PRODUCTS
 # Models with fewer codes than this were trained with their rounding, and depend on it.
 _FEWEST_CODES = 256
@@ -53,10 +55,11 @@ def exempt_exact_results(graph: Graph) -> None:
         is_derived = node.dtype.kind != "f" and not coded.isdisjoint(node.inputs)
         if is_derived or isinstance(node.primitive, _MAKE_CODES):
             coded.add(node)
-    products = sum(
-        isinstance(x.primitive, MatMul | Conv | Attention | _INTEGER_PRODUCTS) for x in nodes
-    )
-    for node in ordered(coded.intersection(graph.roots) if products > 1 else coded):
+    products = [x for x in nodes if isinstance(x.primitive, _PRODUCTS)]
+    exact = coded.intersection(graph.roots)
+    if len(products) <= 1:
+        exact = coded | {x for x in products if isinstance(x.inputs[0].primitive, Dequantize)}
+    for node in ordered(exact):
         node.origin = node.origin._replace(half=False)
 
 
