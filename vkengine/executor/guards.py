@@ -92,7 +92,7 @@ class Guards:
         with self._lock:
             values = self._function.traced() if is_traced else self._function(free)
         needed = self._pick_needed(values)
-        if not self._holds(values) or any(isinstance(x, Exception) for x in needed):
+        if not self._holds(values) or not _NUMBERS.issuperset(map(type, needed)):
             return _REFUSED
         return Sizes(free, dict(zip(self._indices, needed, strict=True)))
 

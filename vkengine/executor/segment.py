@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any
 
 from vkengine.compiler.primitives.sources import Resident
-from vkengine.compiler.trace import Feed, on_device
+from vkengine.compiler.trace import Feed
 from vkengine.core.cache import BoundedCache
 from vkengine.core.errors import OutOfMemoryError
 from vkengine.core.symbolic import Symbolic
@@ -65,8 +65,9 @@ class Segment:
             provisional.before_write(tensors[position].memory)
         for number, position, axis, length in () if to_host else self._appends:
             length = sizes.values[length.index] if type(length) is Symbolic else length
-            past = on_device(device, feeds[position])
-            feeds[position], results[number] = state.with_room(device, past, axis, length)
+            feeds[position], results[number] = state.with_room(
+                device, feeds[position], axis, length
+            )
             strided.append(position)
         placement = self._placement(feeds, strided, not to_host and bool(self._appends))
         arguments = [

@@ -13,8 +13,9 @@ from typing import Any
 
 from vkengine.compiler.primitives.indexed import resized
 from vkengine.compiler.primitives.movement import Clone
+from vkengine.compiler.trace import Feed, on_device
 from vkengine.core.errors import OutOfMemoryError
-from vkengine.core.layout import Layout
+from vkengine.core.layout import Layout, Shape
 from vkengine.executor import eager
 from vkengine.runtime.engine import Device
 from vkengine.runtime.memory.tensor import Tensor
@@ -51,7 +52,7 @@ def _longer(layout: Layout, axis: int, length: int) -> Layout:
     return Layout(resized(layout.shape, axis, length), layout.strides)
 
 
-def with_room(device: Device, past: Tensor, axis: int, length: int) -> tuple[Tensor, Appended]:
+def with_room(device: Device, past: Feed, axis: int, length: int) -> tuple[Tensor, Appended]:
     """`past` where it can grow to `length` along an axis, and the result that it will then be."""
     if type(past) is Appended and (growing := past.growing).axis == axis:
         with growing.lock:
@@ -60,9 +61,10 @@ def with_room(device: Device, past: Tensor, axis: int, length: int) -> tuple[Ten
             if growing.parts[-1]() is past and length < growing.capacity:
                 return past, Appended(past, growing, length)
 
+    is_empty = 0 in past.shape
     position_bytes = max(prod(resized(past.shape, axis)) * past.dtype.itemsize, 1)
     spare = length // _FIRST_SHARE
-    if type(past) is Appended or 0 in past.shape:
+    if type(past) is Appended or is_empty:
         spare = max(length // _LATER_SHARE, min(_SPARE_POSITIONS, _SPARE_BYTES // position_bytes))
     # Never quite full: the layout would then be a dense one, and be lowered differently.
     capacity = length + 1 + spare
@@ -70,12 +72,16 @@ def with_room(device: Device, past: Tensor, axis: int, length: int) -> tuple[Ten
         memory = device.pool.allocate(capacity * position_bytes)
     except OutOfMemoryError:
         memory = device.pool.allocate((capacity := length) * position_bytes)
-    whole = Tensor(memory, past.dtype, Layout.dense(resized(past.shape, axis, capacity)))
-    moved = whole.slice(axis, 0, past.shape[axis])
-    if 0 not in past.shape:
-        eager.write(device, past, moved)
+    moved = Tensor(memory, past.dtype, _roomy(past.shape, axis, capacity))
+    if not is_empty:
+        eager.write(device, on_device(device, past), moved)
         memory.reports = ()
     return moved, Appended(moved, _Growing(axis, capacity), length)
+
+
+@lru_cache(maxsize=16)
+def _roomy(shape: Shape, axis: int, capacity: int) -> Layout:
+    return Layout(shape, Layout.dense(resized(shape, axis, capacity)).strides)
 
 
 def detached(device: Device, tensor: Tensor) -> Tensor:
