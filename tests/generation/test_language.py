@@ -134,6 +134,22 @@ def test_leaving_early_frees_the_cache(lm, how):
     assert list(lm.stream_ids([6, *PROMPT], 2)) == tiny.greedy(WEIGHTS, [6, *PROMPT], 2)
 
 
+def test_dropping_a_model_frees_its_memory_at_once(tmp_path, device):
+    folder = tiny.save(tmp_path, WEIGHTS, "encoder, merged")
+
+    def memory_after_use():
+        list(vke.LanguageModel(folder, "fp32").stream_ids(PROMPT, 3))
+        device.synchronize()
+        return device.stats().bytes_in_use
+
+    gc.collect()
+    gc.disable()
+    try:
+        assert memory_after_use() >= memory_after_use()
+    finally:
+        gc.enable()
+
+
 def test_any_stop_token_ends_the_text_and_is_left_out(tmp_path):
     expected = tiny.greedy(WEIGHTS, PROMPT, 4)
     folder = tiny.save(tmp_path, WEIGHTS, eos_token_id=expected[0])

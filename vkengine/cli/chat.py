@@ -59,6 +59,8 @@ def _lines(is_interactive: bool) -> Iterator[str]:
         if is_interactive:
             stderr.print("> ", end="", style="bold")
         if not (line := sys.stdin.readline()):
+            if is_interactive:
+                stderr.print()
             return
         if line.strip():
             yield line.rstrip("\r\n")

@@ -25,6 +25,7 @@ _MOST_CHANNELS = 8
 _MOST_SECONDS_LOST = 0.5
 # These formats need not state their length, and FFmpeg then estimates it from the file's size.
 _ESTIMATED_LENGTHS = {"aac", "mp3"}
+_ESTIMATE_REACHED = 0.95
 _STREAMED_WAV_BYTES = 0x7FFF_0000
 
 
@@ -127,7 +128,7 @@ class AudioReader:
                 yield frame
         if lost and not seconds:
             raise _Damage("it is damaged")
-        if seconds < stated - _MOST_SECONDS_LOST:
+        if seconds < stated * (1 if is_exact else _ESTIMATE_REACHED) - _MOST_SECONDS_LOST:
             found = f"damaged or cut short, with {seconds:.1f} s of its {stated:.1f} s"
             if is_exact:
                 raise _Damage(f"it is {found}")

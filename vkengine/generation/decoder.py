@@ -79,16 +79,15 @@ class Decoder:
         self._check()
         # Exporters trace a decoder's second form on one token, which can leave out its causal mask.
         self.takes_pieces = first is later and inputs.BRANCH not in later.inputs
-        self.needs_encoder = inputs.ENCODED in first.inputs or len(self._growing) < len(
-            self._cached
-        )
+        has_cross = any(x.is_cross for x in self._cached.values())
+        self.needs_encoder = has_cross or inputs.ENCODED in first.inputs
         size = (first.outputs[LOGITS].shape or (None,))[-1]
         self.vocabulary = size if isinstance(size, int) else config.number("vocab_size")
-        self.device = device
         # The tokens' batch, and all of the cache but its length. Each symbol costs every step time.
         lengths = [self._cached[key].length_axis for key in self._growing]
         self._fixed_axes = [{0}, *(set(range(_MOST_AXES)) - {axis} for axis in lengths)]
-        self._compiled = Compiled(self._trace, precision, device, repeats_queued=False)
+        # A bound method would make a cycle, which keeps the weights until a collection.
+        self._compiled = Compiled(Decoder._trace, precision, device, repeats_queued=False)
 
     def pieces(self, cache: Cache, ids: Sequence[int]) -> list[NDArray[Any]]:
         """Tokens that are to follow those in the cache, as the feeds of successive steps."""

@@ -27,27 +27,23 @@ class Encoder:
         if not sources:
             raise ModelError(f"{network.name} has no input to encode.")
         network.require_inputs_among({sources[0].name, *_MASKS})
-        self._network, self._source, self._prepare = network, sources[0].name, prepare
         # onnxruntime-genai's encoders also compute the keys and values of cross-attention.
-        self._outputs = {key: x for x in network.outputs if (key := inputs.cache_key(x))}
-        states = [name for name in network.outputs if inputs.cache_key(name) is None]
-        if states:
-            self._outputs[inputs.ENCODED] = states[0]
-        self._compiled = Compiled(self._trace, precision, device)
+        outputs = {key: x for x in network.outputs if (key := inputs.cache_key(x))}
+        if states := [name for name in network.outputs if inputs.cache_key(name) is None]:
+            outputs[inputs.ENCODED] = states[0]
+
+        def encode(source: Array) -> dict[str, Array]:
+            x = prepare(source)
+            mask = ones(x.shape[:2], dtypes.INT64)
+            offered = {sources[0].name: x, **dict.fromkeys(_MASKS, mask)}
+            encoded = dict(zip(outputs, network(offered, list(outputs.values())), strict=True))
+            if not _MASKS.isdisjoint(network.inputs):
+                encoded[inputs.ENCODER_MASK] = mask
+            return encoded
+
+        self._compiled = Compiled(encode, precision, device)
 
     def __call__(self, source: NDArray[Any]) -> dict[str, Array]:
         """What the decoder attends to, by input name or cache key. It does not wait for the GPU."""
         encoded: dict[str, Array] = self._compiled(source)
         return encoded
-
-    def _trace(self, source: Array) -> dict[str, Array]:
-        x = self._prepare(source)
-        mask = ones(x.shape[:2], dtypes.INT64)
-        offered = {self._source: x, **dict.fromkeys(_MASKS, mask)}
-        results = self._network(offered, list(self._outputs.values()))
-        encoded = dict(zip(self._outputs, results, strict=True))
-        return (
-            encoded
-            if _MASKS.isdisjoint(self._network.inputs)
-            else encoded | {inputs.ENCODER_MASK: mask}
-        )
