@@ -25,7 +25,7 @@ HostFunction: TypeAlias = Callable[..., Sequence[Tensor | Number]]
 
 
 class HostCall(NamedTuple):
-    """Python that runs between two recorded stages, because what follows depends on data."""
+    """Python that runs between two segments, because what follows depends on data."""
 
     function: HostFunction
     arguments: list[Node | Symbolic | Number]

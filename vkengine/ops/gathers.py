@@ -1,6 +1,6 @@
 """The gathers and scatters that models use, which can check their indices on the device.
 
-Given `blame`, an index out of range raises an error with that name at the next wait. Given None,
+Given `blame`, an index out of range raises an error with that name when it is read. Given None,
 it reads zero and writes nothing.
 """
 
