@@ -9,7 +9,7 @@ from support import assert_same, random_array, relative_error
 from vkengine.executor import autotune
 from vkengine.kernels.common import fragment_layout
 from vkengine.kernels.matmul import cost_model, tiles, tuning
-from vkengine.kernels.matmul.probe import MatrixUnits
+from vkengine.kernels.probe import MatrixUnits
 from vkengine.runtime.device.info import DeviceInfo, Limits
 
 DISCRETE = DeviceInfo(

@@ -6,6 +6,7 @@ import pytest
 import vkengine as vke
 from support import assert_same, device_posing_as, device_without, random_array
 from vkengine.core.attributes import Window
+from vkengine.kernels.probe import MatrixUnits
 from vkengine.kernels.quantized import integer_tiles
 from vkengine.ops.quantized.linear import quantize_dynamically
 from vkengine.ops.quantized.products import integer_convolve, integer_matmul
@@ -46,6 +47,18 @@ def test_each_tier_is_exact(rng, disabled):
     device = device_without(disabled)
     check_matmul(rng, device, 37, 71, 131)
     check_convolution(rng, device, (2, 38, 7, 9), filters=10, groups=2)
+
+
+def test_matrix_units_that_fail_their_check_are_not_used(rng, monkeypatch, caplog):
+    device = device_posing_as()
+    if "coopmat_int8" not in device.info.features:
+        pytest.skip("needs int8 cooperative matrices")
+    honest = MatrixUnits._run
+    monkeypatch.setattr(MatrixUnits, "_run", lambda *arguments: honest(*arguments) + 1)
+    with vke.profile(device) as profile:
+        check_matmul(rng, device, 37, 71, 131)
+    assert "int8 matrix units" in caplog.text
+    assert profile.kernels[-1].name == integer_tiles.TILED
 
 
 def test_work_beyond_one_binding(rng, small_bindings):

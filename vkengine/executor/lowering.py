@@ -16,7 +16,7 @@ from vkengine.core.errors import OutOfMemoryError
 from vkengine.core.layout import Layout
 from vkengine.core.symbolic import Symbolic, identity, pinned
 from vkengine.kernels.common.builder import KernelBuilder
-from vkengine.kernels.matmul.probe import MatrixUnits
+from vkengine.kernels.probe import MatrixUnits
 from vkengine.runtime.commands.binding import Encoding
 from vkengine.runtime.commands.faults import Check
 from vkengine.runtime.engine import Device

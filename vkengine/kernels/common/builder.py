@@ -29,6 +29,9 @@ class MatrixFacts(Protocol):
     def trusted(self) -> bool: ...
 
     @property
+    def int8_trusted(self) -> bool: ...
+
+    @property
     def arrangement(self) -> Arrangement | None: ...
 
     @property

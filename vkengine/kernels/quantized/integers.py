@@ -95,7 +95,7 @@ def _emit(
     tensors |= {"a": operands.a, "b": operands.b, **dict(zip(_OFFSETS, offsets, strict=True))}
     info, channels = builder.info, operands.a.shape[-1]
     depth = operands.taps * (channels + -channels % CHUNK_BYTES)
-    on_matrix_units = "coopmat_int8" in info.features and builder.matrix_units.trusted
+    on_matrix_units = "coopmat_int8" in info.features and builder.matrix_units.int8_trusted
     problem = Problem(frame.batch, frame.rows, frame.columns, depth, on_matrix_units)
     tile = decide(partial(integer_tiles.choose, info), nominal(problem, builder.fixed_size))
     builder.require_loop(depth // tile.depth, f"a product's sum of {depth:,} terms")

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vkengine.core.dtypes import FLOAT16, FLOAT32
+from vkengine.core.dtypes import FLOAT16, FLOAT32, INT32
 from vkengine.kernels.common import fragment_layout
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.matmul.matrices import matmul
 from vkengine.kernels.matmul.tiles import fragment_constants
+from vkengine.kernels.quantized.integers import integer_matmul
 from vkengine.runtime.engine import Device
 from vkengine.runtime.memory.tensor import Tensor
 from vkengine.runtime.pipelines.work import Dispatch
@@ -29,19 +30,20 @@ class MatrixUnits:
     @cached_property
     def trusted(self) -> bool:
         """Some drivers advertise cooperative matrices, and then get them wrong."""
-        # Importing `numpy.random` would take longer than this whole check.
-        noise = np.frombuffer(random.Random(0).randbytes(2 * 64 * 64), np.int8)
-        a, b = (noise // 16).reshape(2, 64, 64).astype(FLOAT16)  # Sums are exact.
+        a, b = (_noise() // 16).astype(FLOAT16)  # Sums are exact.
         builder = self._trusting_plan()
         result = builder.empty(a.shape, FLOAT32)
         matmul(builder, builder.upload(a), builder.upload(b).permute((1, 0)), result)
-        correct = np.array_equal(self._run(builder, result), a.astype(FLOAT32) @ b.T)
-        if not correct:
-            logging.getLogger("vkengine").warning(
-                "The matrix units of %s give wrong results, so they are not used.",
-                builder.info.name,
-            )
-        return correct
+        return self._check("matrix units", builder, result, a.astype(FLOAT32) @ b.T)
+
+    @cached_property
+    def int8_trusted(self) -> bool:
+        a, b = _noise()
+        builder = self._trusting_plan()
+        result, zero = builder.empty(a.shape, INT32), builder.upload(np.zeros((), a.dtype))
+        operands = builder.upload(a), builder.upload(b).permute((1, 0))
+        integer_matmul(builder, *operands, result, None, [zero] * 3)
+        return self._check("int8 matrix units", builder, result, a.astype(INT32) @ b.T)
 
     @cached_property
     def arrangement(self) -> fragment_layout.Arrangement | None:
@@ -62,9 +64,24 @@ class MatrixUnits:
 
     def _trusting_plan(self) -> KernelBuilder:
         device = self._device
-        trusting: Any = SimpleNamespace(trusted=True)
+        trusting: Any = SimpleNamespace(trusted=True, int8_trusted=True)
         return KernelBuilder(device.info, device.pool.allocate, device.transfers, trusting)
+
+    def _check(
+        self, units: str, builder: KernelBuilder, result: Tensor, expected: NDArray[Any]
+    ) -> bool:
+        correct = np.array_equal(self._run(builder, result), expected)
+        if not correct:
+            logging.getLogger("vkengine").warning(
+                "The %s of %s give wrong results, so they are not used.", units, builder.info.name
+            )
+        return correct
 
     def _run(self, builder: KernelBuilder, result: Tensor) -> NDArray[Any]:
         self._device.stream.enqueue(builder.dispatches)
         return self._device.transfers.download(result)
+
+
+def _noise() -> NDArray[np.int8]:
+    """Two square matrices. Importing `numpy.random` would take longer than a whole check."""
+    return np.frombuffer(random.Random(0).randbytes(2 * 64 * 64), np.int8).reshape(2, 64, 64)
