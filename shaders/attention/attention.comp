@@ -5,6 +5,7 @@
 // partial result is rescaled whenever the maximum rises (the "flash attention" of Dao et al.).
 #version 450
 #extension GL_GOOGLE_include_directive : require
+#extension GL_KHR_shader_subgroup_arithmetic : require
 
 #include "fragment_layout.glsl"
 #include "scoring.glsl"
@@ -29,18 +30,17 @@ const int VALUES = BLOCK * LINE, WEIGHTS = 2 * VALUES, WEIGHT_LINE = BLOCK / 8 +
 uvec4 next_keys[LOADS], next_values[LOADS];
 LEFT queries[DEPTH / FRAGMENT_DEPTH];
 SUMS scores[SCORES], results[RESULTS];
-float highest[16], totals[16];  // by row offset; a total is one invocation's
-ivec2 my_spans[16];
+float highest[HELD_ROWS], totals[HELD_ROWS];  // A total is one invocation's
+ivec2 my_spans[HELD_ROWS];
 ivec2 reach, common_keys;  // the keys of any of the workgroup's queries, and those of all
-shared int extremes[4];
 
 void fetch(int first_key) {
     [[unroll]] for (int i = 0; i < LOADS; i++) {
         int index = i * THREADS + THREAD, key = first_key + index / CHUNKS, chunk = index % CHUNKS;
         next_keys[i] = next_values[i] = uvec4(0);
         if (key < reach.y && chunk < HEAD_DEPTH / 8) {
-            next_keys[i] = k_quads[(k_offset() + origins[K] + key * k_stride >> 3) + chunk];
-            next_values[i] = v_quads[(v_offset() + origins[V] + key * v_stride >> 3) + chunk];
+            next_keys[i] = k_quads[(origins[K] + key * k_stride >> 3) + chunk];
+            next_values[i] = v_quads[(origins[V] + key * v_stride >> 3) + chunk];
         }
     }
 }
@@ -67,58 +67,62 @@ void load_queries(int first_query) {
     }
 }
 
+// Each subgroup looks at all the workgroup's queries, so that none waits for another.
 void find_spans(int first_query) {
-    [[unroll]] for (int row = 0; row < FRAGMENT_ROWS; row++) {
-        if (holds_row(row)) my_spans[row] = span_of(first_query + my_corner().x + row);
+    reach = ivec2(keys, 0);
+    common_keys = ivec2(0, keys);
+    [[unroll]] for (int i = 0; i < QUERIES; i += SUBGROUP_SIZE) {
+        ivec2 span = span_of(first_query - FIRST_LINE + (i + LANE) % QUERIES);
+        reach = ivec2(min(reach.x, span.x), max(reach.y, span.y));
+        common_keys = ivec2(max(common_keys.x, span.x), min(common_keys.y, span.y));
     }
-    reach = common_keys = ivec2(0, keys);
-    if (spans_type == ABSENT) return;
-    if (THREAD < 4) extremes[THREAD] = THREAD % 2 == 0 ? keys : 0;
-    barrier();
-    if (LANE < FRAGMENT_ROWS) {
-        ivec2 span = span_of(first_query + LANE);
-        atomicMin(extremes[0], span.x);
-        atomicMax(extremes[1], span.y);
-        atomicMin(extremes[2], span.y);
-        atomicMax(extremes[3], span.x);
-    }
-    barrier();
-    reach = ivec2(extremes[0], extremes[1]);
-    common_keys = ivec2(extremes[3], extremes[2]);
+    reach = ivec2(subgroupMin(reach.x), subgroupMax(reach.y));
+    common_keys = ivec2(subgroupMax(common_keys.x), subgroupMin(common_keys.y));
+    int my_query = first_query + my_corner().x;
+    [[unroll]] for (int row = 0; row < HELD_ROWS; row++) my_spans[row] = span_of(my_query + row_offset(row));
 }
+
+// Runs `body` for each of this invocation's scores. Short bodies keep NVIDIA's compiler unrolling.
+#define FOR_EACH_SCORE(body)                                                                    \
+    [[unroll]] for (int j = 0; j < SCORES; j++) [[unroll]] for (int e = 0; e < ELEMENTS; e++) { \
+        int row = element_row(e), column = j * FRAGMENT_COLUMNS + element_column(e);            \
+        body;                                                                                   \
+    }
 
 // `corner` is this invocation's first query and key.
 void score(ivec2 corner, bool at_an_edge) {
     [[unroll]] for (int j = 0; j < SCORES; j++) {
-        SUMS products = SUMS(0.0);
+        scores[j] = SUMS(0.0);
         [[unroll]] for (int d = 0; d < DEPTH / FRAGMENT_DEPTH; d++) {
             RIGHT right;
             int start = j * FRAGMENT_COLUMNS * LINE + d * FRAGMENT_DEPTH / 8;
             coopMatLoad(right, staging, start, LINE, BY_COLUMNS);
-            products = coopMatMulAdd(queries[d], right, products);
-        }
-        [[unroll]] for (int e = 0; e < ELEMENTS; e++) {
-            int key = corner.y + j * FRAGMENT_COLUMNS + element_column(e);
-            scores[j][e] = score_of(products[e], corner.x + element_row(e), key);
+            scores[j] = coopMatMulAdd(queries[d], right, scores[j]);
         }
     }
-    if (at_an_edge) [[unroll]] for (int j = 0; j < SCORES; j++) {
-        [[unroll]] for (int e = 0; e < ELEMENTS; e++) {
-            int offset = j * FRAGMENT_COLUMNS + element_column(e);
-            ivec2 span = my_spans[element_row(e)] - corner.y;
-            scores[j][e] = offset < span.x || offset >= span.y ? -INFINITY : scores[j][e];
-        }
+    FOR_EACH_SCORE(scores[j][e] *= SCORE_SCALE)
+    if (visible_type != ABSENT) {
+        FOR_EACH_SCORE(scores[j][e] = is_visible(corner.x + row_offset(row), corner.y + column) ? scores[j][e] : hidden)
+    }
+    if (mask_type != ABSENT) FOR_EACH_SCORE(scores[j][e] += mask_at(corner.x + row_offset(row), corner.y + column))
+    if (!at_an_edge) return;
+    if (spans_type == ABSENT) {
+        FOR_EACH_SCORE(if (column >= keys - corner.y) scores[j][e] = -INFINITY)
+    } else {
+        FOR_EACH_SCORE(if (column >= my_spans[row].y - corner.y) scores[j][e] = -INFINITY)
+        FOR_EACH_SCORE(if (column < my_spans[row].x - corner.y) scores[j][e] = -INFINITY)
     }
 }
 
 // Turns the scores into weights, and rescales what was summed under a lower maximum.
 void weigh() {
-    float shifts[16] = highest, factors[16];
+    float shifts[HELD_ROWS], factors[HELD_ROWS];
+    [[unroll]] for (int row = 0; row < HELD_ROWS; row++) shifts[row] = highest[row];
     [[unroll]] for (int i = 0; i < SCORES * ELEMENTS; i++) {
         int row = element_row(i % ELEMENTS);
         shifts[row] = max(shifts[row], scores[i / ELEMENTS][i % ELEMENTS]);
     }
-    [[unroll]] for (int row = 0; row < FRAGMENT_ROWS; row++) if (holds_row(row)) {
+    [[unroll]] for (int row = 0; row < HELD_ROWS; row++) {
         float raised = row_maximum(shifts[row]);
         shifts[row] = shift_for(raised);
         factors[row] = usable(weight_of(highest[row], shifts[row]));
@@ -128,12 +132,12 @@ void weigh() {
     [[unroll]] for (int e = 0; e < ELEMENTS; e++) {
         int row = element_row(e);
         [[unroll]] for (int j = 0; j < SCORES; j++) {
-            float weight = weight_of(scores[j][e], shifts[row]);
-            totals[row] += weight;
-            scores[j][e] = usable(weight);
+            scores[j][e] = weight_of(scores[j][e], shifts[row]);
+            totals[row] += scores[j][e];
         }
         [[unroll]] for (int j = 0; j < RESULTS; j++) results[j][e] *= factors[row];
     }
+    if (ZEROES_NAN) FOR_EACH_SCORE(scores[j][e] = usable(scores[j][e]))
 }
 
 void add_weighted_values() {
@@ -162,7 +166,7 @@ void add_weighted_values() {
 }
 
 void store_results(int first_query) {
-    [[unroll]] for (int row = 0; row < FRAGMENT_ROWS; row++) if (holds_row(row)) {
+    [[unroll]] for (int row = 0; row < HELD_ROWS; row++) {
         totals[row] = final_factor(row_sum(totals[row]));
     }
     barrier();
@@ -185,11 +189,14 @@ void main() {
     int rest = GROUP_INDEX, tiles = ceil_div(rows, QUERIES);
     int first_query = (tiles - 1 - take_coordinate(rest, tiles)) * QUERIES + FIRST_LINE;
     enter_batch(rest);
-    find_spans(first_query);
+    origins[K] += k_offset();
+    origins[V] += v_offset();
+    reach = common_keys = ivec2(0, keys);
+    if (spans_type != ABSENT) find_spans(first_query);
     fetch(reach.x);
     load_queries(first_query);
     [[unroll]] for (int j = 0; j < RESULTS; j++) results[j] = SUMS(0.0);
-    [[unroll]] for (int row = 0; row < FRAGMENT_ROWS; row++) {
+    [[unroll]] for (int row = 0; row < HELD_ROWS; row++) {
         highest[row] = -INFINITY;
         totals[row] = 0.0;
     }
@@ -198,7 +205,8 @@ void main() {
         place();
         barrier();
         fetch(first_key + BLOCK);
-        bool at_an_edge = first_key < common_keys.x || first_key + BLOCK > common_keys.y;
+        bool at_an_edge = first_key + BLOCK > common_keys.y;
+        if (spans_type != ABSENT && first_key < common_keys.x) at_an_edge = true;
         score(my_corner() + ivec2(first_query, first_key), at_an_edge);
         weigh();
         add_weighted_values();

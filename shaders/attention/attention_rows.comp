@@ -68,7 +68,9 @@ void attend(int row, ivec4 my_keys, int end) {
     float raised = highest[row];
     [[unroll]] for (int i = 0; i < KEYS; i++) {
         bool exists = my_keys[i] < min(end, my_spans[row].y) && my_keys[i] >= my_spans[row].x;
-        float score = score_of(scores[i], first_query + row, my_keys[i]);
+        float score = scores[i] * SCORE_SCALE;
+        if (visible_type != ABSENT && !is_visible(first_query + row, my_keys[i])) score = hidden;
+        if (mask_type != ABSENT) score += mask_at(first_query + row, my_keys[i]);
         scores[i] = exists ? score : -INFINITY;
         raised = max(raised, scores[i]);
     }

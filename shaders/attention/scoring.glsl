@@ -26,18 +26,14 @@ ivec2 span_of(int query) {
 }
 
 // Without a mask, scores count in doublings.
-float score_of(float product, int query, int key) {
-    if (UNMASKED) return product * (scale * LOG2_E);
-    query = min(query, rows - 1);
-    key = min(key, keys - 1);
-    float score = product * scale;
-    if (visible_type != ABSENT) {
-        bool sees = visible_raw(row_start(VISIBLE, query) + key * column_strides[VISIBLE]).x != 0;
-        score = sees ? score : hidden;
-    }
-    if (mask_type == ABSENT) return score;
-    return score + mask_load(row_start(MASK, query) + key * column_strides[MASK]);
+#define SCORE_SCALE (UNMASKED ? scale * LOG2_E : scale)
+
+int mask_position(int slot, int query, int key) {
+    return row_start(slot, min(query, rows - 1)) + min(key, keys - 1) * column_strides[slot];
 }
+
+bool is_visible(int query, int key) { return visible_raw(mask_position(VISIBLE, query, key)).x != 0; }
+float mask_at(int query, int key) { return mask_load(mask_position(MASK, query, key)); }
 
 // What scores are lowered by, given the highest of them.
 float shift_for(float highest) { return is_infinite(vec4(highest)).x ? 0.0 : highest; }

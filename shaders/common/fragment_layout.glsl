@@ -2,7 +2,8 @@
 //
 // An element's place is the invocation's corner plus an offset that all invocations share. Each
 // bit of an invocation's number moves its corner either down or across. The tables have four bits
-// for each element, or for each such bit.
+// for each element, or for each such bit. The HELD_ROWS rows in which an invocation has elements are
+// numbered from 0, and one more table gives their offsets.
 #include "launch.glsl"
 #include "fragments.glsl"
 
@@ -10,15 +11,16 @@ layout(constant_id = 50) const uint ELEMENT_ROWS = 0;
 layout(constant_id = 51) const uint ELEMENT_COLUMNS = 0;
 layout(constant_id = 52) const uint LANE_BIT_ROWS = 0;
 layout(constant_id = 53) const uint LANE_BIT_COLUMNS = 0;
-layout(constant_id = 54) const uint HELD_ROWS = 1;  // a bit for each row offset that occurs
+layout(constant_id = 54) const int HELD_ROWS = 1;
 layout(constant_id = 55) const bool SUMS_LIE_AS_LEFT = false;
+layout(constant_id = 56) const uint ROW_OFFSETS = 0;
 
 const int ELEMENTS = FRAGMENT_ROWS * FRAGMENT_COLUMNS / SUBGROUP_SIZE, LANE_BITS = 7;
 
 int entry(uint table, int index) { return int(table >> 4 * index & 15u); }
 int element_row(int element) { return entry(ELEMENT_ROWS, element); }
 int element_column(int element) { return entry(ELEMENT_COLUMNS, element); }
-bool holds_row(int offset) { return (HELD_ROWS >> offset & 1u) == 1; }
+int row_offset(int row) { return entry(ROW_OFFSETS, row); }
 bool moves_across(int bit) { return entry(LANE_BIT_COLUMNS, bit) > 0; }
 
 // As (row, column).

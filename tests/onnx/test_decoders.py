@@ -52,6 +52,8 @@ def test_steps_are_fused_and_leave_their_past_alone(rng, device, folder, file):
     names = [kernel.name for kernel in profile.kernels]
     assert sum(name.startswith("matmul_vector") for name in names) == 4 * DECODER.layers + 1
     assert names.count("attention_rows") == DECODER.layers
+    # Positions and masks are computed once, for all layers.
+    assert names.count("elementwise") <= (4 if file == onnx_files.BUILDER else 5)
     assert names.count("normalize") <= 1  # The last may be cut to one position first.
 
 

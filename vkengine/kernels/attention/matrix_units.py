@@ -22,7 +22,7 @@ def constants(builder: KernelBuilder, depth: int) -> dict[str, int] | None:
     queries, line = _SUBGROUPS * limits.matrix_shape[0], round_up(depth, 16) // 8 + 1
     weights = 0 if arrangement.sums_lie_as_left else queries * (block // 8 + 1)
     chunks = max(2 * block * line + weights, queries * line)
-    if CHUNK_BYTES * (chunks + 1) > limits.shared_bytes:  # One more holds the spans' extremes.
+    if CHUNK_BYTES * chunks > limits.shared_bytes:
         return None
     return {
         "THREADS": _SUBGROUPS * limits.subgroup_size,

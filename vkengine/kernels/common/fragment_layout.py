@@ -12,7 +12,7 @@ MOST_HELD = 8  # The shader's tables have room for no more.
 
 
 class Arrangement(NamedTuple):
-    """The shader's constants, in lower case."""
+    """Tables of offsets as in the shader, and a bit for each row offset that occurs."""
 
     element_rows: int
     element_columns: int
@@ -22,7 +22,17 @@ class Arrangement(NamedTuple):
     sums_lie_as_left: bool
 
     def constants(self) -> dict[str, int]:
-        return {name.upper(): value for name, value in self._asdict().items()}
+        held = [row for row in range(16) if self.held_rows >> row & 1]
+        numbers = [held.index(self.element_rows >> 4 * e & 15) for e in range(MOST_HELD)]
+        return {
+            "ELEMENT_ROWS": _table(numbers),
+            "ELEMENT_COLUMNS": self.element_columns,
+            "LANE_BIT_ROWS": self.lane_bit_rows,
+            "LANE_BIT_COLUMNS": self.lane_bit_columns,
+            "HELD_ROWS": len(held),
+            "ROW_OFFSETS": _table(held),
+            "SUMS_LIE_AS_LEFT": self.sums_lie_as_left,
+        }
 
 
 class RightColumns(NamedTuple):

@@ -27,7 +27,7 @@ from vkengine.ops.nn.sliding import common_floats
 
 __all__ = ["scaled_dot_product_attention"]
 
-_UNLIMITED = 2**30  # beyond any sequence, and yet a position can be added to it
+_UNLIMITED = 2**29  # beyond any sequence, and yet a position can be added to it
 
 
 def scaled_dot_product_attention(
@@ -182,7 +182,8 @@ def key_spans(
     `lengths`, the queries are (batch, positions), and a sequence has no keys beyond its length.
     """
     before, after = (_UNLIMITED if reach < 0 else min(reach, _UNLIMITED) for reach in (left, right))
-    reaches = asarray([-before, after + 1], dtypes.INT32, device=queries.device)
+    # Calculated rather than listed, so that a model's layers are seen to share their spans.
+    reaches = arange(2, dtype=dtypes.INT32, device=queries.device) * (before + after + 1) - before
     spans = expand_dims(asarray(queries, dtypes.INT32), -1) + reaches
     if lengths is None:
         return spans
