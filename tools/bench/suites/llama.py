@@ -5,7 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from itertools import islice
+from itertools import islice, product
 from math import prod
 from pathlib import Path
 from time import perf_counter
@@ -48,10 +48,15 @@ class Lengths(NamedTuple):
     depth: int = 4096
     warm_up: int = 16
     timed: int = 64
+    rehearsed: int = 256  # enough that no timed length is among the last, which are remembered
 
 
 def _lengths(options: Options) -> Lengths:
-    return Lengths(prompt=24, depth=72, warm_up=4, timed=4) if options.small else Lengths()
+    return (
+        Lengths(prompt=24, depth=72, warm_up=4, timed=4, rehearsed=8)
+        if options.small
+        else Lengths()
+    )
 
 
 def _decoders(options: Options) -> list[Decoder]:
@@ -126,18 +131,18 @@ def measure(options: Options) -> Results:
     jobs = {(d.title, f.__name__): partial(f, options, d) for d in decoders[::-1] for f in files}
     artifacts.run_ahead(options, jobs)
     results: Results = defaultdict(dict)
-    for decoder in decoders:
-        for matrix_units, units in UNITS.items():
-            methods = {STREAM: _stream, LOOP: _loop}
-            methods |= {EXPORTED: partial(_loop, exported=True)} if matrix_units else {}
-            methods |= {PEER: _peer} if PEER in options.peers else {}
-            for column, method in methods.items():
-                job = {
-                    (decoder.title, units, column): partial(method, options, decoder, matrix_units)
-                }
-                (cells,) = run_isolated(job, _LIMIT_FACTOR * options.limit).values()
-                for (task, name), outcome in _or_failures(cells, column).items():
-                    results[f"{decoder.title}, {task}, {units}"][name] = outcome
+    for (matrix_units, units), decoder in product(UNITS.items(), decoders):
+        # `LanguageModel` comes first, while the process holds nothing else in the device's pool.
+        methods = {STREAM: _stream, LOOP: _loop}
+        methods |= {EXPORTED: partial(_loop, exported=True)} if matrix_units else {}
+        methods |= {PEER: _peer} if PEER in options.peers else {}
+        timings = {
+            (decoder.title, units, column): partial(method, options, decoder, matrix_units)
+            for column, method in methods.items()
+        }
+        for (*_, column), cells in run_isolated(timings, _LIMIT_FACTOR * options.limit).items():
+            for (task, name), outcome in _or_failures(cells, column).items():
+                results[f"{decoder.title}, {task}, {units}"][name] = outcome
     return results
 
 
@@ -147,12 +152,12 @@ def _or_failures(cells: _Cells | Failed, column: str) -> Mapping[tuple[str, str]
 
 def _device(matrix_units: bool) -> vke.Device:
     if not matrix_units:
-        os.environ["VKENGINE_DISABLE"] = "coopmat"  # This process runs nothing else.
+        os.environ["VKENGINE_DISABLE"] = "coopmat"  # This process runs no other kind of job.
     return vke.default_device()
 
 
 def _seconds_per_token(tokens: Iterator[int], lengths: Lengths) -> float:
-    """The mean, once the first steps have made the pipelines."""
+    """The mean, once the first steps have read the prompt and made the pipelines."""
     list(islice(tokens, lengths.warm_up))
     start = perf_counter()
     count = len(list(islice(tokens, lengths.timed)))
@@ -168,10 +173,18 @@ def _stream(options: Options, decoder: Decoder, matrix_units: bool) -> _Cells:
             raise WrongOutputError(f"token {token}, expected {scores.argmax()}")
         if token != scores.argmax():  # Rounding decided a near tie, and the texts part here.
             break
-    cells, count = {}, lengths.warm_up + lengths.timed + 1
+    seeds = iter(range(2, 2**31))  # A prompt that began like the last would reuse its cache.
+
+    def first_token() -> None:
+        list(model.stream_ids(_tokens(decoder, lengths.prompt, next(seeds)), 1))
+
+    seconds = timing.blocking(first_token, options.seconds)
+    cells = {(PROMPT, STREAM): Measured(seconds / lengths.prompt, 0)}
+    list(model.stream_ids([1], lengths.rehearsed))
+    count = lengths.warm_up + lengths.timed + 1
     for task, depth in ((EMPTY, 1), (DEEP, lengths.depth)):
         gc.collect()
-        tokens = model.stream_ids(_tokens(decoder, depth, depth), count)
+        tokens = model.stream_ids(_tokens(decoder, depth, next(seeds)), count)
         cells[task, STREAM] = Measured(_seconds_per_token(tokens, lengths), 0)
     cache_bytes = 2 * decoder.layers * 2 * prod(decoder.cache_shape(lengths.depth + count))
     cells[DEEP, RESERVED] = Measured(device.stats().bytes_reserved, 0)
@@ -192,6 +205,7 @@ def _loop(options: Options, decoder: Decoder, matrix_units: bool, exported: bool
     prompt = _tokens(decoder, lengths.prompt, 1)
     seconds = timing.blocking(lambda: next(steps.greedy(prompt, empty)), options.seconds)
     cells = {(PROMPT, column): Measured(seconds / lengths.prompt, error)}
+    list(islice(steps.greedy([1], empty), lengths.rehearsed))
     for task, depth in ((EMPTY, 0), (DEEP, lengths.depth)):
         cache = empty
         while cache[0].shape[2] < depth:
@@ -208,7 +222,7 @@ def _loop(options: Options, decoder: Decoder, matrix_units: bool, exported: bool
 
 
 def _peer(options: Options, decoder: Decoder, matrix_units: bool) -> _Cells:
-    prompt, depth, _, timed = _lengths(options)
+    prompt, depth, _, timed, _ = _lengths(options)
     times = llama_cpp.seconds_per_token(_gguf(options, decoder), prompt, timed, depth, matrix_units)
     return {
         (task, PEER): Measured(x, 0) for task, x in zip((PROMPT, EMPTY, DEEP), times, strict=True)
@@ -243,7 +257,8 @@ def tables(options: Options, results: Results) -> list[Table]:
     tasks = {EMPTY: "", DEEP: f", after {lengths.depth:,}", PROMPT: f", prompt of {lengths.prompt}"}
     note = (
         f"Tokens per second at batch 1: the mean of {lengths.timed} greedy steps, each at a new "
-        f"length, after {lengths.warm_up} that are not timed. `LanguageModel` is `stream_ids`; "
+        f"length, after an untimed generation and {lengths.warm_up} untimed steps. "
+        "`LanguageModel` is `stream_ids`; "
         "`Session` is a plain loop over `run(on_device=True)` that waits for each token. "
         '"Exported" has the same weights, with norms, rotary embedding, repeated key heads and the '
         "mask spelled out. Error is the distance from onnxruntime in float32, at worst, after a "
