@@ -62,7 +62,10 @@ uvec2 pack_halves(vec4 x) {
     uvec4 cleared = uvec4(0);
 #ifndef DEVICE_ROUNDING  // Matrix kernels define this: their sums are inexact anyway.
     x = round_to_half(x);
-    cleared = uvec4(is_infinite(x)) * 0x3ffu;  // SwiftShader packs an infinity as NaN.
+#endif
+#if !defined(DEVICE_ROUNDING) || !defined(NARROW)
+    // SwiftShader, which has no 16-bit storage, packs an infinity as NaN.
+    cleared = uvec4(is_infinite(x)) * 0x3ffu;
 #endif
     return uvec2(packHalf2x16(x.xy), packHalf2x16(x.zw)) & ~(cleared.xz | cleared.yw << 16);
 }

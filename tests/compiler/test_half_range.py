@@ -215,12 +215,12 @@ def test_one_large_weight_among_many(rng):
 
 
 def test_dropped_weights_cannot_be_widened_but_stay_usable(gated):
-    weights = vke.asarray(gated.a)
-    layer = vke.compile(lambda x: x @ weights, "fp16")  # noqa: F821
+    weights = vke.asarray(gated.a / 40)
+    layer = vke.compile(lambda x: x @ weights @ weights, "fp16")  # noqa: F821
     layer(gated.x)
     del weights
     with pytest.raises(vke.Error, match="has been dropped"):
         layer(gated.x * 1e6).numpy()
-    assert relative_error(layer(gated.x), gated.x @ gated.a) < CLOSE
+    assert relative_error(layer(gated.x), gated.x @ gated.a @ gated.a / 1600) < CLOSE
     with pytest.raises(vke.Error, match="overflows float16"):
         layer(gated.x * 1e6).numpy()
