@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from vkengine import image, nn, ops, random
+from vkengine import image, linalg, nn, ops, random
 from vkengine.array.profiling import profile
 from vkengine.core.errors import (
     DeviceError,
@@ -53,6 +53,7 @@ __all__ = [
     "default_device",
     "devices",
     "image",
+    "linalg",
     "nn",
     "profile",
     "random",

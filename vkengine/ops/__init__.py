@@ -17,10 +17,10 @@ from vkengine.ops import (
     grids,
     indexing,
     inspection,
-    linalg,
     manipulation,
     nans,
     padding,
+    products,
     scans,
     sorting,
     statistics,
@@ -36,10 +36,10 @@ from vkengine.ops.elementwise import *
 from vkengine.ops.grids import *
 from vkengine.ops.indexing import *
 from vkengine.ops.inspection import *
-from vkengine.ops.linalg import *
 from vkengine.ops.manipulation import *
 from vkengine.ops.nans import *
 from vkengine.ops.padding import *
+from vkengine.ops.products import *
 from vkengine.ops.reductions import *
 from vkengine.ops.scans import *
 from vkengine.ops.sorting import *
@@ -49,7 +49,7 @@ if not TYPE_CHECKING:  # Type checkers follow the imports above, but cannot eval
     __all__ = ["Array", "compile"]
     for _module in (
         contractions, creation, data_types, elementwise, grids, indexing, inspection,
-        kernel, linalg, manipulation, nans, padding, reductions, scans, sorting, statistics,
+        kernel, manipulation, nans, padding, products, reductions, scans, sorting, statistics,
     ):  # fmt: skip
         __all__ += _module.__all__
     vars(_operations.ops).update(globals())

@@ -15,7 +15,6 @@ from vkengine.core.errors import InputError
 from vkengine.core.shapes import as_axes, as_axis, broadcast_shapes
 from vkengine.ops import reductions
 from vkengine.ops.elementwise import multiply
-from vkengine.ops.linalg import matmul
 from vkengine.ops.manipulation import (
     broadcast_to,
     moveaxis,
@@ -23,6 +22,7 @@ from vkengine.ops.manipulation import (
     reshape,
     slice_axis,
 )
+from vkengine.ops.products import matmul
 
 __all__ = ["diagonal", "dot", "einsum", "outer", "tensordot", "trace", "vecdot"]
 

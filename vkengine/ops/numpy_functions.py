@@ -13,6 +13,7 @@ from vkengine.array.array import Array
 from vkengine.array.operations import ops
 from vkengine.array.storage import Traced
 from vkengine.core.errors import InputTypeError
+from vkengine.ops import linalg
 
 _log = logging.getLogger("vkengine")
 
@@ -26,6 +27,8 @@ _SAME_NAME = """
     take_along_axis tensordot tile trace tril triu unstack where zeros_like
 """
 _OURS = {name: name for name in _SAME_NAME.split()} | {"concatenate": "concat"}
+_OURS |= {f"linalg.{name}": f"linalg.{name}" for name in linalg.__all__}
+_NAMESPACES = {"": ops, "linalg": linalg}
 _KEYWORDS = {"ddof": "correction"}
 # NumPy would hand these to a method, or to a ufunc's `reduce`. Callers expect NumPy arrays of them.
 _COPIED_FIRST = frozenset(
@@ -81,7 +84,8 @@ def _is_traced(value: Any) -> bool:
 
 def _call_ours(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     ours = "nonzero" if name == "where" and len(args) == 1 else _OURS[name]
-    function = getattr(ops, ours)
+    namespace, _, member = ours.rpartition(".")
+    function = getattr(_NAMESPACES[namespace], member)
     kwargs = {_KEYWORDS.get(key, key): value for key, value in kwargs.items()}
     try:
         inspect.signature(function).bind(*args, **kwargs)

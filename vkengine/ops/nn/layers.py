@@ -9,7 +9,6 @@ from vkengine.core.errors import InputError
 from vkengine.ops.creation import zeros
 from vkengine.ops.elementwise import add, multiply
 from vkengine.ops.indexing import take
-from vkengine.ops.linalg import matmul
 from vkengine.ops.manipulation import concat, matrix_transpose, narrow, reshape
 from vkengine.ops.nn.sliding import (
     PerAxis,
@@ -18,6 +17,7 @@ from vkengine.ops.nn.sliding import (
     common_floats,
     symmetric_window,
 )
+from vkengine.ops.products import matmul
 
 __all__ = ["conv1d", "conv2d", "conv3d", "embedding", "linear"]
 

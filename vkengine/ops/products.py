@@ -1,4 +1,4 @@
-"""Matrix products and determinants."""
+"""The matrix product."""
 
 from math import prod
 
@@ -10,9 +10,7 @@ from vkengine.core import dtypes
 from vkengine.core.errors import InputError
 from vkengine.core.symbolic import hints
 from vkengine.ops import reductions
-from vkengine.ops.creation import ones
-from vkengine.ops.elementwise import add, multiply, where
-from vkengine.ops.indexing import arange, take_along_axis
+from vkengine.ops.elementwise import add, multiply
 from vkengine.ops.manipulation import expand_dims, split, squeeze
 
 __all__ = ["matmul"]
@@ -51,19 +49,3 @@ def _sum_of_products(a: Array, b: Array) -> Array:
         return add(first, second)
     products = multiply(expand_dims(a, -1), expand_dims(b, -3))
     return asarray(reductions.sum(products, axis=-2), a.dtype)
-
-
-def det(x: Array) -> Array:
-    """Determinants, by Gaussian elimination with partial pivoting. Each step drops a row."""
-    matrix = reductions.at_least_float32(x)
-    determinant = ones((*x.shape[:-2], 1, 1), matrix.dtype, device=x.device)
-    for size in range(x.shape[-1], 0, -1):
-        best = reductions.argmax(abs(matrix[..., :1]), -2, keepdims=True)
-        pivot_row = take_along_axis(matrix, best, -2)
-        pivot = pivot_row[..., :1]
-        determinant = determinant * where(best == 0, pivot, -pivot)
-        later_rows = arange(1, size, device=x.device)[:, None]
-        others = where(later_rows == best, matrix[..., :1, :], matrix[..., 1:, :])
-        factors = others[..., :1] / where(pivot == 0, 1, pivot)
-        matrix = others[..., 1:] - factors * pivot_row[..., 1:]
-    return asarray(determinant[..., 0, 0], x.dtype)

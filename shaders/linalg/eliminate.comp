@@ -1,0 +1,5 @@
+// See eliminate.glsl.
+#version 450
+#extension GL_GOOGLE_include_directive : require
+
+#include "eliminate.glsl"

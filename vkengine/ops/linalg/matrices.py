@@ -1,0 +1,63 @@
+"""What the functions of matrices share: their arguments, their precision, and failing with NaN."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from vkengine.array.array import Array, ArrayLike
+from vkengine.array.conversion import asarray
+from vkengine.array.tracing import full_precision
+from vkengine.core import dtypes
+from vkengine.core.errors import InputError
+from vkengine.ops import reductions
+from vkengine.ops.elementwise import isfinite, where
+from vkengine.ops.grids import eye
+from vkengine.ops.manipulation import broadcast_to
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+MATRIX_AXES = (-2, -1)
+
+
+def in_full_precision(function: _Function) -> _Function:
+    """Computes in float32 at least, and gives float16 results only if all operands are that."""
+
+    @functools.wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        with full_precision():
+            result = function(*args, **kwargs)
+        operands = [x for x in args if isinstance(x, Array | np.ndarray)]
+        if {x.dtype for x in operands} != {dtypes.FLOAT16}:
+            return result
+        return type(result)(*map(_half, result)) if isinstance(result, tuple) else _half(result)
+
+    return cast("_Function", wrapper)
+
+
+def _half(x: Array) -> Array:
+    return asarray(x, dtypes.FLOAT16) if x.dtype.kind == "f" else x
+
+
+def as_matrices(operation: str, x: ArrayLike, square: bool = False) -> Array:
+    x = reductions.at_least_float32(asarray(x))
+    if x.ndim < 2 or (square and x.shape[-2] != x.shape[-1]):
+        kind = "square matrices" if square else "matrices"
+        raise InputError(f"{operation} takes {kind} in the last two axes, not shape {x.shape}.")
+    return x
+
+
+def identities(like: Array, rows: int, columns: int) -> Array:
+    """A read-only identity for each matrix of a batch."""
+    one = eye(rows, columns, dtype=like.dtype, device=like.device)
+    return broadcast_to(one, (*like.shape[:-2], rows, columns))
+
+
+def are_finite(x: Array) -> Array:
+    return reductions.all(isfinite(x), MATRIX_AXES)
+
+
+def nan_unless(is_valid: Array, x: Array) -> Array:
+    """`is_valid` has an element for each matrix, and `x` has those axes first."""
+    return where(is_valid[(..., *[None] * (x.ndim - is_valid.ndim))], x, np.nan)
