@@ -9,7 +9,7 @@ PAGE = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8
 
 
 @pytest.mark.parametrize(
-    "module", [vke, vke.nn, vke.image, vke.linalg, vke.random], ids=lambda m: m.__name__
+    "module", [vke, vke.nn, vke.fft, vke.image, vke.linalg, vke.random], ids=lambda m: m.__name__
 )
 def test_every_public_name_is_on_the_page(module):
     public = {name for name in module.__all__ if not name.startswith("__")}

@@ -45,7 +45,7 @@ def public(*modules):
 
 
 OWN = {
-    **dict(public(vke, vke.nn, vke.image, vke.linalg, vke.random, vkengine.ray)),
+    **dict(public(vke, vke.nn, vke.fft, vke.image, vke.linalg, vke.random, vkengine.ray)),
     **dict(members("backend", vkengine.onnx.backend, BACKEND)),
     **dict(members("BackendRep", vkengine.onnx.backend.BackendRep, ["run"])),
     **dict(members("Profile", Profile, ["save"])),

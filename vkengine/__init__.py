@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from vkengine import image, linalg, nn, ops, random
+from vkengine import fft, image, linalg, nn, ops, random
 from vkengine.array.profiling import profile
 from vkengine.core.errors import (
     DeviceError,
@@ -52,6 +52,7 @@ __all__ = [
     "UnsupportedError",
     "default_device",
     "devices",
+    "fft",
     "image",
     "linalg",
     "nn",

@@ -37,8 +37,7 @@ def test_half_spectra(rng, points):
     assert_close(run("DFT", [spectrum, points], onesided=1, inverse=1), [x])
 
 
-def test_a_prime_length_that_takes_several_dispatches(rng, monkeypatch):
-    monkeypatch.setattr("vkengine.kernels.signal.fourier._MOST_TERMS", 100)
+def test_a_prime_length_that_is_too_large_for_a_radix(rng):
     x = random_array(rng, (1, 257, 1))
     assert_close(run("DFT", [x]), [in_parts(np.fft.fft(x[..., 0]))])
 

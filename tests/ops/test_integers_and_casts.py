@@ -73,7 +73,7 @@ def test_comparisons_across_signedness_are_exact(rng, compare):
         (lambda x: x & 1.5, TypeError, "bitwise_and does not take uint8 and float"),
         (lambda x: -(x > 1), TypeError, "negative does not take bool"),
         (lambda x: x + np.ones(3), ValueError, r"shapes \(2,\) and \(3,\) do not broadcast"),
-        (lambda x: vke.add(x, 1j), TypeError, "complex"),
+        (lambda x: vke.maximum(x, 1j), TypeError, "complex"),
     ],
 )
 def test_refusals(attempt, error, message):

@@ -56,7 +56,7 @@ def _along_axis(name: str, example_result: str) -> Callable[..., "Array"]:
 
 def _operator(name: str, reflected: bool = False) -> _Operator:
     def method(self: "Array", other: "ArrayLike") -> Any:
-        if not (isinstance(other, _ARRAYS) or is_number(other)):
+        if not (isinstance(other, _OPERANDS) or is_number(other)):
             return NotImplemented
         function = getattr(ops, name)
         return function(other, self) if reflected else function(self, other)
@@ -131,6 +131,16 @@ class Array:
     def mT(self) -> "Array":
         """A view with the last two axes exchanged."""
         return ops.matrix_transpose(self)
+
+    @property
+    def real(self) -> "Array":
+        """A view of the real parts."""
+        return ops.real(self)
+
+    @property
+    def imag(self) -> "Array":
+        """A view of the imaginary parts; for a dtype that is not complex, new zeros."""
+        return ops.imag(self)
 
     def numpy(self) -> NDArray[Any]:
         """A copy on the host. Waits for the GPU.
@@ -255,6 +265,7 @@ class Array:
     )
     diagonal, trace = _method("diagonal", "", "[0, 4]"), _method("trace", "", "4")
     dot, take = _method("dot", "[1, 1]", "[4, 6]"), _method("take", "[1, 2]", "[4, 2]")
+    conj = _method("conj", "", "[[0, 4], [2, 4]]")
     copy = _method("copy", "", "[[0, 4], [2, 4]]")
     squeeze = _method("squeeze", "", "[[0, 4], [2, 4]]")
     swapaxes = _method("swapaxes", "0, 1", "[[0, 2], [4, 4]]")
@@ -378,4 +389,4 @@ class Array:
 
 
 ArrayLike: TypeAlias = Array | NumPyLike
-_ARRAYS = (Array, np.ndarray, list, tuple)
+_OPERANDS = (Array, np.ndarray, list, tuple, complex, np.complexfloating)

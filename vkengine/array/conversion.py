@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from vkengine.array.array import Array, ArrayLike
+from vkengine.array.complex import ComplexArray
 from vkengine.array.dispatch import apply
 from vkengine.array.operations import ops
 from vkengine.compiler.primitives.sources import Held, Literal, Numbers
@@ -16,6 +17,8 @@ from vkengine.core.errors import InputError
 from vkengine.core.layout import Shape
 from vkengine.core.symbolic import Number, Symbolic, hint
 from vkengine.runtime.engine import Device
+
+_SINGLE = {dtypes.FLOAT64: dtypes.FLOAT32, dtypes.COMPLEX128: dtypes.COMPLEX64}
 
 
 def asarray(
@@ -38,7 +41,7 @@ def asarray(
     ((1, 2), dtype('float32'))
     """
     if isinstance(obj, Array) and device in (None, obj.device):
-        if dtype is None or dtypes.as_dtype(dtype) == obj.dtype:
+        if dtype is None or dtypes.as_dtype(dtype, allows_complex=True) == obj.dtype:
             return ops.copy(obj) if copy else obj
         if copy is not False:
             return ops.astype(obj, dtype)
@@ -47,14 +50,18 @@ def asarray(
     if isinstance(obj, list | tuple) and any(isinstance(item, Array) for item in obj):
         return asarray(ops.stack(obj), dtype, device=device)  # without a trip to the host
     if current.trace is None:
-        return constant(host_array(obj, dtype), device)
+        return constant(host_array(obj, dtype, allows_complex=True), device)
     items = np.asarray(obj, object) if isinstance(obj, Symbolic | list | tuple) else np.empty(0)
     if any(isinstance(item, Symbolic) for item in items.flat):
-        example = host_array([hint(item) for item in items.flat], dtype)
-        return from_numbers(tuple(items.flat), items.shape, example.dtype)
+        wanted = host_array([hint(item) for item in items.flat], dtype, allows_complex=True).dtype
+        if any(isinstance(item, complex | np.complexfloating) for item in items.flat):
+            return asarray(ops.stack([asarray(item, wanted) for item in obj]))  # type: ignore[union-attr]
+        return asarray(
+            from_numbers(tuple(items.flat), items.shape, dtypes.real_part(wanted)), wanted
+        )
     if (observer := current.trace.observer) is not None and isinstance(obj, np.ndarray):
-        return constant(host_array(observer.frozen(obj), dtype))
-    return constant(host_array(obj, dtype).copy())
+        return constant(host_array(observer.frozen(obj), dtype, allows_complex=True))
+    return constant(host_array(obj, dtype, allows_complex=True).copy())
 
 
 def constant(array: NDArray[Any], device: Device | None = None) -> Array:
@@ -63,6 +70,8 @@ def constant(array: NDArray[Any], device: Device | None = None) -> Array:
     While tracing, `array` must never change again; passing the same object to every trace lets
     them share one packed copy on the device.
     """
+    if array.dtype.kind == "c":
+        return ComplexArray(*(constant(part.copy(), device) for part in (array.real, array.imag)))
     return apply(Literal(Held(array)), device=device)
 
 
@@ -71,9 +80,11 @@ def from_numbers(numbers: tuple[Number, ...], shape: Shape, dtype: dtypes.DType)
     return apply(Numbers(numbers, shape, dtype))
 
 
-def host_array(obj: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
+def host_array(
+    obj: Any, dtype: DTypeLike | None = None, allows_complex: bool = False
+) -> NDArray[Any]:
     """`obj` as a NumPy array in a supported dtype and native byte order."""
-    wanted = None if dtype is None else dtypes.as_dtype(dtype)
+    wanted = None if dtype is None else dtypes.as_dtype(dtype, allows_complex)
     if (torch := sys.modules.get("torch")) and isinstance(obj, torch.Tensor):
         # NumPy refuses a parameter, and has no bfloat16, all of whose values float32 holds.
         obj = (obj.float() if obj.dtype == torch.bfloat16 else obj).numpy(force=True)
@@ -83,15 +94,15 @@ def host_array(obj: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
         raise
     except (ValueError, OverflowError, TypeError) as error:
         raise InputError(f"cannot make an array of this {type(obj).__name__}: {error}") from None
-    if wanted is None and array.dtype == dtypes.FLOAT64 and not _holds_array(obj):
-        return array.astype(dtypes.FLOAT32)
-    return array.astype(dtypes.as_dtype(array.dtype), copy=False)
+    if wanted is None and array.dtype in _SINGLE and not _holds_array(obj):
+        array = array.astype(_SINGLE[array.dtype])
+    return array.astype(dtypes.as_dtype(array.dtype, allows_complex), copy=False)
 
 
 def _holds_array(obj: Any) -> bool:
     if isinstance(obj, list | tuple):
         return any(map(_holds_array, obj))
-    return not isinstance(obj, int | float | np.generic | Symbolic)
+    return not isinstance(obj, int | float | complex | np.generic | Symbolic)
 
 
 def as_arrays(*objects: ArrayLike) -> list[Array]:

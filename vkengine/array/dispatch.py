@@ -1,25 +1,36 @@
 """The one place where an operation either goes to the device or joins the current trace."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from vkengine.array.array import Array
+from vkengine.array.complex import ComplexArray, by_parts, parts
 from vkengine.array.storage import READ_ONLY_BROADCAST, Storage, Traced
 from vkengine.compiler.ir import Node, Primitive
+from vkengine.compiler.primitives.indexed import Gather, Scatter
+from vkengine.compiler.primitives.movement import Clone, Concat
+from vkengine.compiler.primitives.reduce import Reduce
 from vkengine.compiler.primitives.views import Broadcast, View
 from vkengine.compiler.trace import Trace, current
-from vkengine.core.errors import InputError, OutOfMemoryError, advise_tiling
+from vkengine.core.errors import InputError, InputTypeError, OutOfMemoryError, advise_tiling
 from vkengine.core.symbolic import Number
 from vkengine.executor import eager, state
 from vkengine.executor.provisional import Provisional
 from vkengine.runtime.engine import Device, as_device
 from vkengine.runtime.memory.tensor import Tensor
 
+_MOVES = Clone | Concat | Gather | Scatter | View
+_NOT_COMPLEX = "this operation does not take complex arrays; use x.real, x.imag or abs(x)."
+
 
 def apply(primitive: Primitive, *inputs: Array, device: Device | None = None) -> Array:
     """The result of a primitive, on its inputs' device, or on `device` if it has none."""
+    if inputs and type(inputs[0]) is ComplexArray:
+        return _apply_to_parts(primitive, inputs)
     trace = current.trace
     if trace is not None:
         return from_node(trace, trace.add(primitive, *[traced(trace, x).node for x in inputs]))
@@ -34,8 +45,17 @@ def apply(primitive: Primitive, *inputs: Array, device: Device | None = None) ->
         raise
 
 
+def _apply_to_parts(primitive: Primitive, inputs: Sequence[Array]) -> Array:
+    adds = isinstance(primitive, Reduce) and primitive.op in ("sum", "mean")
+    if not (adds or isinstance(primitive, _MOVES)):
+        raise InputTypeError(_NOT_COMPLEX)
+    return by_parts(partial(apply, primitive), *inputs)
+
+
 def view(primitive: View, x: Array) -> Array:
     """Like `apply`, for a result that shares its elements with `x`."""
+    if type(x) is ComplexArray:
+        return by_parts(partial(view, primitive), x)
     trace = current.trace
     if trace is None:
         return apply(primitive, x)
@@ -44,6 +64,10 @@ def view(primitive: View, x: Array) -> Array:
 
 def write(target: Array, source: Array) -> None:
     """Overwrite `target` with `source`, which has its dtype and broadcasts to its shape."""
+    if type(target) is ComplexArray:
+        for part, values in zip(parts(target), parts(source), strict=True):
+            write(part, values)
+        return
     trace = current.trace
     if trace is not None:
         node = trace.add(Broadcast(target.shape), traced(trace, source).node)
@@ -74,6 +98,10 @@ def is_writable_view(x: Array, of: Array) -> bool:
     return False
 
 
+def is_traced(x: Array) -> bool:
+    return isinstance((parts(x)[0] if type(x) is ComplexArray else x).content, Traced)
+
+
 def check_writable(tensor: Tensor) -> None:
     if any(size > 1 and not step for size, step in zip(tensor.shape, tensor.strides, strict=True)):
         raise InputError(READ_ONLY_BROADCAST)
@@ -81,6 +109,8 @@ def check_writable(tensor: Tensor) -> None:
 
 def read(x: Array) -> NDArray[Any]:
     """Wait for an array's value."""
+    if type(x) is ComplexArray:
+        return np.stack([read(part) for part in parts(x)], -1).view(x.dtype)[..., 0]
     if isinstance(x.content, Traced) and x.content.storage.trace is current.trace:
         raise InputError(
             "Python needs the value of an array inside a compiled function, but values exist only "
@@ -133,6 +163,8 @@ def tensor_of(x: Array, device: Device) -> Tensor:
 def borrowed(x: Array, device: Device) -> Tensor:
     """Like `tensor_of`, but only for reading at once: other arrays may have the same memory."""
     if not isinstance(x.content, Tensor):
+        if type(x) is ComplexArray:
+            raise InputTypeError(_NOT_COMPLEX)
         raise InputError("this array was traced by a compiled function, and exists only inside it.")
     if x.device is not device:
         raise InputError(

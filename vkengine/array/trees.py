@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vkengine.array.array import Array
+from vkengine.array.complex import ComplexArray
 from vkengine.core.constants import PLAIN_TYPES, exact_key
 from vkengine.core.symbolic import Symbolic
 
@@ -78,6 +79,9 @@ def flatten(tree: Any, arrays: list[Any], parts: Parts | None = None) -> Any:
     if kind in PLAIN_TYPES or kind is Symbolic or (kind is float and abs(tree) > 0):
         return _make(_Fixed, (kind, tree))
     is_array = issubclass(kind, _ARRAYS)
+    if is_array and tree.dtype.kind == "c":  # Both parts are views, so writes reach the whole.
+        pair = flatten(tree.real, arrays, parts), flatten(tree.imag, arrays, parts)
+        return _Branch(ComplexArray, None, pair, None)
     if not (is_array or kind in _BARE or _is_mutable_container(tree)):
         if issubclass(kind, tuple):
             return _Branch(kind, None, tuple([flatten(x, arrays, parts) for x in tree]), None)
@@ -125,6 +129,8 @@ def unflatten(
         return fixed(skeleton.value) if fixed and type(skeleton) is _Fixed else skeleton.value
     kind: Any = skeleton.kind
     _, keys, children, state = skeleton
+    if kind is ComplexArray:
+        return ComplexArray(*[unflatten(child, arrays, fixed, nodes) for child in children])
     if issubclass(kind, tuple):
         items = [unflatten(child, arrays, fixed, nodes) for child in children]
         return _make(kind, items) if hasattr(kind, "_fields") else kind(items)

@@ -23,33 +23,38 @@ UINT64: DType = np.dtype(np.uint64)
 FLOAT16: DType = np.dtype(np.float16)
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
+COMPLEX64: DType = np.dtype(np.complex64)
+COMPLEX128: DType = np.dtype(np.complex128)
 
 INTEGERS = (INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64)
 FLOATS = (FLOAT16, FLOAT32, FLOAT64)
-ALL = (BOOL, *INTEGERS, *FLOATS)
+ALL = (BOOL, *INTEGERS, *FLOATS)  # that a tensor can hold
+COMPLEX = (COMPLEX64, COMPLEX128)  # An Array of these is two tensors.
 RANGES = {dtype: (np.iinfo(dtype).min, np.iinfo(dtype).max) for dtype in INTEGERS}
 
 # A type's code in shaders: its kind in the high four bits, its size in bytes in the low four.
 CODES = {dtype: ("buif".index(dtype.kind) + 1) << 4 | dtype.itemsize for dtype in ALL}
 
 
-def as_dtype(requested: DTypeLike) -> DType:
-    """The supported dtype that `requested` names. Python's `float` means float32."""
+def as_dtype(requested: DTypeLike, allows_complex: bool = False) -> DType:
+    """The supported dtype that `requested` names. Python's `float` and `complex` are single."""
     if isinstance(requested, np.dtype) and requested in CODES:  # Every feed comes this way.
         return ALL[ALL.index(requested)]
     if requested is float:
         return FLOAT32
     try:
-        dtype = np.dtype(requested).newbyteorder("=")
+        dtype = COMPLEX64 if requested is complex else np.dtype(requested).newbyteorder("=")
     except TypeError as error:
         raise InputTypeError(f"{requested!r} is not a dtype.") from error
-    if dtype not in CODES:
-        raise InputTypeError(f"dtype {dtype} is not supported; use bool, an integer or a float.")
+    if dtype not in CODES and not (allows_complex and dtype in COMPLEX):
+        raise InputTypeError(
+            f"dtype {dtype} is not supported here; use bool, an integer or a float."
+        )
     return np.dtype(dtype.name)
 
 
-def promote(arrays: Iterable[DType], scalars: Iterable[bool | int | float] = ()) -> DType:
-    """NumPy 2's common dtype, except that only a float64 array makes it float64."""
+def promote(arrays: Iterable[DType], scalars: Iterable[complex] = ()) -> DType:
+    """NumPy 2's common dtype, except that only an array of double precision makes it that."""
     return promote_types(tuple(arrays), tuple(map(type, scalars)))
 
 
@@ -57,12 +62,18 @@ def promote(arrays: Iterable[DType], scalars: Iterable[bool | int | float] = ())
 def promote_types(arrays: tuple[DType, ...], scalars: tuple[type, ...]) -> DType:
     """`promote`, given the types of the scalars."""
     common: DType = np.result_type(*arrays, *(kind(0) for kind in scalars))
-    return FLOAT32 if common == FLOAT64 and FLOAT64 not in arrays else common
+    if FLOAT64 in arrays or COMPLEX128 in arrays:
+        return common
+    return {FLOAT64: FLOAT32, COMPLEX128: COMPLEX64}.get(common, common)
+
+
+def real_part(dtype: DType) -> DType:
+    return {COMPLEX64: FLOAT32, COMPLEX128: FLOAT64}.get(dtype, dtype)
 
 
 def floating(dtype: DType) -> DType:
     """The dtype that a function such as `exp` returns for an operand of `dtype`."""
-    return dtype if dtype.kind == "f" else promote((dtype, FLOAT16))
+    return dtype if dtype.kind in "fc" else promote((dtype, FLOAT16))
 
 
 def array_dtype(dtype: DType) -> DType:

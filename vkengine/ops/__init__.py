@@ -9,6 +9,7 @@ from vkengine.array import operations as _operations
 from vkengine.array.array import Array as Array
 from vkengine.array.function import compile as compile
 from vkengine.array.kernel import *
+from vkengine.ops import complex_math as complex_math
 from vkengine.ops import (
     contractions,
     creation,

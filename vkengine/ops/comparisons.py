@@ -149,6 +149,8 @@ def _compare(op: str, x1: ArrayLike, x2: ArrayLike) -> Array:
     values = operands(x1, x2)
     kinds = {common_dtype([value]).kind for value in values}
     dtype = common_dtype(values)
+    if dtype.kind == "c":
+        return operation(op, values, [dtype, dtype], BOOL)
     numbers = [value for value in values if not isinstance(value, Array)]
     if "f" not in kinds and (dtype.kind == "f" or not all(fits(n, dtype) for n in numbers)):
         return _compare_integers(op, values)

@@ -86,7 +86,7 @@ def tensordot(x1: ArrayLike, x2: ArrayLike, /, axes: int | Sequence[Sequence[int
 
 
 def vecdot(x1: ArrayLike, x2: ArrayLike, /, axis: int = -1) -> Array:
-    """The dot products of the vectors along an axis. The other axes broadcast.
+    """The dot products of the vectors along an axis, with `x1` conjugated. Other axes broadcast.
 
     >>> vke.vecdot([[1.0, 2.0], [3.0, 4.0]], [1.0, 10.0]).tolist()
     [21.0, 43.0]
@@ -94,7 +94,7 @@ def vecdot(x1: ArrayLike, x2: ArrayLike, /, axis: int = -1) -> Array:
     a, b = (moveaxis(x, as_axis(axis, x.ndim), -1) for x in as_arrays(x1, x2))
     if a.shape[-1] != b.shape[-1]:
         raise InputError(f"vecdot: vectors have lengths {a.shape[-1]} and {b.shape[-1]}.")
-    return einsum("...i,...i->...", a, b)
+    return einsum("...i,...i->...", a.conj() if a.dtype.kind == "c" else a, b)
 
 
 def dot(x1: ArrayLike, x2: ArrayLike, /) -> Array:

@@ -80,8 +80,10 @@ def empty(
     >>> vke.empty((2, 3)).shape
     (2, 3)
     """
-    spec = Spec(_checked_shape(shape), dtypes.as_dtype(float if dtype is None else dtype))
-    return apply(Undefined(spec), device=device)
+    wanted = dtypes.as_dtype(float if dtype is None else dtype, allows_complex=True)
+    if wanted.kind == "c":
+        return zeros(shape, wanted, device=device)
+    return apply(Undefined(Spec(_checked_shape(shape), wanted)), device=device)
 
 
 def _checked_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
@@ -141,7 +143,7 @@ def empty_like(
 
 
 def _like(x: ArrayLike, dtype: DTypeLike | None, device: Device | None) -> dict[str, Any]:
-    model = x if isinstance(x, Array) else host_array(x)
+    model = x if isinstance(x, Array) else host_array(x, allows_complex=True)
     return {
         "shape": model.shape,
         "dtype": model.dtype if dtype is None else dtype,

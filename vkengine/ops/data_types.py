@@ -14,21 +14,27 @@ from vkengine.core.errors import InputError, InputTypeError
 from vkengine.core.symbolic import hint, is_number
 
 __all__ = [
-    "bool", "can_cast", "e", "finfo", "float16", "float32", "float64", "iinfo", "inf", "int8",
-    "int16", "int32", "int64", "isdtype", "nan", "newaxis", "pi", "result_type", "uint8", "uint16",
-    "uint32", "uint64",
+    "bool", "can_cast", "complex64", "complex128", "e", "finfo", "float16", "float32", "float64",
+    "iinfo", "inf", "int8", "int16", "int32", "int64", "isdtype", "nan", "newaxis", "pi",
+    "result_type", "uint8", "uint16", "uint32", "uint64",
 ]  # fmt: skip
 
 bool = dtypes.BOOL
 int8, int16, int32, int64, uint8, uint16, uint32, uint64 = dtypes.INTEGERS
 float16, float32, float64 = dtypes.FLOATS
+complex64, complex128 = dtypes.COMPLEX
 
 e, inf, nan, pi = math.e, math.inf, math.nan, math.pi
 newaxis = None
 
 
 def _dtype_of(given: Any) -> DType:
-    return dtypes.as_dtype(given.dtype if isinstance(given, Array | np.ndarray) else given)
+    named = given.dtype if isinstance(given, Array | np.ndarray) else given
+    return dtypes.as_dtype(named, allows_complex=True)
+
+
+def _is_scalar(given: Any) -> builtins.bool:
+    return is_number(given) or isinstance(given, complex)
 
 
 def result_type(*arrays_and_dtypes: Any) -> DType:
@@ -43,8 +49,8 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
         raise InputError("result_type needs at least one argument.")
     numbers = [x.item() if isinstance(x, np.generic) else x for x in arrays_and_dtypes]
     return dtypes.promote(
-        [_dtype_of(x) for x in numbers if not is_number(x)],
-        [hint(x) for x in numbers if is_number(x)],
+        [_dtype_of(x) for x in numbers if not _is_scalar(x)],
+        [hint(x) for x in numbers if _is_scalar(x)],
     )
 
 
@@ -54,19 +60,20 @@ def can_cast(from_: DTypeLike | Array, to: DTypeLike, /) -> builtins.bool:
     >>> vke.can_cast(vke.uint8, vke.int16), vke.can_cast(vke.int8, vke.uint16)
     (True, False)
     """
-    return np.can_cast(_dtype_of(from_), dtypes.as_dtype(to))
+    return np.can_cast(_dtype_of(from_), _dtype_of(to))
 
 
 def isdtype(dtype: DTypeLike, kind: Any) -> builtins.bool:
     """Whether a dtype is of a kind such as "integral" or "real floating", or any of a tuple.
 
-    The other kinds are "bool", "signed integer", "unsigned integer", "numeric", and any dtype.
+    The other kinds are "bool", "signed integer", "unsigned integer", "complex floating",
+    "numeric", and any dtype.
 
     >>> vke.isdtype(vke.uint8, "integral")
     True
     """
     try:
-        return np.isdtype(dtypes.as_dtype(dtype), kind)
+        return np.isdtype(_dtype_of(dtype), kind)
     except (TypeError, ValueError) as error:
         raise InputError(f"isdtype: {error}") from None
 
@@ -92,7 +99,7 @@ def finfo(type: DTypeLike | Array, /) -> FloatLimits:
     >>> vke.finfo(vke.float16).max
     65504.0
     """
-    if (dtype := _dtype_of(type)).kind != "f":
+    if (dtype := _dtype_of(type)).kind not in "fc":
         raise InputTypeError(f"finfo takes a float dtype, not {dtype}.")
     return FloatLimits(dtype)
 

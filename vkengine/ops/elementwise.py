@@ -6,12 +6,14 @@ This gathers those that are one shader operation, and defines the casts and comp
 from numpy.typing import DTypeLike
 
 from vkengine.array.array import Array, ArrayLike
+from vkengine.array.complex import ComplexArray, by_parts, parts
 from vkengine.array.conversion import asarray
 from vkengine.array.dispatch import apply
 from vkengine.compiler.primitives.movement import Clone
 from vkengine.core import dtypes
 from vkengine.core.dtypes import BOOL
 from vkengine.core.errors import InputError, InputTypeError
+from vkengine.ops import complex_math
 from vkengine.ops.arithmetic import (
     abs,
     add,
@@ -99,15 +101,15 @@ from vkengine.ops.promotion import (
 from vkengine.runtime.engine import Device
 
 __all__ = [
-    "abs", "acos", "acosh", "add", "asin", "asinh", "astype", "atan", "atan2", "atanh",
+    "abs", "acos", "acosh", "add", "angle", "asin", "asinh", "astype", "atan", "atan2", "atanh",
     "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift",
     "bitwise_xor", "ceil", "clip", "conj", "copysign", "cos", "cosh", "divide", "equal", "erf",
     "exp", "expm1", "floor", "floor_divide", "fmod", "greater", "greater_equal", "hypot", "imag",
     "isfinite", "isinf", "isnan", "less", "less_equal", "log", "log1p", "log2", "log10",
     "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor", "maximum", "minimum",
     "multiply", "negative", "nextafter", "not_equal", "positive", "pow", "real", "reciprocal",
-    "remainder", "round", "sigmoid", "sign", "signbit", "sin", "sinh", "sqrt", "square",
-    "subtract", "tan", "tanh", "trunc", "where",
+    "remainder", "round", "sigmoid", "sign", "signbit", "sin", "sinh", "sqrt", "square", "subtract",
+    "tan", "tanh", "trunc", "where",
 ]  # fmt: skip
 
 
@@ -121,11 +123,13 @@ def astype(
     >>> vke.astype(vke.asarray([1.9, -1.9]), vke.int32).tolist()
     [1, -1]
     """
-    target = dtypes.as_dtype(dtype)
+    target = dtypes.as_dtype(dtype, allows_complex=True)
     if not isinstance(x, Array) or device not in (None, x.device):
         return asarray(x, target, device=device)
     if target == x.dtype:
         return apply(Clone(), x) if copy else x
+    if x.dtype.kind == "c" or target.kind == "c":
+        return complex_math.cast(x, target)
     return operation("cast", [x], [x.dtype], target)
 
 
@@ -174,6 +178,8 @@ def pow(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """
     base, exponent = values = operands(x1, x2)
     dtype = counting_dtype(values)
+    if dtype.kind == "c":
+        return complex_math.evaluate("pow", values, dtype)
     known = known_number(exponent, base.ndim) if isinstance(base, Array) else None
     if dtype.kind != "f" and known is not None and known < 0:
         raise InputError(f"pow: an array of {dtype} has no power {known}; convert it to a float.")
@@ -204,6 +210,8 @@ def round(x: ArrayLike, /, decimals: int = 0) -> Array:
     [0.0, 2.0, 3.0]
     """
     x = asarray(x)
+    if x.dtype.kind == "c":
+        return by_parts(round, x, decimals)
     if decimals == 0 or (decimals > 0 and x.dtype.kind != "f"):
         return compute("round", common_dtype, x)
     if x.dtype.kind != "f":
@@ -223,27 +231,40 @@ def positive(x: ArrayLike, /) -> Array:
 
 
 def real(x: ArrayLike, /) -> Array:
-    """`x` itself, since no dtype is complex.
+    """A view of the real parts; for a dtype that is not complex, `x` itself.
 
-    >>> vke.real([1.0, -2.0]).tolist()
+    >>> vke.real([1 + 2j, -2]).tolist()
     [1.0, -2.0]
     """
-    return asarray(x)
+    x = asarray(x)
+    return parts(x)[0] if x.dtype.kind == "c" else x
 
 
 def imag(x: ArrayLike, /) -> Array:
-    """Zeros, since no dtype is complex.
+    """A view of the imaginary parts; for a dtype that is not complex, new zeros.
 
-    >>> vke.imag([1.0, -2.0]).tolist()
-    [0.0, 0.0]
+    >>> vke.imag([1 + 2j, -2]).tolist()
+    [2.0, 0.0]
     """
-    return zeros_like(x)
+    x = asarray(x)
+    return parts(x)[1] if x.dtype.kind == "c" else zeros_like(x)
 
 
 def conj(x: ArrayLike, /) -> Array:
-    """A copy, since no dtype is complex.
+    """A copy with the imaginary parts negated.
 
-    >>> vke.conj([1.0, -2.0]).tolist()
-    [1.0, -2.0]
+    >>> vke.conj([1 + 2j]).tolist()
+    [(1-2j)]
     """
-    return positive(x)
+    x = asarray(x)
+    return ComplexArray(+x.real, -x.imag) if x.dtype.kind == "c" else +x
+
+
+def angle(x: ArrayLike, /) -> Array:
+    """The angle of each complex number, in radians from -pi to pi.
+
+    >>> vke.angle([1j, -1]).numpy().round(4)
+    array([1.5708, 3.1416], dtype=float32)
+    """
+    x = asarray(x)
+    return atan2(x.imag, x.real)

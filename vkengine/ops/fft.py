@@ -13,6 +13,7 @@ from vkengine.array.array import Array
 from vkengine.array.dispatch import apply
 from vkengine.array.tracing import full_precision
 from vkengine.compiler.primitives.signal import Fourier, Frames
+from vkengine.core import dtypes
 from vkengine.core.errors import InputError
 from vkengine.core.shapes import as_axis
 from vkengine.kernels.signal.fourier import Transform
@@ -57,7 +58,8 @@ def stft(
 
 def _transformed(x: Array, transform: Transform) -> Array:
     """Along the last axis but one."""
-    check_float(x, "the Fourier transform")
+    if x.dtype != dtypes.FLOAT64:
+        check_float(x, "the Fourier transform")
     *batch, length, parts = x.shape
     if parts not in (1, 2) or length < 1 or transform.points < 1:
         raise InputError(f"a signal of shape {x.shape} has no {transform.points}-point transform.")

@@ -9,12 +9,13 @@ import numpy as np
 from vkengine.array.array import Array, ArrayLike
 from vkengine.array.conversion import asarray
 from vkengine.array.dispatch import apply
+from vkengine.array.operations import ops
 from vkengine.array.storage import Traced
 from vkengine.compiler.primitives.elementwise import Elementwise
 from vkengine.compiler.primitives.sources import Literal
 from vkengine.core import dtypes
 from vkengine.core.dtypes import DType
-from vkengine.core.errors import InputError
+from vkengine.core.errors import InputError, InputTypeError
 from vkengine.core.symbolic import Number, Symbolic, hint, is_number
 from vkengine.kernels.common.formula import Formula, Term
 
@@ -25,7 +26,7 @@ def operands(*objects: ArrayLike) -> list[Any]:
     for position, obj in enumerate(objects):
         if isinstance(obj, Array):
             continue
-        if not is_number(obj):
+        if not (is_number(obj) or isinstance(obj, complex | np.complexfloating)):
             device = next((x.device for x in objects if isinstance(x, Array)), None)
             values[position] = asarray(obj, device=device)
         elif isinstance(obj, np.generic):
@@ -53,6 +54,8 @@ def fits(number: Any, dtype: DType) -> bool:
 
 
 def _check_fits(number: Any, dtype: DType) -> None:
+    if dtype.kind == "c":
+        raise InputTypeError("this function does not take complex numbers.")
     if not fits(number, dtype):
         raise InputError(f"the integer {number} is out of range for {dtype}; use astype.")
 
@@ -105,6 +108,8 @@ class ArrayFormula:
 
 def operation(op: str, values: Sequence[Any], types: Sequence[DType], result: DType) -> Array:
     """One of the shader's operations on `operands`, each first converted to its type."""
+    if types[-1].kind == "c":
+        return ops.complex_math.evaluate(op, values, types[-1])
     primitive, arrays = single_step(op, values, types, result)
     return apply(primitive, *arrays)
 

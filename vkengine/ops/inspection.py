@@ -33,12 +33,21 @@ class NamespaceInfo:
 
     def default_dtypes(self, *, device: Device | None = None) -> dict[str, DType]:
         """The dtypes that Python's numbers and indices get. They are the same on every device."""
-        return {"real floating": dtypes.FLOAT32, "integral": dtypes.INT64, "indexing": dtypes.INT64}
+        return {
+            "real floating": dtypes.FLOAT32,
+            "complex floating": dtypes.COMPLEX64,
+            "integral": dtypes.INT64,
+            "indexing": dtypes.INT64,
+        }
 
     def dtypes(self, *, device: Device | None = None, kind: Any = None) -> dict[str, DType]:
         """The dtypes that a device can compute with."""
         has_float64 = "float64" in as_device(device).info.features
-        usable = [dtype for dtype in dtypes.ALL if has_float64 or dtype != dtypes.FLOAT64]
+        usable = [
+            dtype
+            for dtype in (*dtypes.ALL, *dtypes.COMPLEX)
+            if has_float64 or dtypes.real_part(dtype) != dtypes.FLOAT64
+        ]
         return {dtype.name: dtype for dtype in usable if kind is None or isdtype(dtype, kind)}
 
 

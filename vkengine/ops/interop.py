@@ -8,7 +8,6 @@ import numpy as np
 from vkengine.array import dispatch
 from vkengine.array.array import Array
 from vkengine.array.operations import ops
-from vkengine.array.storage import Traced
 from vkengine.compiler.trace import tracing
 from vkengine.core.errors import InputError, InputTypeError
 from vkengine.core.shapes import broadcast_shapes
@@ -72,7 +71,7 @@ def call_ufunc(
 
 def describe(x: Array) -> str:
     """NumPy's text for the array. Of a large one, only the corners that it shows are read."""
-    if isinstance(x.content, Traced):
+    if dispatch.is_traced(x):
         return f"Array(traced, shape={x.shape}, dtype={x.dtype})"
     with tracing(None):
         options = np.get_printoptions()

@@ -59,6 +59,7 @@ def reshape(x: ArrayLike, /, shape: int | Sequence[int], *, copy: bool | None = 
 
 def _layout(x: Array) -> Layout:
     """What a view of `x` starts from: a result with room to grow is first made dense."""
+    x = x.real
     return x.content.layout if isinstance(x.content, Traced) else tensor_of(x, x.device).layout
 
 

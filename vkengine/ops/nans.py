@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from vkengine.array.array import Array, ArrayLike
+from vkengine.array.complex import by_parts
 from vkengine.array.conversion import as_arrays, asarray
 from vkengine.core import dtypes
 from vkengine.ops import reductions
@@ -18,7 +19,7 @@ __all__ = [
 
 def _replaced(x: ArrayLike, value: float) -> Array:
     x = asarray(x)
-    return where(isnan(x), value, x) if x.dtype.kind == "f" else x
+    return where(isnan(x), value, x) if x.dtype.kind in "fc" else x
 
 
 def _count(x: Array, axis: Axes, keepdims: bool) -> Array:
@@ -68,10 +69,10 @@ def nanvar(
     """
     x = as_floats(x)
     wide = at_least_float32(x)
-    squares = where(isnan(x), 0, square(wide - nanmean(wide, axis, keepdims=True)))
-    divisor = asarray(_count(x, axis, keepdims), wide.dtype) - correction
+    squares = where(isnan(x), 0, square(abs(wide - nanmean(wide, axis, keepdims=True))))
+    divisor = asarray(_count(x, axis, keepdims), squares.dtype) - correction
     variance = reductions.sum(squares, axis, keepdims=keepdims) / divisor
-    return asarray(where(divisor > 0, variance, np.nan), x.dtype)
+    return asarray(where(divisor > 0, variance, np.nan), x.real.dtype)
 
 
 def nanstd(
@@ -84,7 +85,7 @@ def nanstd(
     """
     x = as_floats(x)
     variance = nanvar(at_least_float32(x), axis, correction=correction, keepdims=keepdims)
-    return asarray(sqrt(variance), x.dtype)
+    return asarray(sqrt(variance), x.real.dtype)
 
 
 def nanmax(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
@@ -146,6 +147,8 @@ def nan_to_num(
     x = asarray(x)
     if x.dtype.kind in "biu":
         return x.copy()
+    if x.dtype.kind == "c":
+        return by_parts(lambda part: nan_to_num(part, nan=nan, posinf=posinf, neginf=neginf), x)
     largest = float(np.finfo(x.dtype).max)
     result = where(x == np.inf, largest if posinf is None else posinf, _replaced(x, nan))
     return where(x == -np.inf, -largest if neginf is None else neginf, result)

@@ -3,6 +3,7 @@
 from math import prod
 
 from vkengine.array.array import Array, ArrayLike
+from vkengine.array.complex import ComplexArray, by_parts, parts
 from vkengine.array.conversion import as_arrays, asarray
 from vkengine.array.dispatch import apply
 from vkengine.compiler.primitives.matmul import MatMul
@@ -21,7 +22,7 @@ _MOST_TERMS_AT_ONCE = 1 << 24
 def matmul(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """The matrix product, with NumPy's rules for vectors and batches. Sums are at least float32.
 
-    float16 and float32 use the fast kernels. Other dtypes are exact, but much slower.
+    float16, float32 and complex64 use the fast kernels. Other dtypes are exact, but much slower.
 
     >>> vke.matmul([[1.0, 2.0], [3.0, 4.0]], [1.0, 1.0]).tolist()
     [3.0, 7.0]
@@ -34,6 +35,11 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     if a.ndim == 1:
         return squeeze(matmul(expand_dims(a, 0), b), -2)
     dtype = dtypes.promote([a.dtype, b.dtype])
+    if a.dtype.kind == b.dtype.kind == "c":
+        (p, q), (r, s) = parts(a), parts(b)
+        return ComplexArray(p @ r - q @ s, p @ s + q @ r)
+    if dtype.kind == "c":
+        return by_parts(matmul, a, b)
     a, b = asarray(a, dtype), asarray(b, dtype)
     if dtype in (dtypes.FLOAT16, dtypes.FLOAT32):
         return apply(MatMul(), a, b)

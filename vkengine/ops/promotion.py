@@ -10,6 +10,7 @@ from vkengine.core import dtypes
 from vkengine.core.dtypes import BOOL, DType
 from vkengine.core.errors import InputTypeError
 from vkengine.core.symbolic import hint
+from vkengine.ops import complex_math
 from vkengine.ops.formulas import common_dtype, operands, single_step
 
 # The dtype that a function computes in, given its operands. None if it does not take them.
@@ -45,7 +46,7 @@ def floating_dtype(values: Sequence[Any]) -> DType:
 
 def quotient_dtype(values: Sequence[Any]) -> DType:
     dtype = common_dtype(values)
-    return dtype if dtype.kind == "f" else dtypes.FLOAT32
+    return dtype if dtype.kind in "fc" else dtypes.FLOAT32
 
 
 def compute(name: str, rule: _Rule, *objects: ArrayLike) -> Array:
@@ -60,6 +61,8 @@ def compute(name: str, rule: _Rule, *objects: ArrayLike) -> Array:
     if dtype is None:
         given = [x.dtype.name if isinstance(x, Array) else type(hint(x)).__name__ for x in values]
         raise InputTypeError(f"{name} does not take {' and '.join(given)}; use astype.")
+    if dtype.kind == "c":
+        return complex_math.evaluate(name, values, dtype)
     primitive, arrays = single_step(name, values, [dtype] * len(values), dtype)
     if key is not None:
         _on_arrays[key] = primitive

@@ -15,7 +15,7 @@ from vkengine.compiler.primitives.reduce import Reduce
 from vkengine.core import dtypes, symbolic
 from vkengine.core.errors import InputError
 from vkengine.core.shapes import as_axes, as_axis
-from vkengine.ops.elementwise import divide, exp, isfinite, log, sqrt, square, where
+from vkengine.ops.elementwise import add, divide, exp, isfinite, log, sqrt, square, where
 from vkengine.ops.manipulation import reshape
 
 __all__ = [
@@ -96,7 +96,7 @@ def var(
     (1.0, 2.0)
     """
     x = as_floats(x)
-    return asarray(_variance(x, axis, correction, keepdims), x.dtype)
+    return asarray(_variance(x, axis, correction, keepdims), x.real.dtype)
 
 
 def std(
@@ -108,7 +108,7 @@ def std(
     2.0
     """
     x = as_floats(x)
-    return asarray(sqrt(_variance(x, axis, correction, keepdims)), x.dtype)
+    return asarray(sqrt(_variance(x, axis, correction, keepdims)), x.real.dtype)
 
 
 def max(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
@@ -236,12 +236,14 @@ def as_method(
 
 
 def as_floats(x: ArrayLike) -> Array:
-    """`x` itself if it holds floats, and otherwise as float32."""
+    """`x` itself if it holds real or complex floats, and otherwise as float32."""
     x = asarray(x)
-    return x if x.dtype.kind == "f" else asarray(x, dtypes.FLOAT32)
+    return x if x.dtype.kind in "fc" else asarray(x, dtypes.FLOAT32)
 
 
 def _variance(x: Array, axis: Axes, correction: float, keepdims: bool) -> Array:
+    if x.dtype.kind == "c":
+        return add(*(_variance(part, axis, correction, keepdims) for part in (x.real, x.imag)))
     x = at_least_float32(x)
     squares = square(x - reduced("mean", x, axis))
     if correction == 0:

@@ -3,6 +3,7 @@
 from numpy.typing import DTypeLike
 
 from vkengine.array.array import Array, ArrayLike
+from vkengine.array.complex import by_parts
 from vkengine.array.conversion import asarray
 from vkengine.array.dispatch import apply
 from vkengine.compiler.primitives.indexed import resized
@@ -85,6 +86,8 @@ def _running(
             raise InputError(f"a running total of an array of shape {x.shape} needs an axis.")
         x, axis = reshape(x, x.size), 0
     axis = as_axis(axis, x.ndim)
+    if x.dtype.kind == "c" and op == "add":
+        return by_parts(lambda part: _running(op, initial, part, axis, None, include_initial), x)
     keeps_dtype = x.dtype.kind == "f" or (dtype is not None and x.dtype != dtypes.BOOL)
     totals = asarray(
         apply(Scan(op, axis, x.dtype if keeps_dtype else accumulator(x.dtype)), x), dtype

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from vkengine.compiler.ir import Operand, Spec
-from vkengine.core import dtypes
 from vkengine.core.cells import Cell
 from vkengine.core.layout import Layout
 from vkengine.kernels.common.builder import KernelBuilder
+from vkengine.kernels.common.real import working_dtype
 from vkengine.kernels.movement.copy import contiguous
 from vkengine.kernels.signal.fourier import Transform, fourier
 from vkengine.kernels.signal.recurrence import recur
@@ -41,7 +41,7 @@ class Fourier(NamedTuple):
         return Spec((x.shape[0], length, 1 if onesided and inverse else 2), x.dtype)
 
     def lower(self, builder: KernelBuilder, out: Spec, x: Tensor) -> Tensor:
-        result = builder.empty(out.shape, dtypes.FLOAT32)
+        result = builder.empty(out.shape, working_dtype(out.dtype))
         fourier(builder, self.transform, x, result)
         return contiguous(builder, result, out.dtype)
 

@@ -25,10 +25,10 @@ def triangulate(builder: KernelBuilder, a: Tensor) -> None:
     for pivot in range(size - 1):
         block = {"pivot": pivot, "first_row": pivot + 1, "first_column": pivot + 1}
         _step(builder, "eliminate", a, 1, size, {**block, "is_symmetric": False}, PIVOTS=True)
-        _eliminate(builder, a, size - pivot - 1, **block)
+        _eliminate(builder, a, size - pivot - 1, False, **block)
     if columns > size:
         for pivot in range(size - 1, 0, -1):
-            _eliminate(builder, a, pivot, pivot=pivot, first_row=0, first_column=size)
+            _eliminate(builder, a, pivot, False, pivot=pivot, first_row=0, first_column=size)
 
 
 def triangulate_symmetric(builder: KernelBuilder, a: Tensor) -> None:
@@ -41,7 +41,7 @@ def triangulate_symmetric(builder: KernelBuilder, a: Tensor) -> None:
 
 
 def _eliminate(
-    builder: KernelBuilder, a: Tensor, height: int, is_symmetric: bool = False, **block: int
+    builder: KernelBuilder, a: Tensor, height: int, is_symmetric: bool, **block: int
 ) -> None:
     items = height * (a.shape[2] - block["first_column"])
     _step(builder, "eliminate", a, items, 1, {**block, "is_symmetric": is_symmetric})

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from vkengine.array.array import Array, ArrayLike
+from vkengine.array.complex import ComplexArray
 from vkengine.array.conversion import as_arrays, asarray
 from vkengine.array.dispatch import apply
 from vkengine.compiler.primitives.linalg import Factor
@@ -39,17 +40,30 @@ def solve(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     array([1., 3.], dtype=float32)
     """
     a, b = as_arrays(x1, x2)
-    a = as_matrices("solve", a, square=True)
+    a = as_matrices("solve", a, square=True, allows_complex=True)
     size, sides = a.shape[-1], b[:, None] if b.ndim == 1 else b
     if sides.ndim < 2 or sides.shape[-2] != size:
         raise InputError(f"solve: right-hand sides of shape {b.shape} do not suit {a.shape}.")
     batch = broadcast_shapes([a.shape[:-2], sides.shape[:-2]], "solve")
     system = concat([broadcast_to(x, (*batch, *x.shape[-2:])) for x in (a, sides)], -1)
+    solution = _solved(system)
+    return solution[..., 0] if b.ndim == 1 else solution
+
+
+def _solved(system: Array) -> Array:
+    """Each matrix is a square one with its right-hand sides."""
+    size = system.shape[-2]
+    if system.dtype.kind == "c":  # The parts make a real system of twice the size.
+        x, y = system.real, system.imag
+        halves = (
+            [x[..., :size], -y[..., :size], x[..., size:]],
+            [y[..., :size], x[..., :size], y[..., size:]],
+        )
+        both = _solved(concat([concat(half, -1) for half in halves], -2))
+        return ComplexArray(both[..., :size, :], both[..., size:, :])
     reduced = apply(Factor(factor.triangulate), system)
     pivots = diagonal(reduced[..., :size], 0, *MATRIX_AXES)
-    is_regular = reductions.all(abs(pivots) > 0, -1)
-    solution = nan_unless(is_regular, reduced[..., size:] / pivots[..., None])
-    return solution[..., 0] if b.ndim == 1 else solution
+    return nan_unless(reductions.all(abs(pivots) > 0, -1), reduced[..., size:] / pivots[..., None])
 
 
 @in_full_precision
@@ -59,7 +73,7 @@ def inv(x: ArrayLike, /) -> Array:
     >>> vke.linalg.inv([[2.0, 1.0], [2.0, 2.0]]).tolist()
     [[1.0, -0.5], [-1.0, 1.0]]
     """
-    x = as_matrices("inv", x, square=True)
+    x = as_matrices("inv", x, square=True, allows_complex=True)
     return solve(x, identities(x, *x.shape[-2:]))
 
 
@@ -114,7 +128,7 @@ def matrix_power(x: ArrayLike, n: int, /) -> Array:
     [[89, 55], [55, 34]]
     """
     base, exponent = asarray(x), int(as_shape([n])[0])
-    as_matrices("matrix_power", base, square=True)
+    as_matrices("matrix_power", base, square=True, allows_complex=True)
     if exponent == 0:
         return identities(base, *base.shape[-2:]).copy()
     base = inv(base) if exponent < 0 else base.copy()

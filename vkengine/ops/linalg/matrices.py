@@ -10,7 +10,7 @@ from vkengine.array.array import Array, ArrayLike
 from vkengine.array.conversion import asarray
 from vkengine.array.tracing import full_precision
 from vkengine.core import dtypes
-from vkengine.core.errors import InputError
+from vkengine.core.errors import InputError, UnsupportedError
 from vkengine.ops import reductions
 from vkengine.ops.elementwise import isfinite, where
 from vkengine.ops.grids import eye
@@ -40,8 +40,12 @@ def _half(x: Array) -> Array:
     return asarray(x, dtypes.FLOAT16) if x.dtype.kind == "f" else x
 
 
-def as_matrices(operation: str, x: ArrayLike, square: bool = False) -> Array:
+def as_matrices(
+    operation: str, x: ArrayLike, square: bool = False, allows_complex: bool = False
+) -> Array:
     x = reductions.at_least_float32(asarray(x))
+    if x.dtype.kind == "c" and not allows_complex:
+        raise UnsupportedError(f"{operation} of complex matrices is not supported.")
     if x.ndim < 2 or (square and x.shape[-2] != x.shape[-1]):
         kind = "square matrices" if square else "matrices"
         raise InputError(f"{operation} takes {kind} in the last two axes, not shape {x.shape}.")

@@ -1,0 +1,173 @@
+"""Complex arrays and Fourier transforms against NumPy, eagerly and compiled."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import vkengine as vke
+from support import assert_same, counting
+
+
+def random_complex(rng, shape, dtype=np.complex64):
+    return (rng.standard_normal(shape) + 1j * rng.standard_normal(shape)).astype(dtype)
+
+
+@pytest.fixture(params=[np.complex64, np.complex128])
+def dtype(request, device):
+    if request.param is np.complex128 and "float64" not in device.info.features:
+        pytest.skip("the device has no float64")
+    return request.param
+
+
+UNARY = """abs acos acosh angle asin asinh atan atanh conj cos cosh exp expm1 log log10 log1p log2
+negative reciprocal round sign sin sinh sqrt square tan tanh"""
+
+
+@pytest.mark.parametrize("name", UNARY.split())
+def test_functions(rng, name):
+    cuts = [complex(x, y) for x, y in [(-2, 0.0), (-2, -0.0), (3, 0.0), (0.0, 2), (-0.0, -2)]]
+    z = np.complex64([*random_complex(rng, 40) * np.logspace(-4, 1, 40), *cuts])
+    expected, actual = getattr(np, name)(z.astype(complex)), getattr(vke, name)(z).numpy()
+    assert actual.dtype == getattr(np, name)(z).dtype
+    assert_allclose(actual, expected, rtol=3e-6, atol=1e-7 if name.startswith("log") else 0)
+
+
+EXPRESSIONS = [
+    "(z + w) * w - x / z",
+    "z * (0.1 + 0.3j) + x * 1j - 0.7j",
+    "(z * 1e25) / (w * 1e25)",
+    "z**3 + z**-2 + z**0 + z**w + 2**z",
+    "(0 * z) ** (abs(x) + 1)",
+    "xp.where(x > 0, z, 0.1j)",
+    "(z == z[0]) | (w != w) | xp.isnan(z) | ~xp.isfinite(z)",
+    "z.real - z.imag * xp.astype(z, xp.bool)",
+    "xp.concat([z.T[::-1], x.T]).reshape(-1)[[3, 1, 20]]",
+    "xp.pad(xp.roll(xp.tril(z), 1, 0), 1)",
+    "z[x > 0]",
+    "z.sum(0) + z.mean() + xp.cumsum(z, 0) + xp.nanmean(z)",
+    "z.var(0) + xp.std(z) + xp.nanvar(z) + xp.linalg.norm(z)",
+    "z @ w.T + x @ z.T",
+    "xp.vecdot(z, w) + xp.einsum('ij,ij->i', z, w)",
+    "xp.linalg.solve(z[:, :3] + 4 * xp.eye(3, dtype=z.dtype), w)",
+    "xp.zeros_like(z) + xp.full(5, 0.1j, z.dtype) + xp.empty(0, z.dtype).sum()",
+]
+
+
+@pytest.fixture
+def data(rng, dtype):
+    z, w, x = random_complex(rng, (3, 3, 5), dtype)
+    return {"z": z, "w": w, "x": x.real.copy()}
+
+
+def assert_like(actual, expected):
+    rtol = 200 * np.finfo(expected.dtype).eps if expected.dtype != bool else 0
+    assert_allclose(actual.numpy(), expected, rtol=rtol, atol=rtol, strict=True)
+
+
+@pytest.mark.parametrize("expression", EXPRESSIONS)
+def test_expressions(data, expression):
+    arrays = {name: vke.asarray(x) for name, x in data.items()}
+    assert_like(eval(expression, {"xp": vke, **arrays}), eval(expression, {"xp": np, **data}))
+
+
+def test_compiled_functions_take_capture_write_and_return_them(rng):
+    def step(z, x, gain):
+        z[0, ::2] = 2j
+        z[[2, 1], 1] *= x[:2, 0]
+        z.imag[1] += 1
+        return {"y": np.fft.ifft(np.fft.fft(z) * gain) + x}
+
+    gain = random_complex(rng, 5)
+    captured = vke.asarray(gain)
+    compiled = vke.compile(lambda z, x: step(z, x, captured))
+    for rows, place in [(3, vke.asarray), (4, np.copy)]:
+        z, x = random_complex(rng, (rows, 5)), rng.random((rows, 5), np.float32)
+        argument = place(z)
+        assert_like(compiled(argument, x)["y"], step(z, x, gain)["y"])
+        assert_like(vke.asarray(argument), z)
+        captured *= 1j
+        gain *= 1j
+
+
+def test_views_share_elements_and_results_do_not():
+    z = vke.asarray([1 + 2j, 3 + 4j])
+    results = [z.conj(), +z, z.astype(z.dtype), z**1, vke.round(z), pickle.loads(pickle.dumps(z))]
+    z[::-1][0] = 5j
+    z.real[0] = 7
+    z[[0]] += 1
+    assert_same(z, np.complex64([8 + 2j, 5j]))
+    assert [x.real.tolist() for x in results] == [[1, 3]] * len(results)
+    assert repr(z) == "Array([8.+2.j, 0.+5.j], dtype=complex64)"
+
+
+def test_dtypes():
+    assert vke.result_type(vke.int64, 1j) == vke.asarray([1], complex).dtype == vke.complex64
+    assert vke.result_type(vke.float64, vke.complex64) == vke.complex128
+    assert vke.isdtype(vke.complex64, "complex floating")
+    assert vke.finfo(vke.complex64).bits == 32
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        vke.sort, vke.max, vke.median, vke.floor, vke.prod, vke.cumprod, vke.nn.relu, vke.fft.rfft,
+        vke.linalg.svd, vke.linalg.eigh, vke.linalg.det, vke.histogram, vke.logical_not,
+        lambda z: z < z, lambda z: z.astype(vke.float32), lambda z: z.real.clip(0, 1j),
+        lambda z: z.real.__iadd__(z), lambda z: z[z],
+    ],
+)  # fmt: skip
+def test_what_needs_real_numbers_says_so(function):
+    with pytest.raises(vke.Error, match="complex"):
+        function(vke.ones((2, 2), vke.complex64))
+
+
+def assert_spectrum(actual, expected, dtype):
+    assert actual.shape == expected.shape
+    assert (actual.dtype.kind, np.finfo(actual.dtype).dtype) == (
+        expected.dtype.kind,
+        np.finfo(dtype).dtype,
+    )
+    error = np.linalg.norm(actual.numpy() - expected) / np.linalg.norm(expected)
+    assert error < 8 * np.finfo(dtype).eps
+
+
+@pytest.mark.parametrize("name", ["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"])
+def test_transforms_along_an_axis(rng, dtype, name):
+    z = random_complex(rng, (2, 300, 3), dtype)
+    x = z.real if name in ("rfft", "ihfft") else z
+    for n, norm in [(None, None), (1, None), (257, "ortho"), (2 * 509, "forward"), (17 * 19, None)]:
+        expected = getattr(np.fft, name)(x.astype(np.result_type(x, float)), n, 1, norm)
+        assert_spectrum(getattr(vke.fft, name)(x, n=n, axis=1, norm=norm), expected, dtype)
+
+
+@pytest.mark.parametrize("name", ["fftn", "ifftn", "rfftn", "irfftn", "fft2", "irfft2"])
+@pytest.mark.parametrize("options", [{}, {"s": (7, -1), "axes": (2, 0), "norm": "ortho"}])
+def test_transforms_along_several(rng, name, options):
+    z = random_complex(rng, (5, 6, 9))
+    x = z.real if name == "rfftn" else z
+    expected = getattr(np.fft, name)(x, **options)
+    assert_spectrum(getattr(vke.fft, name)(x, **options), expected, z.dtype)
+
+
+def test_a_long_prime_takes_few_passes(rng):
+    z = random_complex(rng, 70_001)
+    with counting() as rise:
+        assert_spectrum(vke.fft.fft(z), np.fft.fft(z.astype(complex)), z.dtype)
+    assert rise.dispatches < 20
+
+
+@pytest.mark.parametrize("n", [1, 6, 7])
+def test_frequencies_and_shifts(n):
+    for name in ("fftfreq", "rfftfreq"):
+        assert_allclose(getattr(vke.fft, name)(n, d=0.1), getattr(np.fft, name)(n, 0.1), rtol=1e-6)
+    x = np.arange(3 * n).reshape(3, n)
+    for name in ("fftshift", "ifftshift"):
+        assert_same(getattr(vke.fft, name)(x), getattr(np.fft, name)(x))
+
+
+@pytest.mark.parametrize("options", [{"n": 0}, {"axis": 2}, {"norm": "unit"}])
+def test_bad_transforms(options):
+    with pytest.raises(vke.InputError):
+        vke.fft.fft(vke.ones(4), **options)
