@@ -23,13 +23,6 @@ void exchange_rows() {
     }
 }
 
-// A GPU's division may miss an exact quotient, and then equal rows would not cancel.
-real refined_quotient(real dividend, real divisor) {
-    precise real first = dividend / divisor;
-    precise real second = first + fma(-first, divisor, dividend) / divisor;
-    return isnan(second) ? first : second;
-}
-
 void update_element() {
     int row = item, column = first_column + take_coordinate(row, columns - first_column);
     row += first_row;

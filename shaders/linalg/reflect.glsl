@@ -27,11 +27,12 @@ void main() {
     if (!has_work) return;
 
     head /= scale;
-    real diagonal = is_clear ? head : (head < 0 ? 1 : -1) * sqrt(head * head + sums.x);
+    real diagonal = is_clear ? head : (head < 0 ? 1 : -1) * refined_root(head * head + sums.x);
     if (row == pivot && member == 0) set(row, end, diagonal * scale);
     if (row == pivot || is_clear) return;
 
-    real lead = head - diagonal, amount = (lead * own_head + sums.y) / (diagonal * lead);
+    real lead = head - diagonal;
+    real amount = refined_quotient(lead * own_head + sums.y, diagonal * lead);
     if (member == 0) set(row, pivot, own_head + amount * lead);
     for (int i = first; i < end; i += team_size) {
         set(row, i, at(row, i) + amount * (at(pivot, i) / scale));

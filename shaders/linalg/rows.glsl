@@ -37,6 +37,20 @@ void join_team() {
 real at(int row, int column) { return LOAD(a, origin + row * columns + column); }
 void set(int row, int column, real value) { STORE(a, origin + row * columns + column, value); }
 
+// A GPU's division may miss an exact quotient, and then equal rows would not cancel.
+real refined_quotient(real dividend, real divisor) {
+    precise real first = dividend / divisor;
+    precise real second = first + fma(-first, divisor, dividend) / divisor;
+    return isnan(second) ? first : second;
+}
+
+// Likewise for a square root, of a positive number.
+real refined_root(real square) {
+    precise real first = sqrt(square);
+    precise real second = first + fma(-first, first, square) / (2 * first);
+    return second;
+}
+
 shared real4 offers[THREADS];
 
 // The sum of the members' values, or the one with the largest x. Every member gets the same bits.

@@ -52,7 +52,7 @@ def test_a_folder_is_summarised(vkengine, model, photos):
     ]
 
 
-def test_tiles_are_used_when_memory_is_short(vkengine, model, monkeypatch):
+def test_tiles_are_used_when_memory_is_short(vkengine, model, monkeypatch, device):
     monkeypatch.setenv("VKENGINE_MEMORY_LIMIT", str(8 << 20))
     grey = np.tile(PIXELS[..., 0], (10, 7))
     Image.fromarray(grey).save("grey.png")
@@ -61,7 +61,18 @@ def test_tiles_are_used_when_memory_is_short(vkengine, model, monkeypatch):
         spread=np.ones((64, 1, 1, 1), np.float32),
         gather=np.full((1, 64, 1, 1), 1 / 64, np.float32),
     )
-    result = vkengine("run", path, "-i", "grey.png", "-o", "out.png", "--overlap", 0, "--device", 0)
+    result = vkengine(
+        "run",
+        path,
+        "-i",
+        "grey.png",
+        "-o",
+        "out.png",
+        "--overlap",
+        0,
+        "--device",
+        device.info.index,
+    )
     assert "in tiles" in result.err
     assert_same(Image.open("out.png"), grey)
 

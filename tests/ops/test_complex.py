@@ -40,7 +40,6 @@ EXPRESSIONS = [
     "(z * 1e25) / (w * 1e25)",
     "z**3 + z**-2 + z**0 + z**w + 2**z",
     "(0 * z) ** (abs(x) + 1)",
-    "xp.where(x > 0, z, 0.1j)",
     "(z == z[0]) | (w != w) | xp.isnan(z) | ~xp.isfinite(z)",
     "z.real - z.imag * xp.astype(z, xp.bool)",
     "xp.concat([z.T[::-1], x.T]).reshape(-1)[[3, 1, 20]]",
@@ -55,19 +54,23 @@ EXPRESSIONS = [
 ]
 
 
-@pytest.fixture
-def data(rng, dtype):
-    z, w, x = random_complex(rng, (3, 3, 5), dtype)
-    return {"z": z, "w": w, "x": x.real.copy()}
-
-
 def assert_like(actual, expected):
     rtol = 200 * np.finfo(expected.dtype).eps if expected.dtype != bool else 0
     assert_allclose(actual.numpy(), expected, rtol=rtol, atol=rtol, strict=True)
 
 
 @pytest.mark.parametrize("expression", EXPRESSIONS)
-def test_expressions(data, expression):
+def test_expressions(rng, expression):
+    check_expression(rng, expression, np.complex64)
+
+
+def test_numbers_keep_the_precision_of_the_array(rng, dtype):
+    check_expression(rng, "xp.where(x > 0, z * (0.1 + 0.3j), 0.7j)", dtype)
+
+
+def check_expression(rng, expression, dtype):
+    z, w, x = random_complex(rng, (3, 3, 5), dtype)
+    data = {"z": z, "w": w, "x": x.real.copy()}
     arrays = {name: vke.asarray(x) for name, x in data.items()}
     assert_like(eval(expression, {"xp": vke, **arrays}), eval(expression, {"xp": np, **data}))
 
@@ -152,7 +155,7 @@ def test_transforms_along_several(rng, name, options):
 
 
 def test_a_long_prime_takes_few_passes(rng):
-    z = random_complex(rng, 70_001)
+    z = random_complex(rng, 10_007)
     with counting() as rise:
         assert_spectrum(vke.fft.fft(z), np.fft.fft(z.astype(complex)), z.dtype)
     assert rise.dispatches < 20

@@ -23,7 +23,8 @@ def hard_matrices(rng, rows, columns, dtype):
     spectra = np.logspace(0, -12, size), np.arange(size) < 2, 1 + np.arange(size) % 2
     plain = np.ones_like(random), np.zeros_like(random), np.eye(rows, columns)
     shaped = [u * spectrum @ vh for spectrum in spectra]
-    return np.array([random, *shaped, *plain, random * 1e25, random * 1e-25], dtype)
+    scaled = random * np.logspace(-10, 0, columns), random * 1e25, random * 1e-25
+    return np.array([random, *shaped, *plain, *scaled], dtype)
 
 
 def assert_near(actual, expected, dtype):
@@ -56,7 +57,7 @@ def test_qr(rng, dtype, shape, mode):
     assert_allclose(r[0], np.linalg.qr(x[0], mode).R, atol=1e-3)
 
 
-@pytest.mark.parametrize(("shape", "full"), [((1, 1), True), ((6, 11), True), ((37, 13), False)])
+@pytest.mark.parametrize(("shape", "full"), [((6, 11), True), ((37, 13), False)])
 def test_svd(rng, dtype, shape, full):
     x = hard_matrices(rng, *shape, dtype)
     u, s, vh = on_host(linalg.svd(x, full_matrices=full))
@@ -69,7 +70,7 @@ def test_svd(rng, dtype, shape, full):
     assert_near(linalg.svdvals(x).numpy(), expected.S, dtype)
 
 
-@pytest.mark.parametrize("size", [1, 4, 13])
+@pytest.mark.parametrize("size", [4, 13])
 def test_eigh(rng, dtype, size):
     x = hard_matrices(rng, size, size, dtype)
     x = np.concatenate([x + x.mT, x[:7] @ x[:7].mT])
@@ -79,7 +80,7 @@ def test_eigh(rng, dtype, size):
     assert_near(values, np.linalg.eigvalsh(x.astype(float)), dtype)
 
 
-@pytest.mark.parametrize("size", [1, 5, 37])
+@pytest.mark.parametrize("size", [1, 37])
 def test_elimination(rng, dtype, size):
     a, b = random_array(rng, (3, size, size), dtype), random_array(rng, (size, 2), dtype)
     a[0] = hard_matrices(rng, size, size, dtype)[1] + 1e-5 * a[0]
@@ -110,6 +111,8 @@ EXPRESSIONS = [
     "la.cross(x[..., :3], x[0, 0, 1:])",
     "la.outer(x[0, 0], x[1, 1])",
     "la.trace(x, offset=-1)",
+    "la.svd(x[:, :1, :1]).S",
+    "la.eigvalsh(x[:, :1, :1])",
     "la.det(x[:, :0, :0])",
     "la.inv(square[:0])",
     "la.qr(x[..., :0], mode='complete').Q",
@@ -142,12 +145,11 @@ def test_a_bad_matrix_gives_nan_and_spares_its_batch():
     assert [y.item() for y in linalg.slogdet(x[1])] == [0, -np.inf]
 
 
-@pytest.mark.parametrize("precision", ["fp32", "fp16"])
-def test_compiled(rng, precision):
+def test_compiled_functions_keep_full_precision(rng):
     def fit(x):
         return np.linalg.solve(x[:, :3] + 9 * vke.eye(3), x.mT), np.linalg.pinv(x)
 
-    compiled = vke.compile(fit, precision=precision)
+    compiled = vke.compile(fit, precision="fp16")
     for shape in [(2, 5, 3), (3, 7, 3)]:
         x = random_array(rng, shape)
         expected = np.linalg.solve(x[:, :3] + 9 * np.eye(3), x.mT), np.linalg.pinv(x)

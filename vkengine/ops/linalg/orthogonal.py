@@ -87,6 +87,12 @@ def _normalised(x: Array) -> tuple[Array, Array]:
     return where(are_finite(x)[..., None, None], x / scale, 0), scale[..., 0]
 
 
+def _longest_first(x: Array) -> tuple[Array, Array]:
+    """The columns by descending length, and their order. Rising ones take many more sweeps."""
+    order = argsort(reductions.norm(x, 2, -2), descending=True)
+    return take_along_axis(x, order), order
+
+
 def _rotated(x: Array, is_symmetric: bool, tracks: bool = True) -> tuple[Array, Array, Array]:
     """`J @ x`, the orthogonal `J` if it `tracks` that, and whether the rotations ended."""
     size = int(x.shape[-1])
@@ -145,6 +151,7 @@ def svd(x: ArrayLike, /, full_matrices: bool = True) -> SVD:
         return SVD(vh.mT, values, u.mT)
     # The rows of R are short, and take fewer sweeps than the columns of x would.
     unit, scale = _normalised(x)
+    unit, columns = _longest_first(unit)
     q, r = _qr(unit, rows if full_matrices else size)
     product, rotation, has_settled = _rotated(r[..., :size, :], is_symmetric=False)
     values = reductions.norm(product, 2, -1)
@@ -153,6 +160,7 @@ def svd(x: ArrayLike, /, full_matrices: bool = True) -> SVD:
     # Unlike dividing each row by its length, this also finds directions for the rows of zeros.
     v, triangle = _qr(product.mT, size)
     v = where(diagonal(triangle, 0, *MATRIX_AXES)[..., None, :] < 0, -v, v)
+    v = take_along_axis(v, argsort(columns).mT, -2)
     u = concat([q[..., :size] @ rotation.mT, q[..., size:]], -1)
     is_valid = has_settled & are_finite(x)
     return SVD(*(nan_unless(is_valid, y) for y in (u, values[..., 0] * scale, v.mT)))
@@ -167,7 +175,8 @@ def svdvals(x: ArrayLike, /) -> Array:
     """
     x = as_matrices("svdvals", x)
     unit, scale = _normalised(x.mT if x.shape[-2] < x.shape[-1] else x)
-    product, _, has_settled = _rotated(_qr(unit, 0).R, is_symmetric=False, tracks=False)
+    triangle = _qr(_longest_first(unit)[0], 0).R
+    product, _, has_settled = _rotated(triangle, is_symmetric=False, tracks=False)
     values = sort(reductions.norm(product, 2, -1)[..., 0], descending=True)
     return nan_unless(has_settled & are_finite(x), values * scale)
 
@@ -189,7 +198,7 @@ def matrix_rank(x: ArrayLike, /, *, rtol: ArrayLike | None = None) -> Array:
 
     `rtol` is one number or one for each matrix. By default it is the longer side times `eps`.
 
-    >>> vke.linalg.matrix_rank([[1.0, 2.0], [2.0, 4.0]]).item()
+    >>> vke.linalg.matrix_rank([[1.0, 2.0], [2.0, 4.001]], rtol=0.01).item()
     1
     """
     x = as_matrices("matrix_rank", x)
