@@ -94,7 +94,6 @@ class Linked:
         ]
         for argument, value in writes:
             self._step(Overwrite(), argument, [self._values[argument], value], in_place=True)
-        del self._lower  # Its owner keeps this object, and a cycle would delay freeing weights.
 
     def _compute(self, graph: SegmentGraph, extending: set[Node]) -> None:
         last_read = {source: n for n, node in enumerate(graph.nodes) for source in node.inputs}

@@ -5,29 +5,22 @@ lowering then leaves guards wherever the size steered it, and holds for all size
 """
 
 from collections.abc import Hashable, Mapping, Sequence
-from math import prod
 from typing import Any, NamedTuple
 
-from vkengine.compiler.ir import Node, Primitive, Spec
-from vkengine.core import symbolic
 from vkengine.core.cache import BoundedCache
-from vkengine.core.dtypes import DType
-from vkengine.core.errors import Error
 from vkengine.core.layout import Layout
 from vkengine.core.size_function import SizeFunction, picker
-from vkengine.core.symbolic import Scope, Symbolic, exact, identity, pinned, resolve, symbols_in
+from vkengine.core.symbolic import Scope, Symbolic, exact, identity
 from vkengine.executor.arena import Lease
 from vkengine.executor.linking import Linked, SegmentGraph
-from vkengine.executor.lowering import LoweredOp, TensorSpec, lowering_of
+from vkengine.executor.lowering import TensorSpec
 from vkengine.executor.schedule import Filled, Schedule
+from vkengine.executor.symbolic_lowering import SymbolicLowering
 from vkengine.runtime.engine import Device
 
 _SCHEDULES_KEPT = 64
-_CASES_KEPT = 8  # lowerings of one node, each with other guards
 # Each new schedule may add to the size function, so after this many a set starts afresh.
 _MOST_BUILT = 256
-# With more dispatches, as in a recurrence, their number most likely follows a size anyway.
-_MOST_SYMBOLIC_DISPATCHES = 64
 
 
 class Placement(NamedTuple):
@@ -36,11 +29,6 @@ class Placement(NamedTuple):
     dense: tuple[int, ...]
     strided: tuple[int, ...]  # Their strides and offsets follow the sizes among a set's arguments.
     appends: bool
-
-
-class _GuardedOp(NamedTuple):
-    op: LoweredOp
-    guards: dict[int, Any]
 
 
 class ScheduleSet:
@@ -71,14 +59,11 @@ class ScheduleSet:
             for place, x in enumerate(general)
         ])  # fmt: skip
 
-        self._translated = {symbol.index: x for symbol, x in zip(free, general, strict=False)}
+        translated = {symbol.index: x for symbol, x in zip(free, general, strict=False)}
+        self._lowering = SymbolicLowering(device, self._scope, translated, len(graph.nodes))
         self._appends = placement.appends
         self._in_place = self._input_specs(placement, general[len(free) :])
-        self._descriptions: dict[Hashable, tuple[Primitive, Spec, Hashable]] = {}
-        self._cases = BoundedCache[Hashable, list[_GuardedOp]](
-            _CASES_KEPT * (len(graph.nodes) + 64)
-        )
-        self._needs_plain: set[Hashable] = set()
+        self._input_guards = dict(self._scope.guards)
         self._schedules = BoundedCache[Schedule, Schedule](_SCHEDULES_KEPT)
         self._built = 0
 
@@ -104,7 +89,7 @@ class ScheduleSet:
         return schedule.fill(varying, self._sizes.traced())
 
     def _generalised(self, arguments: Sequence[Any], earlier: "ScheduleSet | None") -> list[Any]:
-        """The arguments with symbols for those that vary. Ever equal ones share theirs."""
+        """The arguments with symbols for those that vary. Those always equal share one."""
         if earlier is None:
             return list(arguments)
         symbols: dict[Hashable, Symbolic] = {}
@@ -122,110 +107,24 @@ class ScheduleSet:
         specs, rest = {}, iter(numbers)
         for position in (*placement.dense, *placement.strided):
             node = self._graph.inputs[position]
-            shape = self._translate(node.shape)
+            shape = self._lowering.translate(node.shape)
             if position in placement.strided:
                 layout = Layout(shape, tuple([next(rest) for _ in shape]), next(rest))
             else:
                 layout = Layout.dense(shape)
             specs[position] = node.dtype, layout
-        self._common_guards = self._scope.guards
         return specs
 
     def _build(self, exact: bool) -> Schedule:
-        guards = dict(self._common_guards)
-
-        def lower(*request: Any) -> LoweredOp:
-            op, own = self._case(*request)
-            guards.update(own)
-            return op
-
-        self._holding: dict[Hashable, _GuardedOp] = {}
-        linked = Linked(self._graph, self._in_place, self._appends, lower)
-        schedule = Schedule(
-            self._device, linked, self._sizes, guards, self._lease.chunk_bytes, exact
-        )
+        lowering, chunk_bytes = self._lowering, self._lease.chunk_bytes
+        lowering.begin()
+        linked = Linked(self._graph, self._in_place, self._appends, lowering.lower)
+        guards = self._input_guards | lowering.guards
+        schedule = Schedule(self._device, linked, self._sizes, guards, chunk_bytes, exact)
         self._built += 1
         self._device.stream.schedule_count += 1
         return schedule
 
-    def _case(
-        self,
-        primitive: Primitive,
-        node: Node,
-        dtype: DType,
-        specs: Sequence[TensorSpec],
-        in_place: bool,
-    ) -> _GuardedOp:
-        """A lowering that holds for the present sizes. Like nodes and later schedules share it."""
-        if (described := self._descriptions.get(name := (node, type(primitive), dtype))) is None:
-            translated, shape = self._translate((primitive, node.shape))
-            what = identity((translated, shape, dtype, _fixed_size(node)))
-            described = self._descriptions[name] = translated, Spec(shape, dtype), what
-        primitive, out, what = described
-        key = what, in_place, *map(_spec_key, specs)
-        if case := self._holding.get(key):
-            return case
-        cases, symbols = self._cases.get(key) or [], self._scope.symbols
-        for case in cases:
-            if all(symbols[index].value == value for index, value in case.guards.items()):
-                break
-        else:
-            self._scope.guards = {}
-            op = self._lowered(what, primitive, out, specs, in_place, _fixed_size(node))
-            case = _GuardedOp(op, self._scope.guards)
-            self._cases.put(key, [case, *cases[: _CASES_KEPT - 1]])
-        self._holding[key] = case
-        return case
-
-    def _lowered(
-        self,
-        what: Hashable,
-        primitive: Primitive,
-        out: Spec,
-        specs: Sequence[TensorSpec],
-        *options: Any,
-    ) -> LoweredOp:
-        lower = lowering_of(self._device).lower
-        if what not in self._needs_plain:
-            try:
-                op = lower(primitive, out, specs, *options)
-            except Error:
-                raise
-            except Exception:  # It needs real integers, as NumPy or a cache does.
-                if not self._scope.symbols:
-                    raise
-                self._needs_plain.add(what)
-            else:
-                if len(op.encodings) > _MOST_SYMBOLIC_DISPATCHES:
-                    self._needs_plain.add(what)
-                return op
-        op = lower(*pinned((primitive, out, tuple(specs))), *options)
-        # With its symbols back, the nodes that follow need not be lowered again for each size.
-        dtype, layout = op.result
-        general = Layout.dense(out.shape, layout.order())
-        if not layout.offset and symbolic.hints(general.strides) == layout.strides:
-            return op._replace(result=(dtype, general))
-        return op._replace(result=(dtype, layout._replace(shape=out.shape)))
-
-    def _translate(self, value: Any) -> Any:
-        """Nested tuples with the symbols of the trace replaced by this set's, or by numbers."""
-        known = self._translated
-        for symbol in symbolic.ancestry(symbols_in(value), known):
-            operands = [known[x.index] if type(x) is Symbolic else x for x in symbol.arguments]
-            known[symbol.index] = symbolic.repeat(symbol, operands)
-        return resolve(value, lambda symbol: known[symbol.index])
-
 
 def _place_of(symbol: Symbolic, items: Sequence[Any]) -> int:
     return next(place for place, item in enumerate(items) if item is symbol)
-
-
-def _fixed_size(node: Node) -> int | None:
-    fixed = [size for size in node.shape if type(size) is int]
-    return None if len(fixed) == len(node.shape) else prod(fixed)
-
-
-def _spec_key(spec: TensorSpec) -> Hashable:
-    dtype, (shape, strides, offset) = spec
-    numbers: tuple[Any, ...] = (*shape, *strides, offset)
-    return dtype, *[x if type(x) is int else (x.index,) for x in numbers]
