@@ -13,6 +13,7 @@ from vkengine.array.storage import WRITE_TO_CAPTURE
 from vkengine.compiler.primitives.movement import Clone
 from vkengine.compiler.trace import Feed, Trace, current, tracing
 from vkengine.compiler.widening import Widening
+from vkengine.core.cache import BoundedCache
 from vkengine.core.errors import Error, InputError, OutOfMemoryError, advise_tiling
 from vkengine.core.symbolic import Number
 from vkengine.executor import eager
@@ -58,7 +59,8 @@ class Compiled:
         self._device = device
         self._widening, self._repeats_queued = Widening(), repeats_queued
         self._fixed_axes = fixed_axes
-        self._variants: list[_Variant] = []  # newest first; replaced, never changed in place
+        self._variants = BoundedCache[int, _Variant](TRACES_KEPT)  # by number
+        self._traces_made = 0
         self._shared: dict[Device, tuple[Constants, Lease]] = {}
         self._tracing = threading.RLock()
 
@@ -119,12 +121,13 @@ class Compiled:
 
     def clear(self) -> None:
         """Forget all traces and recordings, and give back their memory."""
-        self._variants, self._shared = [], {}
+        self._variants.clear()
+        self._shared = {}
 
     def forget(self, keys: Container[Any]) -> None:
         """Drop the traces of some bodies."""
         with self._tracing:
-            self._variants = [x for x in self._variants if x.signature[0] not in keys]
+            self._variants.discard_if(lambda variant: variant.signature[0] in keys)
 
     def _inline(
         self, trace: Trace, body: Callable[..., Any], arrays: list[Any], numbers: Sequence[Number]
@@ -151,14 +154,15 @@ class Compiled:
         trace: Callable[[], _Variant],
     ) -> tuple[_Variant, Outcome]:
         while True:
-            tried = self._variants
-            for variant in tried:
+            tried = self._traces_made
+            for number, variant in self._variants.items():
                 usable = variant.signature == signature and not variant.program.is_stale
                 if usable and (outcome := attempt(variant)):
+                    self._variants.get(number)  # marks it as used
                     return variant, outcome
             device.context.ensure_usable()  # In the child of a fork, the lock may be held for ever.
             with self._tracing:
-                if self._variants is tried:  # Otherwise another thread has just traced.
+                if self._traces_made == tried:  # Otherwise another thread has just traced.
                     self._keep(variant := trace())
                     break
         if outcome := attempt(variant):
@@ -168,8 +172,9 @@ class Compiled:
     def _keep(self, new: _Variant) -> None:
         """Add a trace, and let go of those that are out of date, too old or on a lost device."""
         self._shared = {d: shared for d, shared in self._shared.items() if not d.context.failure}
-        kept = [x for x in self._variants if x.device in self._shared and not x.program.is_stale]
-        self._variants = [new, *kept[: TRACES_KEPT - 1]]
+        self._variants.discard_if(lambda x: x.device not in self._shared or x.program.is_stale)
+        self._variants.put(self._traces_made, new)
+        self._traces_made += 1
 
     def _trace(
         self,

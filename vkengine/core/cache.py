@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
 Key = TypeVar("Key", bound=Hashable)
@@ -38,8 +38,17 @@ class BoundedCache(Generic[Key, Item]):
     def discard(self, key: Key) -> None:
         self._items.pop(key, None)
 
+    def discard_if(self, is_unwanted: Callable[[Item], bool]) -> None:
+        for key, item in self.items():
+            if is_unwanted(item):
+                self.discard(key)
+
     def clear(self) -> None:
         self._items.clear()
+
+    def items(self) -> list[tuple[Key, Item]]:
+        """The most recently used first."""
+        return list(self._items.items())[::-1]
 
     def values(self) -> list[Item]:
         """The most recently used first."""
