@@ -208,7 +208,9 @@ def generate(seed: int, data: Data = "plain", count: int = _SHAPES_PER_PROGRAM) 
     half = rng.random() < 0.25 or data == "scaled"
     program = Program([], {}, inputs, [], "fp16" if half else "fp32", data)
     families = [ELEMENTWISE] * 3 + [VIEWS, PRODUCTS] * 2 + [MOVES, REDUCTIONS, WRITES]
-    families += [JUMPS] * (program.precision == "fp32")
+    # Which integer NaN or an infinity becomes is not defined.
+    jumps = [line for line in JUMPS if data != "special" or "int32" not in line]
+    families += [jumps] * (program.precision == "fp32")
     families += {"plain": [], "scaled": [PRODUCTS, MAGNIFIERS] * 2, "special": [MASKED] * 3}[data]
     shapes = {name: x.shape for name, x in inputs[0].items()}
     for _ in range(rng.randint(4, 14)):

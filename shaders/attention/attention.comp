@@ -180,7 +180,7 @@ void store_results(int first_query) {
         int line = (i + LANE) / (DEPTH / 4), quad = (i + LANE) % (DEPTH / 4);
         uvec4 chunk = staging[(FIRST_LINE + line) * LINE + quad / 2];
         vec4 values = unpack_halves(quad % 2 == 0 ? chunk.xy : chunk.zw);
-        write_result(first_query + line, 4 * quad, values);
+        write_weighted(first_query + line, 4 * quad, values);
     }
 }
 

@@ -32,5 +32,5 @@ void main() {
     barrier();
     if (part != 0) return;
     MERGE(merged, PARTS, parts[i][lane])
-    write_result(row, 4 * quad, merged.sums * final_factor(merged.total));
+    write_weighted(row, 4 * quad, merged.sums * final_factor(merged.total));
 }

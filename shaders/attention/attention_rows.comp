@@ -155,7 +155,7 @@ void main() {
         Partial merged;
         MERGE(merged, PARTS, published(i * ROWS + row, quad))
         if (partials_type == ABSENT) {
-            write_result(query, 4 * quad, merged.sums * final_factor(merged.total));
+            write_weighted(query, 4 * quad, merged.sums * final_factor(merged.total));
         } else if (query < rows) {
             int first = partial_start(batch, query, split);
             partials_store4(first + 4 * quad, merged.sums);

@@ -79,3 +79,13 @@ def test_a_query_of_nan_is_not_taken_for_a_masked_one(rng):
     q[0] = np.nan
     result = nn.scaled_dot_product_attention(q, k, v).numpy()
     assert np.isnan(result).all(axis=1).tolist() == [True, False, False, False, False]
+
+
+@pytest.mark.parametrize("precision", TOLERANCES)
+def test_weights_of_zero_give_positive_zeros(rng, precision):
+    def attention(q, v):
+        weights = nn.softmax(q @ v.mT)
+        return vke.where(vke.isnan(weights), 0.0, weights) @ v
+
+    q, v = np.full((9, 16), np.nan, np.float32), -1 - rng.random((9, 16), np.float32)
+    assert vke.compile(attention, precision)(q, v).numpy().tobytes() == bytes(q.nbytes)
