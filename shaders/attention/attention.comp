@@ -176,11 +176,20 @@ void store_results(int first_query) {
         coopMatStore(HALVES(results[j]), staging, start, LINE, BY_ROWS);
     }
     subgroupBarrier();
-    [[unroll]] for (int i = 0; i < FRAGMENT_ROWS * DEPTH / 4; i += SUBGROUP_SIZE) {
-        int line = (i + LANE) / (DEPTH / 4), quad = (i + LANE) % (DEPTH / 4);
-        uvec4 chunk = staging[(FIRST_LINE + line) * LINE + quad / 2];
-        vec4 values = unpack_halves(quad % 2 == 0 ? chunk.xy : chunk.zw);
-        write_weighted(first_query + line, 4 * quad, values);
+    // Averages of float16 values stay in their range, so they need not pass through `write_result`.
+    [[unroll]] for (int i = 0; i < FRAGMENT_ROWS * CHUNKS; i += SUBGROUP_SIZE) {
+        int line = (i + LANE) / CHUNKS, chunk = (i + LANE) % CHUNKS;
+        if (line >= FRAGMENT_ROWS || first_query + line >= rows || chunk >= HEAD_DEPTH / 8) continue;
+        uvec4 halves = staging[(FIRST_LINE + line) * LINE + chunk];
+        // A negative zero becomes +0, as in `write_weighted`.
+        halves ^= uvec4(equal(halves & 0xffffu, uvec4(0x8000u))) << 15;
+        halves ^= uvec4(equal(halves >> 16, uvec4(0x8000u))) << 31;
+        int first = y_offset() + row_start(0, first_query + line) + 8 * chunk;
+        if (y_type == F16) y_quads[first >> 3] = halves;
+        else {
+            y_quads[first >> 2] = floatBitsToUint(unpack_halves(halves.xy));
+            y_quads[(first >> 2) + 1] = floatBitsToUint(unpack_halves(halves.zw));
+        }
     }
 }
 

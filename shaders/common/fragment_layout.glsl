@@ -21,7 +21,6 @@ int entry(uint table, int index) { return int(table >> 4 * index & 15u); }
 int element_row(int element) { return entry(ELEMENT_ROWS, element); }
 int element_column(int element) { return entry(ELEMENT_COLUMNS, element); }
 int row_offset(int row) { return entry(ROW_OFFSETS, row); }
-bool moves_across(int bit) { return entry(LANE_BIT_COLUMNS, bit) > 0; }
 
 // As (row, column).
 ivec2 my_corner() {
@@ -33,17 +32,19 @@ ivec2 my_corner() {
     return corner;
 }
 
-// These combine a value among the invocations that hold the same rows.
+// These combine a value among the invocations that hold the same rows. As a loop over the
+// bits, NVIDIA's compiler may leave this rolled, and attention then takes twice as long.
+#define FOR_EACH_BIT(step) step(0) step(1) step(2) step(3) step(4) step(5) step(6)
+#define ACROSS(bit) if ((LANE_BIT_COLUMNS >> 4 * bit & 15u) != 0)
+#define TAKE_HIGHER(bit) ACROSS(bit) value = max(value, subgroupShuffleXor(value, 1 << bit));
+#define ADD_OTHER(bit) ACROSS(bit) value += subgroupShuffleXor(value, 1 << bit);
+
 float row_maximum(float value) {
-    [[unroll]] for (int bit = 0; bit < LANE_BITS; bit++) {
-        if (moves_across(bit)) value = max(value, subgroupShuffleXor(value, 1 << bit));
-    }
+    FOR_EACH_BIT(TAKE_HIGHER)
     return value;
 }
 
 float row_sum(float value) {
-    [[unroll]] for (int bit = 0; bit < LANE_BITS; bit++) {
-        if (moves_across(bit)) value += subgroupShuffleXor(value, 1 << bit);
-    }
+    FOR_EACH_BIT(ADD_OTHER)
     return value;
 }
