@@ -102,6 +102,11 @@ def is_traced(x: Array) -> bool:
     return isinstance((parts(x)[0] if type(x) is ComplexArray else x).content, Traced)
 
 
+def with_room(x: Array, axis: int, length: int) -> Array:
+    """`x` where compiled functions can append to it up to this length, without moving it again."""
+    return Array(state.reserved(x.device, borrowed(x, x.device), axis, length), x.device)
+
+
 def check_writable(tensor: Tensor) -> None:
     if any(size > 1 and not step for size, step in zip(tensor.shape, tensor.strides, strict=True)):
         raise InputError(READ_ONLY_BROADCAST)

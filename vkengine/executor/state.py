@@ -61,22 +61,43 @@ def with_room(device: Device, past: Feed, axis: int, length: int) -> tuple[Tenso
             if growing.parts[-1]() is past and length < growing.capacity:
                 return past, Appended(past, growing, length)
 
-    is_empty = 0 in past.shape
-    position_bytes = max(prod(resized(past.shape, axis)) * past.dtype.itemsize, 1)
     spare = length // _FIRST_SHARE
-    if type(past) is Appended or is_empty:
-        spare = max(length // _LATER_SHARE, min(_SPARE_POSITIONS, _SPARE_BYTES // position_bytes))
+    if type(past) is Appended or 0 in past.shape:
+        small = min(_SPARE_POSITIONS, _SPARE_BYTES // _position_bytes(past, axis))
+        spare = max(length // _LATER_SHARE, small)
+    moved, growing = _moved(device, past, axis, length, spare)
+    return moved, Appended(moved, growing, length)
+
+
+def reserved(device: Device, past: Tensor, axis: int, length: int) -> Tensor:
+    """`past` where appends can take it to `length`, and a little further, without moving it."""
+    if type(past) is Appended and past.growing.axis == axis and length < past.growing.capacity:
+        return past
+    spare = min(_SPARE_POSITIONS, _SPARE_BYTES // _position_bytes(past, axis))
+    result = Appended(*_moved(device, past, axis, length, spare), past.shape[axis])
+    result.reports = past.reports
+    return result
+
+
+def _position_bytes(past: Feed, axis: int) -> int:
+    return max(prod(resized(past.shape, axis)) * past.dtype.itemsize, 1)
+
+
+def _moved(
+    device: Device, past: Feed, axis: int, length: int, spare: int
+) -> tuple[Tensor, _Growing]:
+    """A copy in a new buffer with room for `length`, and to `spare` unless memory is short."""
     # Never quite full: the layout would then be a dense one, and be lowered differently.
-    capacity = length + 1 + spare
+    capacity, position_bytes = length + 1 + spare, _position_bytes(past, axis)
     try:
         memory = device.pool.allocate(capacity * position_bytes)
     except OutOfMemoryError:
         memory = device.pool.allocate((capacity := length) * position_bytes)
     moved = Tensor(memory, past.dtype, _roomy(past.shape, axis, capacity))
-    if not is_empty:
+    if 0 not in past.shape:
         eager.write(device, on_device(device, past), moved)
         memory.reports = ()
-    return moved, Appended(moved, _Growing(axis, capacity), length)
+    return moved, _Growing(axis, capacity)
 
 
 @lru_cache(maxsize=16)

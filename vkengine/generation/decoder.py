@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from vkengine.array.array import Array
 from vkengine.array.compiled import Compiled
+from vkengine.array.dispatch import with_room
 from vkengine.core import dtypes
 from vkengine.core.errors import ModelError
 from vkengine.generation import inputs
@@ -114,6 +115,15 @@ class Decoder:
         if not cache.length:
             fixed |= {k: x for k, x in cache.fixed.items() if self._is_read_later(k)}
         return token, Cache(cache.length + tokens.shape[1], growing, fixed or cache.fixed), state
+
+    def with_room(self, cache: Cache, length: int) -> Cache:
+        """The cache with room for `length` tokens, as growing in stages fragments memory."""
+        axes = [self._cached[key].length_axis for key in self._growing]
+        growing = [
+            x if axis is None or x.shape[axis] != cache.length else with_room(x, axis, length)
+            for x, axis in zip(cache.growing, axes, strict=True)
+        ]
+        return cache._replace(growing=tuple(growing))
 
     def shortened(self, cache: Cache, length: int) -> Cache | None:
         """The cache of the first `length` tokens. None if some layer has not kept them apart."""

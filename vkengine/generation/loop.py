@@ -70,7 +70,10 @@ def decode(
 def _queue(
     decoder: Decoder, pieces: Sequence[Any], cache: Cache, rule: Rule, state: RuleState
 ) -> _Queued:
+    length = cache.length + sum(piece.shape[1] for piece in pieces)
     for piece in pieces:
+        if cache.length and len(pieces) > 1:
+            cache = decoder.with_room(cache, length)
         token, cache, following = decoder.step(piece, cache, rule, state)
         raise_only_if_read(token)
     return _Queued(token, read_later(token), cache, following)
