@@ -31,9 +31,10 @@ void main() {
     real2 sides = real2(sums.y - sums.x, 2 * sums.z);
     sides /= max(abs(sides.x), abs(sides.y));
     real tangent = (sides.x < 0 ? -sides.y : sides.y) / (abs(sides.x) + sqrt(dot(sides, sides)));
-    real secant = sqrt(1 + tangent * tangent);
+    real secant = refined_root(1 + tangent * tangent);
     // Rutishauser's form adds a correction, so that a small rotation makes a small error.
-    real sine = tangent / secant, half_tangent = tangent / (1 + secant);
+    real sine = refined_quotient(tangent, secant);
+    real half_tangent = refined_quotient(tangent, 1 + secant);
     for (int i = member; i < stamp; i += team_size) {
         real x = at(p, i), y = at(q, i);
         set(p, i, x - sine * (y + half_tangent * x));

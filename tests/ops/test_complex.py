@@ -50,6 +50,9 @@ EXPRESSIONS = [
     "z @ w.T + x @ z.T",
     "xp.vecdot(z, w) + xp.einsum('ij,ij->i', z, w)",
     "xp.linalg.solve(z[:, :3] + 4 * xp.eye(3, dtype=z.dtype), w)",
+    "xp.linalg.pinv(z)",
+    "xp.linalg.cholesky(xp.triu(z @ z.mT.conj()), upper=True)",
+    "xp.linalg.eigvalsh(z[:, :3]) + xp.linalg.svdvals(z)",
     "xp.zeros_like(z) + xp.full(5, 0.1j, z.dtype) + xp.empty(0, z.dtype).sum()",
 ]
 
@@ -79,8 +82,8 @@ def test_compiled_functions_take_capture_write_and_return_them(rng):
     def step(z, x, gain):
         z[0, ::2] = 2j
         z[[2, 1], 1] *= x[:2, 0]
-        z.imag[1] += 1
-        return {"y": np.fft.ifft(np.fft.fft(z) * gain) + x}
+        z.imag += 1
+        return {"y": np.fft.ifft(np.fft.fft(z, norm="ortho") * gain) + x + z.shape[0]}
 
     gain = random_complex(rng, 5)
     captured = vke.asarray(gain)

@@ -157,6 +157,11 @@ def test_compiled_functions_keep_full_precision(rng):
             assert relative_error(actual, wanted) < 1e-5
 
 
+def test_many_right_hand_sides(rng):
+    b = random_array(rng, (2, 70_001))
+    assert_allclose(linalg.solve([[0, 1], [2, 0]], b).numpy(), [b[1] / 2, b[0]], rtol=1e-6)
+
+
 def test_dtypes():
     assert linalg.inv(np.eye(2, dtype=np.float16)).dtype == np.float16
     assert linalg.det([[1, 2], [3, 4]]).dtype == np.float32

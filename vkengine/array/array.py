@@ -137,10 +137,20 @@ class Array:
         """A view of the real parts."""
         return ops.real(self)
 
+    @real.setter
+    def real(self, values: "ArrayLike") -> None:
+        self.real[...] = values
+
     @property
     def imag(self) -> "Array":
         """A view of the imaginary parts; for a dtype that is not complex, new zeros."""
         return ops.imag(self)
+
+    @imag.setter
+    def imag(self, values: "ArrayLike") -> None:
+        if self.dtype.kind != "c":
+            raise InputTypeError(f"an array of {self.dtype} has no imaginary parts to set.")
+        self.imag[...] = values
 
     def numpy(self) -> NDArray[Any]:
         """A copy on the host. Waits for the GPU.

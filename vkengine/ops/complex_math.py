@@ -34,7 +34,7 @@ def evaluate(op: str, values: Sequence[Any], dtype: dtypes.DType) -> Array:
         and last % 1 == 0
         and abs(last) <= _MOST_MULTIPLIED
     ):
-        return _whole_power(first, int(last))
+        return _whole_power(asarray(first, dtype), int(last))
     if op not in _FUNCTIONS:
         raise InputTypeError(f"{op} does not take complex numbers; use x.real, x.imag or abs(x).")
     result = _FUNCTIONS[op](

@@ -24,7 +24,7 @@ def triangulate(builder: KernelBuilder, a: Tensor) -> None:
     size, columns = int(a.shape[1]), a.shape[2]
     for pivot in range(size - 1):
         block = {"pivot": pivot, "first_row": pivot + 1, "first_column": pivot + 1}
-        _step(builder, "eliminate", a, 1, size, {**block, "is_symmetric": False}, PIVOTS=True)
+        _step(builder, "eliminate", a, 1, columns, {**block, "is_symmetric": False}, PIVOTS=True)
         _eliminate(builder, a, size - pivot - 1, False, **block)
     if columns > size:
         for pivot in range(size - 1, 0, -1):

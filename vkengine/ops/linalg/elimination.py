@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from vkengine.array.array import Array, ArrayLike
-from vkengine.array.complex import ComplexArray
 from vkengine.array.conversion import as_arrays, asarray
 from vkengine.array.dispatch import apply
 from vkengine.compiler.primitives.linalg import Factor
@@ -16,9 +15,12 @@ from vkengine.ops.elementwise import isnan, log, sign, sqrt
 from vkengine.ops.grids import triu
 from vkengine.ops.linalg.matrices import (
     MATRIX_AXES,
+    as_complex,
     as_matrices,
+    as_real,
     identities,
     in_full_precision,
+    lower_as_real,
     nan_unless,
 )
 from vkengine.ops.manipulation import broadcast_to, concat
@@ -53,14 +55,8 @@ def solve(x1: ArrayLike, x2: ArrayLike, /) -> Array:
 def _solved(system: Array) -> Array:
     """Each matrix is a square one with its right-hand sides."""
     size = system.shape[-2]
-    if system.dtype.kind == "c":  # The parts make a real system of twice the size.
-        x, y = system.real, system.imag
-        halves = (
-            [x[..., :size], -y[..., :size], x[..., size:]],
-            [y[..., :size], x[..., :size], y[..., size:]],
-        )
-        both = _solved(concat([concat(half, -1) for half in halves], -2))
-        return ComplexArray(both[..., :size, :], both[..., size:, :])
+    if system.dtype.kind == "c":
+        return as_complex(_solved(as_real(system)))
     reduced = apply(Factor(factor.triangulate), system)
     pivots = diagonal(reduced[..., :size], 0, *MATRIX_AXES)
     return nan_unless(reductions.all(abs(pivots) > 0, -1), reduced[..., size:] / pivots[..., None])
@@ -107,14 +103,17 @@ def _pivots(operation: str, x: ArrayLike) -> Array:
 
 @in_full_precision
 def cholesky(x: ArrayLike, /, *, upper: bool = False) -> Array:
-    """The lower triangular `L` for which `L @ L.mT` is `x`, or with `upper` its transpose.
+    """The lower triangular `L` for which `L @ L.mT.conj()` is `x`, or with `upper` the latter.
 
     Only that triangle of `x` is read. A matrix that is not positive definite gives NaN throughout.
 
     >>> vke.linalg.cholesky([[4.0, 2.0], [2.0, 10.0]]).tolist()
     [[2.0, 0.0], [1.0, 3.0]]
     """
-    x = as_matrices("cholesky", x, square=True)
+    x = as_matrices("cholesky", x, square=True, allows_complex=True)
+    if x.dtype.kind == "c":
+        root = as_complex(cholesky(lower_as_real(x.mT if upper else x)))
+        return root.mT if upper else root
     reduced = apply(Factor(factor.triangulate_symmetric), x if upper else x.mT)
     pivots = diagonal(reduced, 0, *MATRIX_AXES)
     root = nan_unless(reductions.all(pivots > 0, -1), triu(reduced / sqrt(pivots)[..., None]))

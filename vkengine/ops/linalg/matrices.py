@@ -7,14 +7,15 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from vkengine.array.array import Array, ArrayLike
+from vkengine.array.complex import ComplexArray
 from vkengine.array.conversion import asarray
 from vkengine.array.tracing import full_precision
 from vkengine.core import dtypes
 from vkengine.core.errors import InputError, UnsupportedError
 from vkengine.ops import reductions
 from vkengine.ops.elementwise import isfinite, where
-from vkengine.ops.grids import eye
-from vkengine.ops.manipulation import broadcast_to
+from vkengine.ops.grids import eye, tril
+from vkengine.ops.manipulation import broadcast_to, stack
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -56,6 +57,26 @@ def identities(like: Array, rows: int, columns: int) -> Array:
     """A read-only identity for each matrix of a batch."""
     one = eye(rows, columns, dtype=like.dtype, device=like.device)
     return broadcast_to(one, (*like.shape[:-2], rows, columns))
+
+
+def as_real(z: Array) -> Array:
+    """Each x + iy as the block [[x, -y], [y, x]], which adds and multiplies as that number does.
+
+    The real matrix has each of the complex one's singular values twice.
+    """
+    *batch, rows, columns = z.shape
+    blocks = stack([stack([z.real, -z.imag], -1), stack([z.imag, z.real], -1)], -3)
+    return blocks.reshape(*batch, 2 * rows, 2 * columns)
+
+
+def as_complex(x: Array) -> Array:
+    """The inverse of `as_real`."""
+    return ComplexArray(x[..., ::2, ::2], x[..., 1::2, ::2])
+
+
+def lower_as_real(z: Array) -> Array:
+    """`as_real` of the lower triangles of Hermitian matrices, whose diagonals count as real."""
+    return as_real(ComplexArray(z.real, tril(z.imag, -1)))
 
 
 def are_finite(x: Array) -> Array:

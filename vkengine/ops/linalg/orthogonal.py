@@ -19,9 +19,12 @@ from vkengine.ops.indexing import take_along_axis
 from vkengine.ops.linalg.matrices import (
     MATRIX_AXES,
     are_finite,
+    as_complex,
     as_matrices,
+    as_real,
     identities,
     in_full_precision,
+    lower_as_real,
     nan_unless,
 )
 from vkengine.ops.manipulation import concat
@@ -130,6 +133,10 @@ def eigvalsh(x: ArrayLike, /) -> Array:
     >>> vke.linalg.eigvalsh([[2.0, 1.0], [1.0, 2.0]]).numpy().round(4)
     array([1., 3.], dtype=float32)
     """
+    x = asarray(x)
+    if x.dtype.kind == "c":
+        x = as_matrices("eigvalsh", x, square=True, allows_complex=True)
+        return eigvalsh(lower_as_real(x))[..., ::2]
     return eigh(x).eigenvalues
 
 
@@ -173,7 +180,9 @@ def svdvals(x: ArrayLike, /) -> Array:
     >>> vke.linalg.svdvals([[3.0, 0.0], [0.0, -4.0]]).numpy().round(4)
     array([4., 3.], dtype=float32)
     """
-    x = as_matrices("svdvals", x)
+    x = as_matrices("svdvals", x, allows_complex=True)
+    if x.dtype.kind == "c":
+        return svdvals(as_real(x))[..., ::2]
     unit, scale = _normalised(x.mT if x.shape[-2] < x.shape[-1] else x)
     triangle = _qr(_longest_first(unit)[0], 0).R
     product, _, has_settled = _rotated(triangle, is_symmetric=False, tracks=False)
@@ -188,7 +197,9 @@ def pinv(x: ArrayLike, /, *, rtol: ArrayLike | None = None) -> Array:
     >>> vke.linalg.pinv([[1.0], [1.0]]).numpy().round(4)
     array([[0.5, 0.5]], dtype=float32)
     """
-    x = as_matrices("pinv", x)
+    x = as_matrices("pinv", x, allows_complex=True)
+    if x.dtype.kind == "c":
+        return as_complex(pinv(as_real(x), rtol=_tolerance(x, rtol)))
     u, values, vh = svd(x, full_matrices=False)
     return (vh.mT * where(_count(values, x, rtol), 1 / values, 0)[..., None, :]) @ u.mT
 
@@ -201,12 +212,15 @@ def matrix_rank(x: ArrayLike, /, *, rtol: ArrayLike | None = None) -> Array:
     >>> vke.linalg.matrix_rank([[1.0, 2.0], [2.0, 4.001]], rtol=0.01).item()
     1
     """
-    x = as_matrices("matrix_rank", x)
+    x = as_matrices("matrix_rank", x, allows_complex=True)
     return reductions.count_nonzero(_count(svdvals(x), x, rtol), -1)
 
 
 def _count(values: Array, x: Array, rtol: ArrayLike | None) -> Array:
     """Which singular values of `x` count as more than zero."""
-    if rtol is None:
-        rtol = max(x.shape[-2:]) * float(np.finfo(values.dtype).eps)
-    return values > values[..., :1] * asarray(rtol, values.dtype, device=x.device)[..., None]
+    return values > values[..., :1] * _tolerance(x, rtol)[..., None]
+
+
+def _tolerance(x: Array, rtol: ArrayLike | None) -> Array:
+    usual = max(x.shape[-2:]) * float(np.finfo(x.dtype).eps)
+    return asarray(usual if rtol is None else rtol, x.real.dtype, device=x.device)
