@@ -217,7 +217,7 @@ def test_one_large_weight_among_many(rng):
 def test_dropped_weights_cannot_be_widened_but_stay_usable(gated):
     weights = vke.asarray(gated.a / 40)
     layer = vke.compile(lambda x: x @ weights @ weights, "fp16")  # noqa: F821
-    layer(gated.x)
+    layer(gated.x).numpy()  # Until it has run, the packing holds on to the weights.
     del weights
     with pytest.raises(vke.Error, match="has been dropped"):
         layer(gated.x * 1e6).numpy()

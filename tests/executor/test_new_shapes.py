@@ -130,6 +130,13 @@ def test_the_same_input_gives_the_same_bits_whatever_ran_before(rng, precision):
             assert_same(result, fresh.numpy())
 
 
+def test_a_sum_keeps_its_order_after_rows_of_odd_length(rng):
+    seasoned, fresh = (vke.compile(lambda x: x.sum(-1)) for _ in range(2))
+    seasoned(random_array(rng, (63, 37)))
+    x = random_array(rng, (63, 32))
+    assert_same(seasoned(x), fresh(x).numpy())
+
+
 def test_room_to_spare_is_given_up_when_memory_is_short():
     compiled = Compiled(vke.max, device=open_device(memory_limit="1M"))
     for count in (180 * KIB, 200 * KIB):

@@ -51,7 +51,7 @@ def _drawn(sizes: list[Any], options: Options) -> list[Any]:
 def _picture(height: int, width: int) -> Feeds:
     """Lines of text, scaled as the OCR models expect."""
     image = Image.new("RGB", (width, height), "white")
-    text = "Vulkan on any GPU\n\n" * (1 + height // 64)
+    text = "Vulkan on any GPU\n\n" * 3
     ImageDraw.Draw(image).text((6, 4), text, "black", ImageFont.load_default(32))
     return {"x": np.asarray(image, np.float32).transpose(2, 0, 1)[None].copy() / 127.5 - 1}
 
