@@ -7,6 +7,7 @@ import pytest
 
 import vkengine as vke
 from support import Tolerance, assert_accurate, device_without, random_array
+from vkengine.kernels.matmul import blocks, packed_weights, tiles, vectors
 from vkengine.ops.quantized.blocks import block_matmul
 
 # In float16, the input, the weights and the result are each rounded once.
@@ -28,9 +29,9 @@ class Layer:
             self.matrix = random_array(rng, (depth, columns)) / np.float32(depth**0.5)
             self.stored = [vke.asarray(self.matrix, device=device)]
             return
-        bits, blocks = form.bits, -(-depth // form.block)
-        codes = rng.integers(2**bits, size=(columns, blocks, form.block))
-        zeros = rng.integers(2**bits, size=(columns, blocks)).astype(np.float32)
+        bits, count = form.bits, -(-depth // form.block)
+        codes = rng.integers(2**bits, size=(columns, count, form.block))
+        zeros = rng.integers(2**bits, size=(columns, count)).astype(np.float32)
         scales = rng.uniform(1, 3, zeros.shape) / 2**bits / depth**0.5
         scales = scales.astype(np.float16).astype(np.float32)
         centred = codes - (zeros[..., None] if form.zeros else 2 ** (bits - 1))
@@ -159,3 +160,14 @@ def test_the_division_of_work_for_a_gpu(rng, gpu_like, rows, form, precision):
         lambda x: layer(vke.nn.rms_norm(x, 1120, eps=1e-5)), x, precision=precision, device=gpu_like
     )
     assert_accurate(result, normalised(x, False) @ layer.matrix, TOLERANCES[precision])
+
+
+@pytest.mark.parametrize(("rows", "form"), [(1, Form()), (2, Form(4)), (19, Form(4))])
+def test_fragments_of_which_invocations_hold_other_shares(rng, monkeypatch, rows, form):
+    constants = tiles.strip_constants
+    for module in (tiles, packed_weights, vectors, blocks):
+        monkeypatch.setattr(
+            module, "strip_constants", lambda limits: constants(limits) | {"CHUNK_FOR_EACH": False}
+        )
+    layer, x = Layer(rng, 160, 21, form), random_array(rng, (rows, 160))
+    assert_accurate(run(layer, x, precision="fp16")[0], x @ layer.matrix, TOLERANCES["fp16"])
