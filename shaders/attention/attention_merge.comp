@@ -21,7 +21,7 @@ void main() {
     int row = take_coordinate(batch, rows);
     enter_batch(batch);
     Partial held[HELD], merged;
-    [[unroll]] for (int i = 0; i < HELD; i++) {
+    UNROLLED for (int i = 0; i < HELD; i++) {
         int split = i * PARTS + part, first = partial_start(batch, row, min(split, splits - 1));
         vec4 statistics = partials_load4(first + 4 * VALUE_QUADS);
         held[i] = Partial(partials_load4(first + 4 * min(quad, VALUE_QUADS - 1)), statistics.x, statistics.y);

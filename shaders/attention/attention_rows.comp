@@ -41,7 +41,7 @@ struct Raw { uvec4 first, second; };
 mat2x4 numbers(uint type, Raw raw, int depth) {
     mat2x4 values = type == F16 ? mat2x4(unpack_halves(raw.first.xy), unpack_halves(raw.first.zw))
                                 : mat2x4(uintBitsToFloat(raw.first), uintBitsToFloat(raw.second));
-    if (depth % 8 != 0) [[unroll]] for (int i = 0; i < 8; i++) {
+    if (depth % 8 != 0) UNROLLED for (int i = 0; i < 8; i++) {
         if (MY_DEPTH + i >= depth) values[i / 4][i % 4] = 0.0;
     }
     return values;
@@ -61,12 +61,12 @@ ivec2 my_spans[ROWS];
 
 void attend(int row, ivec4 my_keys, int end) {
     vec4 scores;
-    [[unroll]] for (int i = 0; i < KEYS; i++) {
+    UNROLLED for (int i = 0; i < KEYS; i++) {
         scores[i] = dot(queries[row][0], key_parts[i][0]) + dot(queries[row][1], key_parts[i][1]);
     }
     scores = team_sum(scores, LANES);
     float raised = highest[row];
-    [[unroll]] for (int i = 0; i < KEYS; i++) {
+    UNROLLED for (int i = 0; i < KEYS; i++) {
         bool exists = my_keys[i] < min(end, my_spans[row].y) && my_keys[i] >= my_spans[row].x;
         float score = scores[i] * SCORE_SCALE;
         if (visible_type != ABSENT && !is_visible(first_query + row, my_keys[i])) score = hidden;
@@ -78,7 +78,7 @@ void attend(int row, ivec4 my_keys, int end) {
     highest[row] = raised;
     totals[row] *= factor;
     sums[row] *= factor;
-    [[unroll]] for (int i = 0; i < KEYS; i++) {
+    UNROLLED for (int i = 0; i < KEYS; i++) {
         float weight = weight_of(scores[i], shift);
         totals[row] += weight;
         sums[row] += usable(weight) * value_parts[i];
@@ -87,13 +87,13 @@ void attend(int row, ivec4 my_keys, int end) {
 
 void take_turn(ivec4 my_keys, int end) {
     Raw raw_keys[KEYS], raw_values[KEYS];
-    [[unroll]] for (int i = 0; i < KEYS; i++) {
+    UNROLLED for (int i = 0; i < KEYS; i++) {
         int key = my_keys[i];
         raw_keys[i] = raw_values[i] = NOTHING;
         if (key < end && MY_DEPTH < HEAD_DEPTH) raw_keys[i] = LOAD_RAW(k, origins[K] + key * k_stride);
         if (key < end && MY_DEPTH < VALUE_DEPTH) raw_values[i] = LOAD_RAW(v, origins[V] + key * v_stride);
     }
-    [[unroll]] for (int i = 0; i < KEYS; i++) {
+    UNROLLED for (int i = 0; i < KEYS; i++) {
         key_parts[i] = numbers(k_type, raw_keys[i], HEAD_DEPTH);
         value_parts[i] = numbers(v_type, raw_values[i], VALUE_DEPTH);
     }
@@ -104,20 +104,20 @@ void take_turn(ivec4 my_keys, int end) {
 void publish(int row) {
 #ifdef SUBGROUPS
     float raised = highest[row];
-    [[unroll]] for (int gap = LANES; gap < SUBGROUP_SIZE; gap *= 2) {
+    UNROLLED for (int gap = LANES; gap < SUBGROUP_SIZE; gap *= 2) {
         raised = max(raised, subgroupShuffleXor(raised, gap));
     }
     float factor = usable(weight_of(highest[row], shift_for(raised)));
     highest[row] = raised;
     totals[row] *= factor;
     sums[row] *= factor;
-    [[unroll]] for (int gap = LANES; gap < SUBGROUP_SIZE; gap *= 2) {
+    UNROLLED for (int gap = LANES; gap < SUBGROUP_SIZE; gap *= 2) {
         totals[row] += subgroupShuffleXor(totals[row], gap);
-        [[unroll]] for (int i = 0; i < 2; i++) sums[row][i] += subgroupShuffleXor(sums[row][i], gap);
+        UNROLLED for (int i = 0; i < 2; i++) sums[row][i] += subgroupShuffleXor(sums[row][i], gap);
     }
 #endif
     int lane = THREAD % PART_THREADS, line = THREAD / PART_THREADS * ROWS + row;
-    if (lane < LANES) [[unroll]] for (int i = 0; i < 2; i++) part_sums[line][2 * lane + i] = sums[row][i];
+    if (lane < LANES) UNROLLED for (int i = 0; i < 2; i++) part_sums[line][2 * lane + i] = sums[row][i];
     if (lane == 0) part_statistics[line] = vec2(highest[row], totals[row]);
 }
 
@@ -132,7 +132,7 @@ void main() {
     int split = take_coordinate(batch, splits);
     enter_batch(batch);
     ivec2 reach = ivec2(keys, 0);
-    [[unroll]] for (int row = 0; row < ROWS; row++) {
+    UNROLLED for (int row = 0; row < ROWS; row++) {
         Raw raw = NOTHING;
         if (MY_DEPTH < HEAD_DEPTH) raw = LOAD_RAW(q, row_start(Q, min(first_query + row, rows - 1)));
         queries[row] = numbers(q_type, raw, HEAD_DEPTH) * query_scale;

@@ -9,8 +9,8 @@ Partial no_keys() { return Partial(vec4(0.0), -INFINITY, 0.0); }
 // Sets `result` to the merger of `count` parts, each of which is the expression `part` of `i`.
 #define MERGE(result, count, part)                                                              \
     result = no_keys();                                                                         \
-    [[unroll]] for (int i = 0; i < count; i++) result.highest = max(result.highest, (part).highest); \
-    [[unroll]] for (int i = 0; i < count; i++) {                                                \
+    UNROLLED for (int i = 0; i < count; i++) result.highest = max(result.highest, (part).highest); \
+    UNROLLED for (int i = 0; i < count; i++) {                                                \
         float factor = usable(weight_of((part).highest, shift_for(result.highest)));            \
         result.sums += (part).sums * factor;                                                    \
         result.total += (part).total * factor;                                                  \

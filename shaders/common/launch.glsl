@@ -18,6 +18,13 @@ layout(std430, binding = 14) uniform Launch {
     int offsets[13];  // by slot: where a tensor's element 0 lies in its binding
 };
 
+// The variant without features mostly serves SwiftShader, where unrolling multiplies compile time.
+#ifdef NARROW
+#define UNROLLED [[unroll]]
+#else
+#define UNROLLED
+#endif
+
 #define PARAMS layout(std430, binding = 15) uniform Params
 
 #define GROUP_INDEX (first_group + int(gl_WorkGroupID.x))

@@ -16,7 +16,7 @@ shared vec4 subgroup_sums[THREADS / SUBGROUP_SIZE];
 // The sum over as much of the team as lies in this subgroup.
 vec4 shuffled_sum(vec4 values, int team_size) {
 #ifdef SUBGROUPS
-    [[unroll]] for (int gap = 1; gap < min(team_size, SUBGROUP_SIZE); gap *= 2) {
+    UNROLLED for (int gap = 1; gap < min(team_size, SUBGROUP_SIZE); gap *= 2) {
         values += subgroupShuffleXor(values, gap);
     }
 #endif
@@ -32,6 +32,6 @@ vec4 team_sum(vec4 values, int team_size) {
     barrier();
     int parts = team_size / SUBGROUP_SIZE, first = THREAD / team_size * parts;
     values = vec4(0.0);
-    [[unroll]] for (int part = 0; part < parts; part++) values += subgroup_sums[first + part];
+    UNROLLED for (int part = 0; part < parts; part++) values += subgroup_sums[first + part];
     return values;
 }

@@ -27,7 +27,7 @@ float block_scales[DEEP * COLUMNS], block_zeros[DEEP * COLUMNS];
 vec4 sums[SUMS + 1];  // The last has each row's squares.
 
 void fetch(int turn, int depth) {
-    [[unroll]] for (int j = 0; j < COLUMNS; j++) {
+    UNROLLED for (int j = 0; j < COLUMNS; j++) {
         int start = my_columns[j] * b_column_stride, i = turn * COLUMNS + j;
         int first = quotient(b_offset() + start, WORDS * 4 / max(int(SIZE_OF(b_type)), 1));
         words[i] = load_words(first + quotient(depth, SPAN), WORDS);
@@ -45,23 +45,23 @@ vec4 weights_of(int i, int quad) {
 
 void multiply(int turn, int depth) {
     float unscaled[ROWS * COLUMNS];
-    [[unroll]] for (int i = 0; i < ROWS * COLUMNS; i++) unscaled[i] = BITS == 0 ? sums[i / 4][i % 4] : 0.0;
-    [[unroll]] for (int quad = 0; quad < SPAN / 4; quad++) {
+    UNROLLED for (int i = 0; i < ROWS * COLUMNS; i++) unscaled[i] = BITS == 0 ? sums[i / 4][i % 4] : 0.0;
+    UNROLLED for (int quad = 0; quad < SPAN / 4; quad++) {
         vec4 inputs[ROWS];
-        [[unroll]] for (int row = 0; row < ROWS; row++) {
+        UNROLLED for (int row = 0; row < ROWS; row++) {
             vec4 values = LOAD_QUAD(a, position_in_a(row, depth), quad);
             if (SCALES_LAST) sums[SUMS][row] += dot(values, values);
             inputs[row] = normalised(values, row, depth, quad);
         }
-        [[unroll]] for (int j = 0; j < COLUMNS; j++) {
+        UNROLLED for (int j = 0; j < COLUMNS; j++) {
             vec4 weights = weights_of(turn * COLUMNS + j, quad);
-            [[unroll]] for (int i = 0; i < 4 * ROWS; i++) {
+            UNROLLED for (int i = 0; i < 4 * ROWS; i++) {
                 int sum = i / 4 * COLUMNS + j;
                 unscaled[sum] = fma(weights[i % 4], inputs[i / 4][i % 4], unscaled[sum]);
             }
         }
     }
-    [[unroll]] for (int i = 0; i < ROWS * COLUMNS; i++) {
+    UNROLLED for (int i = 0; i < ROWS * COLUMNS; i++) {
         float scale = block_scales[turn * COLUMNS + i % COLUMNS];
         sums[i / 4][i % 4] = BITS == 0 ? unscaled[i] : fma(unscaled[i], scale, sums[i / 4][i % 4]);
     }
@@ -76,26 +76,26 @@ vec4 total(int team, int sum) {
 void main() {
     int team = THREAD / LANES, lane = THREAD % LANES;
     int first_column = enter_columns(THREADS / LANES * 4 * RESULT_QUADS) + team * 4 * RESULT_QUADS;
-    [[unroll]] for (int j = 0; j < COLUMNS; j++) {
+    UNROLLED for (int j = 0; j < COLUMNS; j++) {
         int column = min(first_column + j % (4 * RESULT_QUADS), columns - 1);
         my_columns[j] = j < 4 * RESULT_QUADS ? column : columns + column;
     }
     int my_row = min(lane / RESULT_QUADS, ROWS - 1), my_quad = lane % RESULT_QUADS;
     mat4 extras = fetch_extras(first_row + my_row, first_column + 4 * my_quad);
     if (!SCALES_LAST) find_statistics();
-    [[unroll]] for (int i = 0; i <= SUMS; i++) sums[i] = vec4(0.0);
+    UNROLLED for (int i = 0; i <= SUMS; i++) sums[i] = vec4(0.0);
 
     const int TURN = LANES * SPAN;
     [[dont_unroll]] for (int depth = lane * SPAN; depth < channels; depth += DEEP * TURN) {
-        [[unroll]] for (int turn = 0; turn < DEEP; turn++) {
+        UNROLLED for (int turn = 0; turn < DEEP; turn++) {
             fetch(turn, min(depth + turn * TURN, channels - SPAN));
         }
-        [[unroll]] for (int turn = 0; turn < DEEP; turn++) {
+        UNROLLED for (int turn = 0; turn < DEEP; turn++) {
             if (turn == 0 || depth + turn * TURN < channels) multiply(turn, depth + turn * TURN);
         }
     }
 
-    [[unroll]] for (int i = 0; i < (SCALES_LAST ? SUMS + 1 : SUMS); i++) {
+    UNROLLED for (int i = 0; i < (SCALES_LAST ? SUMS + 1 : SUMS); i++) {
         vec4 sum = shuffled_sum(sums[i], LANES);
         if (lane % SUBGROUP_SIZE == 0) partial_sums[team * PARTS + lane / SUBGROUP_SIZE][i] = sum;
     }

@@ -44,7 +44,7 @@ vec4 row_means(bool squared) {
     const int AT_ONCE = 4;
     vec4 sums = vec4(0.0);
     for (int first = 4 * THREAD; first < channels; first += 4 * THREADS * AT_ONCE) {
-        [[unroll]] for (int i = 0; i < AT_ONCE * min(ROWS, 4); i++) {
+        UNROLLED for (int i = 0; i < AT_ONCE * min(ROWS, 4); i++) {
             int row = i / AT_ONCE, depth = first + i % AT_ONCE * 4 * THREADS;
             vec4 deviations = a_load4(position_in_a(row, min(depth, channels - 4))) - means[row];
             sums[row] += depth < channels ? dot(deviations, squared ? deviations : vec4(1.0)) : 0.0;

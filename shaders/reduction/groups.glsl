@@ -6,13 +6,6 @@
 // The other axes, at most three, are listed innermost first.
 #include "tensor.glsl"
 
-// The variant without features mostly serves SwiftShader, where unrolling triples compile time.
-#ifdef NARROW
-#define UNROLLED [[unroll]]
-#else
-#define UNROLLED
-#endif
-
 const int THREADS = 256;
 
 layout(local_size_x = THREADS) in;

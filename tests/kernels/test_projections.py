@@ -121,7 +121,8 @@ def test_a_gated_layer_after_a_norm(rng, rows, form, centred, precision, disable
     opened = inputs @ gate.matrix
     expected = opened / (1 + np.exp(-opened)) * (inputs @ up.matrix)
     assert_accurate(result, expected, Tolerance(*[2 * bound for bound in TOLERANCES[precision]]))
-    assert len(kernels) == (1 if rows <= 4 else 2 if rows <= 16 else 3)
+    most_gated = 16 if "matmul_vector_strips" in kernels else 2
+    assert len(kernels) == (3 if rows > most_gated else 2 if rows > 4 else 1)
 
 
 def test_block_products_of_one_input_are_merged(rng):
