@@ -132,7 +132,8 @@ def test_the_same_input_gives_the_same_bits_whatever_ran_before(rng, precision):
 
 def test_a_sum_keeps_its_order_after_rows_of_odd_length(rng):
     seasoned, fresh = (vke.compile(lambda x: x.sum(-1)) for _ in range(2))
-    seasoned(random_array(rng, (63, 37)))
+    for length in (37, 35):
+        seasoned(random_array(rng, (63, length)))
     x = random_array(rng, (63, 32))
     assert_same(seasoned(x), fresh(x).numpy())
 
