@@ -62,10 +62,10 @@ Total merge_lanes(Total total) {
 }
 
 Total own_total() {
-    // Without vector loads, a team's members take turns along the line, so that loads coalesce.
-    int spacing = !ALONG ? 0 : X_ACCESS == VECTOR ? 1 : team_size;
+    // Members take the same elements whatever X_ACCESS is, so that the rounding is the same too.
+    const int SPACING = ALONG ? 1 : 0;
     int step = ALONG ? 4 * team_size : team_size;
-    int first = part * part_length + (ALONG && X_ACCESS == VECTOR ? 4 * member : member);
+    int first = part * part_length + (ALONG ? 4 * member : member);
     int end = lines == 0 ? 0 : min(shape.w, (part + 1) * part_length);
     int start = line_start(x_strides);
 
@@ -73,10 +73,10 @@ Total own_total() {
     for (; first < end; first += BATCH * step) {
         Total loaded[BATCH];
         UNROLLED for (int i = 0; i < BATCH; i++) {
-            ivec4 along = first + i * step + spacing * ivec4(0, 1, 2, 3);
+            ivec4 along = first + i * step + SPACING * ivec4(0, 1, 2, 3);
             bvec4 inside = lessThan(along, ivec4(end));
             int index = start + (inside.x ? along.x : first) * x_strides.w;
-            int stride = ALONG ? spacing * x_strides.w : x_strides.x;
+            int stride = ALONG ? x_strides.w : x_strides.x;
             int count = ALONG ? 1 + int(inside.y) + int(inside.z) + int(inside.w) : lines;
             uvec4 position = first_position + uvec4(along);
             if (x_position_type != ABSENT) {

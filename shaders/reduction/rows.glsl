@@ -68,9 +68,11 @@ float across_row(bool maximum, vec4 values) {
     float value = combine(maximum, combine(maximum, values.x, values.y),
                           combine(maximum, values.z, values.w));
 #ifdef SUBGROUPS
-    [[unroll]] for (int gap = 1; gap < min(LANES, SUBGROUP_SIZE); gap *= 2) {
-        value = combine(maximum, value, subgroupShuffleXor(value, gap));
-    }
+    // Written out, since NVIDIA's compiler may leave a loop of shuffles rolled.
+    #define ACROSS(gap) \
+        if (gap < min(LANES, SUBGROUP_SIZE)) \
+            value = combine(maximum, value, subgroupShuffleXor(value, gap));
+    ACROSS(1) ACROSS(2) ACROSS(4) ACROSS(8) ACROSS(16) ACROSS(32) ACROSS(64)
 #endif
     // Then eight partial results at a time, through shared memory.
     [[unroll]] for (int gap = SUBGROUP_SIZE; gap < LANES; gap *= 8) {

@@ -15,7 +15,7 @@ from vkengine.core.symbolic import apply
 from vkengine.kernels.common.binding_splits import split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.formula import operation_code, scalar_words
-from vkengine.kernels.common.strided_iteration import Access
+from vkengine.kernels.common.strided_iteration import Access, access
 from vkengine.runtime.memory.tensor import Tensor
 from vkengine.runtime.pipelines.work import Dispatch
 
@@ -61,10 +61,8 @@ def line_access(lines: Tensor, along: bool) -> Access:
     """How to reach four neighbours `along` a line, or else from four neighbouring lines."""
     shape, strides, offset = lines.layout
     *outer, row, line = [0 if n == 1 else stride for n, stride in zip(shape, strides, strict=True)]
-    step, *others = (line, row) if along else (row, line)
-    # Guarded either way, unlike other fast paths, because vector loads sum in another order.
-    is_vector = step == 1 and sum(number % 4 for number in (offset, *outer, *others)) == 0
-    return Access.VECTOR if is_vector else Access.STRIDED
+    best = access(offset, [*outer, row, line] if along else [*outer, line, row])
+    return Access.VECTOR if best == Access.VECTOR else Access.STRIDED
 
 
 def line_splits(builder: KernelBuilder, lines: Sequence[Tensor]) -> Iterator[Sequence[Tensor]]:
