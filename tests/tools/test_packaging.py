@@ -32,7 +32,7 @@ print(vke.__file__)
 SHORT_MANIFEST = """
 "elementwise/*" = [[]]
 "elementwise/double" = [["float64"]]
-"rows/normalize" = [[]]  # Fusion asks it which operations an epilogue may have.
+"reduction/normalize" = [[]]  # Fusion asks it which operations an epilogue may have.
 """
 
 
