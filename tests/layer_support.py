@@ -28,7 +28,7 @@ def node_model(operator, inputs, *, fed=1, outputs=1, version=21, **attributes):
         [helper.make_empty_tensor_value_info(name) for name in results],
         [numpy_helper.from_array(x, name) for name, x in given.items() if name not in feeds],
     )
-    opsets = [helper.make_opsetid("", version), helper.make_opsetid("com.microsoft", 1)]
+    opsets = [helper.make_opsetid("", version), helper.make_opsetid(domain or "com.microsoft", 1)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString(), feeds
 
 

@@ -85,6 +85,52 @@ def _(
     return _activated(_total(y, residual), activation, activation_params)
 
 
+@converts("NhwcConv", domain=_DOMAIN)
+def _(
+    x: Array,
+    weight: Array,
+    bias: Array | None = None,
+    *,
+    auto_pad: AutoPad = "NOTSET",
+    dilations: Ints = (),
+    group: int = 1,
+    kernel_shape: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Array:
+    x, weight = moveaxis(x, -1, 1), moveaxis(weight, -1, 1)
+    window = weight_window(weight.shape, kernel_shape, strides, dilations, pads)
+    y = convolve(x, weight, bias, auto_padded(window, auto_pad, x.shape[2:]), group)
+    return moveaxis(y, 1, -1)
+
+
+@converts("BiasAdd", domain=_DOMAIN)
+def _(x: Array, bias: Array, skip: Array) -> Array:
+    return x + bias + skip
+
+
+@converts("GroupNorm", domain=_DOMAIN)
+@converts("SkipGroupNorm", domain=_DOMAIN)
+def _(
+    x: Array,
+    scale: Array,
+    shift: Array,
+    skip: Array | None = None,
+    bias: Array | None = None,
+    *,
+    activation: Literal[0, 1],
+    channels_last: bool = True,
+    epsilon: float = 1e-5,
+    groups: int,
+) -> tuple[Array, Array]:
+    channels = -1 if channels_last else 1
+    if skip is not None:
+        skip = skip[:, None, None] if skip.ndim == 2 else moveaxis(skip, channels, -1)
+    total = moveaxis(_total(moveaxis(x, channels, -1), skip, bias), -1, 1)
+    y = asarray(nn.group_norm(total, groups, scale, shift, epsilon), x.dtype)
+    return moveaxis(nn.silu(y) if activation else y, 1, channels), moveaxis(total, 1, channels)
+
+
 @converts("FusedMatMul", domain=_DOMAIN)
 def _(
     a: Array,

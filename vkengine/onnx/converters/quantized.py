@@ -8,7 +8,7 @@ from vkengine.onnx.converters.registry import Ints, converts
 from vkengine.onnx.tracing.sliding import AutoPad, auto_padded, weight_window
 from vkengine.onnx.tracing.values import OnnxTensor, to_array
 from vkengine.onnx.types import dtype_of
-from vkengine.ops import Array, asarray
+from vkengine.ops import Array, asarray, moveaxis
 from vkengine.ops.quantized.linear import (
     along,
     as_float,
@@ -23,6 +23,7 @@ from vkengine.ops.quantized.storage import code_range, kept_small, pack, unpack
 
 
 @converts("QuantizeLinear", since=10)
+@converts("QuantizeLinear", domain="com.microsoft")
 def _(
     x: Array,
     scale: Array,
@@ -45,6 +46,7 @@ def _(
 
 
 @converts("DequantizeLinear", since=10)
+@converts("DequantizeLinear", domain="com.microsoft")
 def _(
     x: OnnxTensor,
     scale: Array,
@@ -106,6 +108,7 @@ def _(
 
 
 @converts("QLinearConv", since=10)
+@converts("QLinearConv", domain="com.microsoft")
 def _(
     x: Array,
     x_scale: Array,
@@ -118,17 +121,20 @@ def _(
     bias: Array | None = None,
     *,
     auto_pad: AutoPad = "NOTSET",
+    channels_last: bool = False,  # only in com.microsoft
     dilations: Ints = (),
     group: int = 1,
     kernel_shape: Ints = (),
     pads: Ints = (),
     strides: Ints = (),
 ) -> Array:
+    x = moveaxis(x, -1, 1) if channels_last else x
     window = weight_window(weight.shape, kernel_shape, strides, dilations, pads)
     window = auto_padded(window, auto_pad, x.shape[2:])
     sums = integer_convolve(x, weight, x_zero, weight_zero, window, group, bias)
     by_filter = along(weight_scale, 1, x.ndim)
-    return requantize(sums, x_scale, by_filter, y_scale, y_zero, y_zero.dtype)
+    y = requantize(sums, x_scale, by_filter, y_scale, y_zero, y_zero.dtype)
+    return moveaxis(y, 1, -1) if channels_last else y
 
 
 def _stored_codes(tensor: OnnxTensor) -> Array:

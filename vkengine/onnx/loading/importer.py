@@ -64,6 +64,11 @@ class _Importer:
         return replace(graph, declared=[value_info(x) for x in proto.output])
 
     def refuse_missing(self) -> None:
+        if any(name.startswith("com.microsoft.nchwc.") for name in self._missing):
+            raise UnsupportedError(
+                "onnxruntime has optimised this file for one kind of CPU (com.microsoft.nchwc). "
+                "Load the original model instead."
+            )
         if count := len(self._missing):
             raise UnsupportedError(
                 f"this model needs {count} operator{'s' * (count > 1)} that vkengine lacks: "

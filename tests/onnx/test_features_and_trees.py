@@ -1,0 +1,97 @@
+"""The operators of `ai.onnx.ml`."""
+
+import numpy as np
+import pytest
+
+import vkengine as vke
+from layer_support import assert_close, assert_matches_onnxruntime, node_model, reference_session
+from support import assert_same, random_array
+
+ML = "ai.onnx.ml:"
+MODES = [f"BRANCH_{name}" for name in ("LEQ", "LT", "GTE", "GT", "EQ", "NEQ")]
+
+
+@pytest.mark.parametrize("shape", [(3,), (7, 3)])
+@pytest.mark.parametrize(
+    ("operator", "options"),
+    [
+        ("Scaler", {"offset": [1.0, -2.0, 0.5], "scale": [2.0, 3.0, -1.0]}),
+        ("Scaler", {"offset": [1.0], "scale": [2.0]}),
+        ("Normalizer", {"norm": "MAX"}),
+        ("Normalizer", {"norm": "L1"}),
+        ("Normalizer", {"norm": "L2"}),
+        ("Binarizer", {"threshold": 1.0}),
+        ("Imputer", {"imputed_value_floats": [4.0, 5.0, 6.0], "replaced_value_float": 1.0}),
+        ("FeatureVectorizer", {"inputdimensions": [2]}),
+        ("FeatureVectorizer", {"inputdimensions": [5]}),
+        ("LinearRegressor", {"coefficients": [1.0, 2, 3, 4, 5, 6], "targets": 2}),
+        ("LinearRegressor", {"coefficients": [1.0, 2, 3], "intercepts": [0.5]}),
+    ],
+)
+def test_rows_of_features(rng, operator, options, shape):
+    x = rng.integers(-3, 3, shape).astype(np.float32)
+    if x.ndim == 2:
+        x[:3] = [0, 0, 0], [-1, -2, -3], [-1, 0, -2]
+    assert_matches_onnxruntime(ML + operator, [x], **options)
+
+
+def test_nan_is_imputed():
+    x = np.float32([[np.nan, 1], [2, np.nan]])
+    options = {"imputed_value_floats": [7.0, 8.0], "replaced_value_float": np.nan}
+    assert_matches_onnxruntime(ML + "Imputer", [x], **options)
+
+
+def test_columns_are_extracted_and_checked(rng):
+    x = random_array(rng, (2, 3, 5))
+    assert_matches_onnxruntime(ML + "ArrayFeatureExtractor", [x, np.int64([4, 0, 4])])
+    model, feeds = node_model(ML + "ArrayFeatureExtractor", [x, np.int64([5])])
+    with pytest.raises(vke.InputError, match="index 5"):
+        vke.Session(model).run(None, feeds)
+
+
+def forest(rng, sizes, targets=2):
+    """The attributes of random trees with so many branches each. Node n has 2n + 1 and 2n + 2."""
+    nodes = [(tree, n, n < size) for tree, size in enumerate(sizes) for n in range(2 * size + 1)]
+    leaves = [(tree, n, k) for tree, n, forks in nodes if not forks for k in range(targets)]
+    return {
+        "n_targets": targets,
+        "nodes_treeids": [tree for tree, _, _ in nodes],
+        "nodes_nodeids": [n for _, n, _ in nodes],
+        "nodes_modes": [str(rng.choice(MODES)) if forks else "LEAF" for *_, forks in nodes],
+        "nodes_truenodeids": [(2 * n + 1) * forks for _, n, forks in nodes],
+        "nodes_falsenodeids": [(2 * n + 2) * forks for _, n, forks in nodes],
+        "nodes_featureids": rng.integers(5, size=len(nodes)).tolist(),
+        "nodes_values": (rng.integers(-1, 2, len(nodes)) * 0.1).tolist(),
+        "nodes_missing_value_tracks_true": rng.integers(2, size=len(nodes)).tolist(),
+        "target_treeids": [tree for tree, _, _ in leaves],
+        "target_nodeids": [n for _, n, _ in leaves],
+        "target_ids": [target for *_, target in leaves],
+        "target_weights": rng.normal(size=len(leaves)).tolist(),
+    }
+
+
+@pytest.mark.parametrize(("aggregate", "precision"), [("SUM", "fp32"), ("AVERAGE", "fp16")])
+def test_trees_with_ties_and_missing_values(rng, aggregate, precision):
+    options = forest(rng, [0, 1, 6, 21, 13]) | {"aggregate_function": aggregate}
+    x = rng.choice(np.float32([-0.1, 0, 0.1, 0.100001, np.inf, np.nan]), (201, 5))
+    model, _ = node_model(ML + "TreeEnsembleRegressor", [x], base_values=[1.0, 2.0], **options)
+    session, reference = vke.Session(model, precision), reference_session(model)
+    for rows in (x, x[:3]):
+        assert_close(session.run(None, {"x0": rows}), reference.run(None, {"x0": rows}))
+    assert_same(session.run(None, {"x0": x[:0]})[0], np.zeros((0, 2), np.float32))
+
+
+@pytest.mark.parametrize(
+    ("attribute", "value", "message"),
+    [
+        ("nodes_truenodeids", 99, "inconsistent"),
+        ("nodes_truenodeids", 0, "cycle"),
+        ("nodes_featureids", 5, "more features"),
+    ],
+)
+def test_faulty_trees_are_refused(rng, attribute, value, message):
+    options = forest(rng, [3])
+    options[attribute][1] = value
+    model, feeds = node_model(ML + "TreeEnsembleRegressor", [random_array(rng, (2, 5))], **options)
+    with pytest.raises(vke.Error, match=message):
+        vke.Session(model).run(None, feeds)
