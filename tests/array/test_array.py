@@ -35,11 +35,16 @@ def test_the_namespace_has_the_standards_names():
     assert list(floats) == ["float16", "float32"]
 
 
-def test_only_a_float64_array_gives_float64():
+def test_only_a_float64_array_gives_float64(device):
     integers, doubles = vke.asarray([1, 2]), np.float64([1, 2])
     assert vke.asarray([1.5]).dtype == vke.zeros(1).dtype == vke.float32
     assert (integers / 2).dtype == (integers * np.float64(2)).dtype == vke.float32
-    assert vke.asarray(doubles).dtype == (integers + doubles).dtype == vke.float64
+    assert vke.asarray(doubles).dtype == vke.float64
+    if "float64" in device.info.features:
+        assert (integers + doubles).dtype == vke.float64
+    else:
+        with pytest.raises(vke.UnsupportedError, match="float64"):
+            integers + doubles
     assert vke.result_type(vke.int64, vke.float16) == vke.result_type(integers, 1.0) == vke.float32
     assert vke.result_type(vke.uint8, vke.int8, 1) == vke.int16
 

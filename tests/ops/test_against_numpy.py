@@ -19,7 +19,8 @@ OPERATORS = [operator.add, operator.mul, operator.truediv, operator.le, operator
 @given(st.data())
 def test_operators_broadcast_and_promote(data):
     sizes = data.draw(mutually_broadcastable_shapes(num_shapes=2, max_dims=3, min_side=0))
-    dtypes = st.sampled_from(DTYPES)
+    has_float64 = "float64" in vke.default_device().info.features
+    dtypes = st.sampled_from([name for name in DTYPES if has_float64 or name != "float64"])
     (a, x), (b, y) = (data.draw(views(shape, data.draw(dtypes))) for shape in sizes.input_shapes)
     if data.draw(st.integers(0, 3)) == 3:
         b = y = data.draw(st.sampled_from([True, 3, -2.5]))

@@ -19,7 +19,7 @@ def test_random_programs_give_numpys_results(seed):
 # Programs that leave float16's range, and programs with fully masked rows.
 @pytest.mark.parametrize(
     ("seed", "data"),
-    [(11, "scaled"), (15, "scaled"), (22, "scaled"), (5, "special"), (11, "special")],
+    [(6, "scaled"), (15, "scaled"), (22, "scaled"), (5, "special"), (11, "special")],
 )
 def test_random_programs_hold_on_extreme_data(seed, data):
     random_graphs.check(seed, data)
@@ -28,7 +28,7 @@ def test_random_programs_hold_on_extreme_data(seed, data):
 def test_scaled_data_exposes_unwatched_narrowing(monkeypatch):
     monkeypatch.setattr(linking, "watched", lambda primitive, _: (primitive, {}))
     with pytest.raises(AssertionError, match="Not equal to tolerance"):
-        random_graphs.check(22, "scaled")
+        random_graphs.check(6, "scaled")
 
 
 def test_random_programs_expose_a_wrong_pass(monkeypatch):
