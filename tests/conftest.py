@@ -26,6 +26,17 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if not item.get_closest_marker("large")]
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Float64 arithmetic is optional in Vulkan, and vkengine refuses it on a device without."""
+    try:
+        return (yield)
+    except vke.UnsupportedError as error:
+        if "float64" in str(error) and "float64" not in vke.default_device().info.features:
+            pytest.skip("the device has no float64")
+        raise
+
+
 @pytest.fixture
 def rng(request):
     """A generator with a seed of this test's own."""

@@ -8,7 +8,7 @@ import vkengine as vke
 from support import assert_same, relative_error
 
 
-def node_model(operator, inputs, *, fed=1, outputs=1, version=21, **attributes):
+def node_model(operator, inputs, *, fed=1, outputs=1, version=21, ml_version=1, **attributes):
     """A model and its feeds: the first `fed` inputs, with open sizes. The others are weights.
 
     `operator` may start with a domain and a colon, and an input may be None.
@@ -28,7 +28,10 @@ def node_model(operator, inputs, *, fed=1, outputs=1, version=21, **attributes):
         [helper.make_empty_tensor_value_info(name) for name in results],
         [numpy_helper.from_array(x, name) for name, x in given.items() if name not in feeds],
     )
-    opsets = [helper.make_opsetid("", version), helper.make_opsetid(domain or "com.microsoft", 1)]
+    versions = {"": version, "com.microsoft": 1, "ai.onnx.ml": ml_version}
+    opsets = [
+        helper.make_opsetid(key, versions.get(key, 1)) for key in ("", domain or "com.microsoft")
+    ]
     return helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString(), feeds
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
 import vkengine as vke
 from layer_support import assert_close, assert_matches_onnxruntime, node_model, reference_session
@@ -79,6 +80,18 @@ def test_trees_with_ties_and_missing_values(rng, aggregate, precision):
     for rows in (x, x[:3]):
         assert_close(session.run(None, {"x0": rows}), reference.run(None, {"x0": rows}))
     assert_same(session.run(None, {"x0": x[:0]})[0], np.zeros((0, 2), np.float32))
+
+
+def test_thresholds_in_float64(rng, device):
+    options = forest(rng, [6, 9]) | {"base_values": [1.0, 2.0]}
+    for name in ("nodes_values", "target_weights", "base_values"):
+        options[f"{name}_as_tensor"] = numpy_helper.from_array(np.float64(options.pop(name)))
+    x = rng.choice([-0.1, 0, 0.1, 0.1 + 1e-12], (51, 5))
+    if "float64" in device.info.features:
+        assert_matches_onnxruntime(ML + "TreeEnsembleRegressor", [x], ml_version=3, **options)
+    else:
+        with pytest.raises(vke.UnsupportedError, match="float64"):
+            assert_matches_onnxruntime(ML + "TreeEnsembleRegressor", [x], ml_version=3, **options)
 
 
 @pytest.mark.parametrize(

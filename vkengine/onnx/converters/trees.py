@@ -11,6 +11,7 @@ from vkengine.core import dtypes
 from vkengine.core.errors import InputError, ModelError
 from vkengine.onnx.converters.features import DOMAIN, as_rows
 from vkengine.onnx.converters.registry import Floats, Ints, converts
+from vkengine.onnx.tracing.values import HostTensor
 from vkengine.ops import Array, asarray, broadcast_to, reductions, take, take_along_axis, where
 
 # Whether the true branch is taken by a feature that is below, at or above the threshold, or NaN.
@@ -31,22 +32,27 @@ def _(
     *,
     aggregate_function: Literal["SUM", "AVERAGE"] = "SUM",
     base_values: Floats = (),
+    base_values_as_tensor: HostTensor | None = None,
     n_targets: int,
     nodes_falsenodeids: Ints,
     nodes_featureids: Ints,
     nodes_hitrates: Floats = (),  # only a hint for speed
+    nodes_hitrates_as_tensor: HostTensor | None = None,
     nodes_missing_value_tracks_true: Ints = (),
     nodes_modes: tuple[str, ...],
     nodes_nodeids: Ints,
     nodes_treeids: Ints,
     nodes_truenodeids: Ints,
-    nodes_values: Floats,
+    nodes_values: Floats = (),
+    nodes_values_as_tensor: HostTensor | None = None,
     post_transform: Literal["NONE"] = "NONE",
     target_ids: Ints,
     target_nodeids: Ints,
     target_treeids: Ints,
-    target_weights: Floats,
+    target_weights: Floats = (),
+    target_weights_as_tensor: HostTensor | None = None,
 ) -> Array:
+    base = _either(base_values, base_values_as_tensor).astype(np.float32)
     count = len(nodes_modes)
     features = np.zeros(count, np.int32)
     following = np.repeat(np.arange(count, dtype=np.int32), 4).reshape(count, 4)  # Leaves stay.
@@ -62,10 +68,9 @@ def _(
                 following[n, _NAN] = children[1]
             features[n] = nodes_featureids[n]
         leaves = [numbers[key] for key in zip(target_treeids, target_nodeids, strict=True)]
-        np.add.at(
-            weights, (np.array(leaves, np.intp), np.array(target_ids, np.intp)), target_weights
-        )
-        thresholds = np.array(nodes_values, np.float32).reshape(count)
+        places = np.array(leaves, np.intp), np.array(target_ids, np.intp)
+        np.add.at(weights, places, _either(target_weights, target_weights_as_tensor))
+        thresholds = _either(nodes_values, nodes_values_as_tensor).reshape(count)
     except (LookupError, ValueError) as error:
         raise ModelError(f"its trees are inconsistent: {error!r:.200}") from None
     roots = list(dict(zip(nodes_treeids[::-1], range(count)[::-1], strict=True)).values())
@@ -77,7 +82,12 @@ def _(
         scores = take(asarray(weights), reached.reshape(-1), axis=0)
         y = reductions.sum(scores.reshape(*reached.shape, n_targets), 1)
         y = y / len(roots) if aggregate_function == "AVERAGE" else y
-        return y + asarray(base_values, dtypes.FLOAT32) if base_values else y
+        return y + asarray(base) if base.size else y
+
+
+def _either(values: Floats, tensor: HostTensor | None) -> NDArray[Any]:
+    """An attribute, which is a tensor if it needs float64."""
+    return np.array(values, np.float32) if tensor is None else tensor.data
 
 
 def _descend(

@@ -64,7 +64,7 @@ class _Importer:
         return replace(graph, declared=[value_info(x) for x in proto.output])
 
     def refuse_missing(self) -> None:
-        if any(name.startswith("com.microsoft.nchwc.") for name in self._missing):
+        if any(str(name).startswith("com.microsoft.nchwc.") for name in self._missing):
             raise UnsupportedError(
                 "onnxruntime has optimised this file for one kind of CPU (com.microsoft.nchwc). "
                 "Load the original model instead."
