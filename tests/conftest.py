@@ -51,11 +51,14 @@ def device():
 @pytest.fixture
 def monkeypatch(monkeypatch):
     """Remembered lowerings would bypass a patched kernel, and then outlive the patch."""
+    usual = lowering._OPS_KEPT
     monkeypatch.setattr(lowering, "_OPS_KEPT", 0)
     for known in lowering._caches.values():
         known.forget()
-        monkeypatch.setattr(known._ops, "capacity", 0)
-    return monkeypatch
+        known._ops.capacity = 0
+    yield monkeypatch
+    for known in lowering._caches.values():  # The test may have been a device's first user.
+        known._ops.capacity = usual
 
 
 @pytest.fixture(scope="session")

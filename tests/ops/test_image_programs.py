@@ -1,7 +1,5 @@
 """Image and sampling operations together with others."""
 
-import gc
-
 import cv2
 import numpy as np
 import pytest
@@ -59,12 +57,10 @@ def test_tables_are_uploaded_once_and_again_after_the_pool_is_cleared(rng, devic
     """The other resize would overwrite a table that was freed but still remembered."""
     image = random_array(rng, (19, 23, 3), np.uint8)
     x, expected = vke.asarray(image), cv2.resize(image, (11, 29))
-    gc.collect()  # The tracebacks of earlier tests may hold staging buffers.
     for _ in range(2):
         assert_close(vke.image.resize(x, (29, 11)), expected)
-        staged = device.transfers.uploads.bytes_in_use
         again = vke.image.resize(x, (29, 11))
-        assert device.transfers.uploads.bytes_in_use == staged
+        assert device.transfers.uploads.bytes_in_use == 0
         assert_close(again, expected)
         device.pool.clear()
         assert_close(vke.image.resize(x, (7, 31)), cv2.resize(image, (31, 7)))
