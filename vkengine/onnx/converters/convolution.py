@@ -5,7 +5,7 @@ from typing import Literal
 from vkengine.onnx.converters.registry import Ints, converts
 from vkengine.onnx.tracing.sliding import (
     AutoPad,
-    auto_padded,
+    conv_window,
     explicit_window,
     weight_window,
     with_total_padding,
@@ -28,8 +28,8 @@ def _(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Array:
-    window = weight_window(weight.shape, kernel_shape, strides, dilations, pads)
-    return convolve(x, weight, bias, auto_padded(window, auto_pad, x.shape[2:]), group)
+    window = conv_window(x.shape, weight.shape, auto_pad, kernel_shape, strides, dilations, pads)
+    return convolve(x, weight, bias, window, group)
 
 
 @converts("ConvTranspose")

@@ -6,7 +6,7 @@ from typing import Literal
 from vkengine.core import dtypes
 from vkengine.core.errors import UnsupportedError
 from vkengine.onnx.converters.registry import Floats, Ints, converts
-from vkengine.onnx.tracing.sliding import AutoPad, auto_padded, weight_window
+from vkengine.onnx.tracing.sliding import AutoPad, conv_window
 from vkengine.ops import Array, asarray, clip, moveaxis, nn, reductions, split, sqrt, zeros
 from vkengine.ops.nn.activations import clipped_line, swish
 from vkengine.ops.nn.layers import convolve
@@ -80,8 +80,8 @@ def _(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Array:
-    window = weight_window(weight.shape, kernel_shape, strides, dilations, pads)
-    y = convolve(x, weight, bias, auto_padded(window, auto_pad, x.shape[2:]), group)
+    window = conv_window(x.shape, weight.shape, auto_pad, kernel_shape, strides, dilations, pads)
+    y = convolve(x, weight, bias, window, group)
     return _activated(_total(y, residual), activation, activation_params)
 
 
@@ -99,8 +99,8 @@ def _(
     strides: Ints = (),
 ) -> Array:
     x, weight = moveaxis(x, -1, 1), moveaxis(weight, -1, 1)
-    window = weight_window(weight.shape, kernel_shape, strides, dilations, pads)
-    y = convolve(x, weight, bias, auto_padded(window, auto_pad, x.shape[2:]), group)
+    window = conv_window(x.shape, weight.shape, auto_pad, kernel_shape, strides, dilations, pads)
+    y = convolve(x, weight, bias, window, group)
     return moveaxis(y, 1, -1)
 
 

@@ -5,7 +5,7 @@ from vkengine.array.tracing import full_precision
 from vkengine.core import dtypes
 from vkengine.core.dtypes import array_dtype
 from vkengine.onnx.converters.registry import Ints, converts
-from vkengine.onnx.tracing.sliding import AutoPad, auto_padded, weight_window
+from vkengine.onnx.tracing.sliding import AutoPad, conv_window
 from vkengine.onnx.tracing.values import OnnxTensor, to_array
 from vkengine.onnx.types import dtype_of
 from vkengine.ops import Array, asarray, moveaxis
@@ -102,8 +102,7 @@ def _(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Array:
-    window = weight_window(weight.shape, kernel_shape, strides, dilations, pads)
-    window = auto_padded(window, auto_pad, x.shape[2:])
+    window = conv_window(x.shape, weight.shape, auto_pad, kernel_shape, strides, dilations, pads)
     return integer_convolve(x, weight, x_zero, weight_zero, window, group)
 
 
@@ -129,8 +128,7 @@ def _(
     strides: Ints = (),
 ) -> Array:
     x = moveaxis(x, -1, 1) if channels_last else x
-    window = weight_window(weight.shape, kernel_shape, strides, dilations, pads)
-    window = auto_padded(window, auto_pad, x.shape[2:])
+    window = conv_window(x.shape, weight.shape, auto_pad, kernel_shape, strides, dilations, pads)
     sums = integer_convolve(x, weight, x_zero, weight_zero, window, group, bias)
     by_filter = along(weight_scale, 1, x.ndim)
     y = requantize(sums, x_scale, by_filter, y_scale, y_zero, y_zero.dtype)

@@ -44,6 +44,20 @@ def with_total_padding(window: Window, auto_pad: AutoPad, totals: Shape) -> Wind
     return window._replace(pads_before=before, pads_after=after)
 
 
+def conv_window(
+    input_shape: Shape,
+    weight_shape: Shape,
+    auto_pad: AutoPad,
+    kernel_shape: Shape,
+    strides: Shape,
+    dilations: Shape,
+    pads: Shape,
+) -> Window:
+    """The window that Conv's attributes give, with its automatic padding."""
+    window = weight_window(weight_shape, kernel_shape, strides, dilations, pads)
+    return auto_padded(window, auto_pad, input_shape[2:])
+
+
 def weight_window(
     weight_shape: Shape, kernel_shape: Shape, strides: Shape, dilations: Shape, pads: Shape
 ) -> Window:
