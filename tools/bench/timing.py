@@ -1,12 +1,15 @@
 """Timings bounded by time rather than by count, so that a slow engine cannot prolong the run."""
 
 import statistics
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from time import perf_counter
 from typing import Any
 
 import numpy as np
+from filelock import FileLock
 from numpy.typing import NDArray
 
 from tools.bench.outcome import Measured, check
@@ -19,6 +22,8 @@ WARM_UP_SHARE = 0.25
 FEWEST_SAMPLES = 3
 # Rounds are long enough that the one wait at the end of each does not show.
 QUEUED_ROUNDS = 10
+# Processes that share the GPU hold this while they time, so that they take turns.
+TURN = Path(tempfile.gettempdir(), "gpu.lock")
 
 
 def elapsed(call: Call) -> float:
@@ -80,7 +85,10 @@ class Workload:
     ) -> Measured:
         """Check the first result, time the call, and check again, since repeats may be replays."""
         check(self.read(self.call()), expected, tolerance)
-        seconds = self.timer(self.call, budget)
+        with FileLock(TURN):
+            seconds = self.timer(self.call, budget)
         error = check(self.read(self.call()), expected, tolerance)
-        report = self.profiler(self.call) if profile and self.profiler else ""
-        return Measured(seconds, error, report)
+        if not (profile and self.profiler):
+            return Measured(seconds, error)
+        with FileLock(TURN):
+            return Measured(seconds, error, self.profiler(self.call))
