@@ -18,7 +18,8 @@ from vkengine.core.shapes import broadcast_shapes
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.formula import Formula
 from vkengine.kernels.matmul import first_layer, packed_weights
-from vkengine.kernels.matmul.conv import convolve, weight_order
+from vkengine.kernels.matmul.conv import convolve, is_depthwise, weight_order
+from vkengine.kernels.matmul.depthwise import depthwise
 from vkengine.kernels.matmul.matrices import matmul
 from vkengine.kernels.matmul.weights import Weights
 from vkengine.kernels.movement.chunks import WIDEST_CHUNK, widest_chunk
@@ -93,6 +94,8 @@ class Conv(NamedTuple):
     def lower(
         self, builder: KernelBuilder, out: Spec, x: Tensor, weights: Tensor, *extras: Tensor
     ) -> Tensor:
+        if is_depthwise(weights.shape, self.groups):
+            return depthwise(builder, x, weights, out, self.window, self.epilogue, extras)
         # Padded channels let the next convolution read this result as it is.
         pad_to = chunk if out.shape[1] > (chunk := widest_chunk(out.dtype)) else 1
         result = builder.empty(*out, (0, *range(2, x.ndim), 1), pad_to)

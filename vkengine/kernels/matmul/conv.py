@@ -5,7 +5,6 @@ from math import prod
 from typing import Any
 
 from vkengine.core.attributes import Window
-from vkengine.core.integers import ceil_div
 from vkengine.core.layout import Layout, Shape
 from vkengine.kernels.common.batched_matrices import result_frame
 from vkengine.kernels.common.binding_splits import axis_splits, fits, split_to_fit
@@ -19,17 +18,9 @@ from vkengine.kernels.matmul.matrices import (
     operand,
     uses_matrix_units,
 )
-from vkengine.kernels.matmul.tuning import bucket
 from vkengine.kernels.movement.chunks import widest_chunk
 from vkengine.kernels.movement.copy import dense_copy, within_reach
 from vkengine.runtime.memory.tensor import Tensor
-from vkengine.runtime.pipelines.work import Dispatch
-
-_DEPTHWISE_THREADS = 128
-_LONGEST_RUN = 4
-_RESULTS_PER_UNIT = 5000  # With fewer, more and shorter invocations beat those that share pixels.
-_LONGEST_UNROLLED_WINDOW = 9  # Beyond this, a window's pixels no longer fit in registers.
-_MOST_UNROLLED_TAPS = 9
 
 
 def is_depthwise(weight_shape: Shape, groups: int) -> bool:
@@ -56,7 +47,6 @@ def convolve(
 ) -> None:
     """y = epilogue(x * weights, *extras), as in `matmul`. Shapes are NCHW; `y` is channels-last."""
     channels_last = (0, *range(2, x.ndim), 1)
-    depthwise = is_depthwise(weights.shape, groups)
     weights = weights.permute(weight_order(weights.shape, groups))
     x, *results = [
         t.permute(channels_last) for t in (x, y, *[e.broadcast(y.shape) for e in extras])
@@ -71,19 +61,18 @@ def convolve(
         matmul(builder, x, weights.view(matrix), results[0], epilogue, results[1:], half, packed)
         return
 
-    allowed = not depthwise and uses_matrix_units(builder, x, weights, half)
+    allowed = uses_matrix_units(builder, x, weights, half)
     on_matrix_units = packed or (allowed and packed_weights.can_hold(builder, weights.shape[1:]))
-    parts = 1 if depthwise else groups
-    x = operand(builder, by_group(x, parts), on_matrix_units)
+    x = operand(builder, by_group(x, groups), on_matrix_units)
     if not on_matrix_units:
-        weights = filters_by_group(tap_by_tap(builder, operand(builder, weights, False)), parts)
+        weights = filters_by_group(tap_by_tap(builder, operand(builder, weights, False)), groups)
     else:
-        weights = filters_by_group(weights, parts)
+        weights = filters_by_group(weights, groups)
         weights = packed_weights.whole(
             builder, weights if packed else packed_weights.pack(builder, weights, 1), 1
         )
     for image, filters, moved, written in split(builder, x, weights, window, results):
-        _emit(builder, image, filters, moved, written, epilogue, depthwise, on_matrix_units)
+        _emit(builder, image, filters, moved, written, epilogue, on_matrix_units)
 
 
 def split(
@@ -197,39 +186,9 @@ def _emit(
     window: Window,
     results: Sequence[Tensor],
     epilogue: Formula | None,
-    depthwise: bool,
     on_matrix_units: bool,
 ) -> None:
-    kernel, y = window.kernel, results[0]
     flat, operands, constants, params = as_product(x, weights, window, results)
     frame, tensors = result_frame(flat[0], epilogue, flat[1:], operands, [B_SLOT])
     tensors |= {"a": x, "b": weights}
-    if not depthwise:
-        emit_product(builder, frame, tensors, on_matrix_units, prod(kernel), constants, params)
-        return
-
-    stride, dilation, width = window.strides[-1], window.dilations[-1], y.shape[-2]
-    builder.require_loop(2 * prod(kernel), f"a convolution kernel of shape {kernel}")
-    short = window.spans[-1] <= _LONGEST_UNROLLED_WINDOW
-    busy = (
-        bucket(y.size, builder.fixed_size) >= _RESULTS_PER_UNIT * builder.info.limits.compute_units
-    )
-    run = _LONGEST_RUN if stride <= 2 and busy else 1
-    constants |= {
-        "RUN": run,
-        "STRIDE": stride,
-        "DILATION": dilation,
-        "UNROLLED_TAPS": kernel[-1] if short else 1,
-        "UNROLLED_LINES": prod(kernel[:-1]) if prod(kernel) <= _MOST_UNROLLED_TAPS else 1,
-    }
-    threads = frame.rows // width * ceil_div(width, run) * ceil_div(frame.columns, 4)
-    builder.emit(
-        Dispatch(
-            "depthwise",
-            ceil_div(threads, _DEPTHWISE_THREADS),
-            tensors,
-            frame.constants | constants,
-            frame.params | params | {"channels": 1},
-            2 * y.size * prod(kernel),
-        )
-    )
+    emit_product(builder, frame, tensors, on_matrix_units, prod(window.kernel), constants, params)
