@@ -11,13 +11,14 @@ from unittest import mock
 import numpy as np
 
 import vkengine as vke
+from vkengine.core import dtypes
 from vkengine.runtime import engine
 
 
 def random_array(rng, shape, dtype=np.float32):
     """Normal floats, or integers and booleans over their whole range."""
     dtype = np.dtype(dtype)
-    if dtype.kind == "f":
+    if dtypes.is_float(dtype):
         return np.asarray(rng.standard_normal(shape)).astype(dtype)
     if dtype.kind == "b":
         return np.asarray(rng.random(shape) < 0.5)

@@ -73,7 +73,7 @@ def _generate() -> list[Case]:
 
 def _is_plain(graph: onnx.GraphProto) -> bool:
     declared = map(value_info, [*graph.input, *graph.output])
-    return all(x.kind == "tensor" and not x.optional and x.dtype in dtypes.CODES for x in declared)
+    return all(x.kind == "tensor" and not x.optional and x.dtype in dtypes.ALL for x in declared)
 
 
 def _decoded(value: Any) -> Any:

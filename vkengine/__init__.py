@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from vkengine import fft, image, linalg, nn, ops, random
 from vkengine.array.profiling import profile
+from vkengine.core import dtypes as _dtypes
 from vkengine.core.errors import (
     DeviceError,
     DeviceLostError,
@@ -32,9 +33,13 @@ if TYPE_CHECKING:
     from vkengine.generation.language import LanguageModel as LanguageModel
     from vkengine.generation.speech import SpeechModel as SpeechModel
     from vkengine.onnx.session import Session as Session
+
+    bfloat16: _dtypes.DType
 else:
 
     def __getattr__(name: str) -> Any:
+        if name == "bfloat16":  # Its package takes longer to import than this one.
+            return _dtypes.bfloat16()
         if name in _LAZY:
             return getattr(importlib.import_module(_LAZY[name]), name)
         raise AttributeError(f"module 'vkengine' has no attribute '{name}'")
@@ -60,4 +65,4 @@ __all__ = [
     "random",
 ]
 if not TYPE_CHECKING:  # Type checkers follow the import above, but cannot evaluate this.
-    __all__ += [*ops.__all__, *_LAZY]
+    __all__ += [*ops.__all__, *_LAZY, "bfloat16"]

@@ -187,8 +187,8 @@ void store_results(int first_query) {
         int first = y_offset() + row_start(0, first_query + line) + 8 * chunk;
         if (y_type == F16) y_quads[first >> 3] = halves;
         else {
-            y_quads[first >> 2] = floatBitsToUint(unpack_halves(halves.xy));
-            y_quads[(first >> 2) + 1] = floatBitsToUint(unpack_halves(halves.zw));
+            y_store_raw4(first - y_offset(), raw_of(y_type, quad_of(unpack_halves(halves.xy))));
+            y_store_raw4(first - y_offset() + 4, raw_of(y_type, quad_of(unpack_halves(halves.zw))));
         }
     }
 }

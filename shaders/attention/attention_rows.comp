@@ -29,9 +29,9 @@ shared vec2 part_statistics[PARTS * ROWS];
 #define TEAM (THREAD / LANES)
 #define MY_DEPTH (THREAD % LANES * 8)
 
-// Eight elements as they lie in memory: float16 fills only the first half.
+// Eight elements as they lie in memory: halves fill only the first four words.
 struct Raw { uvec4 first, second; };
-#define LOAD_RAW(T, start) (T##_type == F16                                                     \
+#define LOAD_RAW(T, start) (IS_HALF(T##_type)                                                   \
     ? Raw(T##_quads[T##_offset() + (start) + MY_DEPTH >> 3], uvec4(0))                          \
     : Raw(T##_quads[T##_offset() + (start) + MY_DEPTH >> 2],                                    \
           T##_quads[(T##_offset() + (start) + MY_DEPTH >> 2) + 1]))
@@ -39,8 +39,9 @@ struct Raw { uvec4 first, second; };
 
 // What lies beyond a head's last element may be anything, NaN too.
 mat2x4 numbers(uint type, Raw raw, int depth) {
-    mat2x4 values = type == F16 ? mat2x4(unpack_halves(raw.first.xy), unpack_halves(raw.first.zw))
-                                : mat2x4(uintBitsToFloat(raw.first), uintBitsToFloat(raw.second));
+    mat2x4 values = IS_HALF(type)
+        ? mat2x4(unpack_halves(type, raw.first.xy), unpack_halves(type, raw.first.zw))
+        : mat2x4(uintBitsToFloat(raw.first), uintBitsToFloat(raw.second));
     if (depth % 8 != 0) UNROLLED for (int i = 0; i < 8; i++) {
         if (MY_DEPTH + i >= depth) values[i / 4][i % 4] = 0.0;
     }

@@ -36,13 +36,13 @@ bvec4 replaces(uint type, Quad a, Quad b) {
         upper = comparable(upper);
     }
     bvec4 is_better = lessThan(uintBitsToFloat(lower.low), uintBitsToFloat(upper.low));
-    if (type != F16 && type != F32) {
+    if (!IS_FLOAT(type) || type == F64) {
         is_better = long_less(IS_SIGNED(type) || type == F64, lower, upper);
     }
     return both(not(is_unordered(type, a)), either(is_unordered(type, b), is_better));
 }
 
-// Integers are combined in 64 bits, and float16 in float32. This avoids `basic_operation`, because
+// Integers are combined in 64 bits, and halves in float32. This avoids `basic_operation`, because
 // some drivers inline every branch at every call before they look at the constants.
 Quad combine(uint type, Quad a, Quad b) {
     vec4 x = uintBitsToFloat(a.low), y = uintBitsToFloat(b.low);

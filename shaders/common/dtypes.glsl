@@ -1,7 +1,7 @@
 // Element types, and the two forms that four elements take in a shader.
 //
-// Raw: each element's bits as in memory, zero-extended. Widened: float16 as float32 bits, and
-// integers extended to 64 bits by their sign. Types are specialization constants, so a pipeline
+// Raw: each element's bits as in memory, zero-extended. Widened: 16-bit floats as float32 bits,
+// and integers extended to 64 bits by their sign. Types are specialization constants, so a pipeline
 // keeps only the branches it needs, and drops the high halves where nothing reads them.
 #ifndef DTYPES_GLSL
 #define DTYPES_GLSL
@@ -9,11 +9,12 @@
 // A type's code has its kind in the high four bits, and its size in bytes in the low four.
 const uint ABSENT = 0x00;  // an optional tensor that was not passed
 const uint BOOL = 0x11, U8 = 0x21, U16 = 0x22, U32 = 0x24, I32 = 0x34, I64 = 0x38;
-const uint F16 = 0x42, F32 = 0x44, F64 = 0x48;
+const uint F16 = 0x42, F32 = 0x44, F64 = 0x48, BF16 = 0x52;
 
 #define SIZE_OF(type) ((type) & 15u)
 #define IS_SIGNED(type) ((type) >> 4 == 3u)
-#define IS_FLOAT(type) ((type) >> 4 == 4u)
+#define IS_FLOAT(type) ((type) >= F16)
+#define IS_HALF(type) (((type) & 0x4fu) == F16)  // float16 or bfloat16
 
 #define INFINITY uintBitsToFloat(0x7f800000u)
 #define NAN uintBitsToFloat(0x7fc00000u)
@@ -56,7 +57,24 @@ vec4 round_to_half(vec4 x) {
     return mix(copy_sign(rounded, x), x, is_nan(x));
 }
 
+// The nearest bfloat16, ties to even, in the high 16 bits. A NaN must keep a bit of its fraction.
+uvec4 round_to_bfloat16(uvec4 bits) {
+    return mix(bits + 0x7fffu + (bits >> 16 & 1u), bits | 0x400000u,
+               greaterThan(bits << 1, uvec4(0xff000000u))) & 0xffff0000u;
+}
+
+// The nearest value of any float type of up to 32 bits.
+Quad round_to(uint type, vec4 x) {
+    uvec4 bits = floatBitsToUint(type == F16 ? round_to_half(x) : x);
+    return Quad(type == BF16 ? round_to_bfloat16(bits) : bits, uvec4(0));
+}
+
 vec4 unpack_halves(uvec2 words) { return vec4(unpackHalf2x16(words.x), unpackHalf2x16(words.y)); }
+
+vec4 unpack_halves(uint type, uvec2 words) {
+    if (type == F16) return unpack_halves(words);
+    return uintBitsToFloat(words.xxyy << uvec4(16, 0, 16, 0) & 0xffff0000u);
+}
 
 uvec2 pack_halves(vec4 x) {
     uvec4 cleared = uvec4(0);
@@ -84,12 +102,14 @@ Quad widen(uint type, Quad raw) {
     if (type == F16) return quad_of(unpack_halves(join_shorts(raw.low)));
     if (SIZE_OF(type) == 8) return raw;
     uint spare_bits = 32 - 8 * SIZE_OF(type);
-    if (!IS_SIGNED(type)) return quad_of(raw.low << spare_bits >> spare_bits);
+    // A bfloat16 is the high half of a float32.
+    if (!IS_SIGNED(type)) return quad_of(raw.low << spare_bits >> (type == BF16 ? 0u : spare_bits));
     ivec4 extended = ivec4(raw.low << spare_bits) >> spare_bits;
     return Quad(uvec4(extended), uvec4(extended >> 31));
 }
 
 Quad raw_of(uint type, Quad widened) {
+    if (type == BF16) widened.low = round_to_bfloat16(widened.low) >> 16;
     return type == F16 ? quad_of(split_shorts(pack_halves(floats(widened)))) : widened;
 }
 

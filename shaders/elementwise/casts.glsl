@@ -25,6 +25,5 @@ Quad convert(uint source, uint target, Quad a) {
         return quad_of(notEqual(IS_FLOAT(source) ? a.low << 1 : a.low | a.high, uvec4(0)));
     }
     if (!IS_FLOAT(target)) return widen(target, IS_FLOAT(source) ? float_to_integer(floats(a)) : a);
-    vec4 values = IS_FLOAT(source) ? floats(a) : integer_to_float(source, a);
-    return quad_of(target == F16 ? round_to_half(values) : values);
+    return round_to(target, IS_FLOAT(source) ? floats(a) : integer_to_float(source, a));
 }

@@ -114,11 +114,11 @@ Quad convert_to_double(uint source, Quad a) {
 Quad convert_from_double(uint target, Quad a) {
     if (target == BOOL) return quad_of(notEqual(a.low | a.high << 1, uvec4(0)));
     // To round only once, cut to a float32 whose last bit notes whether any later ones were set.
-    if (target == F16) a.low = a.low & 0xe0000000u | min(a.low & 0x1fffffffu, 1u) << 29;
+    if (IS_HALF(target)) a.low = a.low & 0xe0000000u | min(a.low & 0x1fffffffu, 1u) << 29;
     dvec4 values = doubles(a);
     // Setting the sign again keeps drivers from cancelling this against a conversion back.
     vec4 rounded = copy_sign(vec4(values), uintBitsToFloat(a.high));
-    if (IS_FLOAT(target)) return quad_of(target == F16 ? round_to_half(rounded) : rounded);
+    if (IS_FLOAT(target)) return round_to(target, rounded);
     dvec4 high = floor(abs(values) / WORD);
     Quad magnitude = Quad(uvec4(abs(values) - high * WORD), uvec4(high));
     return widen(target, choose(long_is_negative(true, a), long_negate(magnitude), magnitude));

@@ -78,7 +78,7 @@ Quad integer_function(uint op, uint type, Quad a, Quad b) {
 Quad next_after(uint type, Quad a, Quad b) {
     Quad width = quad_of(uvec4(8 * SIZE_OF(type) - 1)), sign_bit = shift_left(LONG_ONE, width);
     Quad infinity = repeated(type == F64 ? uvec2(0, 0x7ff00000u)
-                                         : uvec2(type == F32 ? 0x7f800000u : 0x7c00u, 0));
+                                         : uvec2(type == F16 ? 0x7c00u : 0x7f800000u >> 31 - width.low.x, 0));
     Quad from = raw_of(type, a), to = raw_of(type, b);
     bvec4 from_negative = not(long_less(false, from, sign_bit));
     bvec4 to_negative = not(long_less(false, to, sign_bit));

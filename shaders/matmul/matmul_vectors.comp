@@ -40,7 +40,7 @@ void fetch(int turn, int depth) {
 
 vec4 weights_of(int i, int quad) {
     if (BITS != 0) return centred_codes(words[i][quad * BITS / 8], quad * 4 * BITS % 32, block_zeros[i]);
-    return b_type == F16 ? half_of(words[i], quad) : uintBitsToFloat(words[i]);
+    return IS_HALF(b_type) ? half_of(b_type, words[i], quad) : uintBitsToFloat(words[i]);
 }
 
 void multiply(int turn, int depth) {

@@ -58,12 +58,14 @@ void find_statistics() {
     if (NORM != NO_NORM) factors = inversesqrt(row_means(true) + epsilon);
 }
 
-// One quad of the SPAN elements from `first` on. Two quads of float16 share a load.
-#define LOAD_QUAD(T, first, quad) (T##_type == F16 && SPAN > 4                                 \
-    ? half_of(T##_quads[(T##_offset() + (first) >> 3) + (quad) / 2], (quad) % 2)               \
+// One quad of the SPAN elements from `first` on. Two quads of halves share a load.
+#define LOAD_QUAD(T, first, quad) (IS_HALF(T##_type) && SPAN > 4                               \
+    ? half_of(T##_type, T##_quads[(T##_offset() + (first) >> 3) + (quad) / 2], (quad) % 2)     \
     : T##_load4((first) + 4 * (quad)))
 
-vec4 half_of(uvec4 chunk, int which) { return unpack_halves(which == 0 ? chunk.xy : chunk.zw); }
+vec4 half_of(uint type, uvec4 chunk, int which) {
+    return unpack_halves(type, which == 0 ? chunk.xy : chunk.zw);
+}
 
 vec4 normalised(vec4 values, int row, int depth, int quad) {
     if (NORM == NO_NORM) return values;

@@ -199,7 +199,7 @@ def test_text_from_the_file_cannot_steer_a_terminal():
     assert str(caught.value).isprintable()
 
 
-@pytest.mark.parametrize("kind", ["string", "bfloat16"])
+@pytest.mark.parametrize("kind", ["string", "complex64"])
 def test_inputs_that_no_array_can_hold_are_refused(kind):
     with pytest.raises(vke.UnsupportedError, match=f"'x' has the unsupported type {kind}"):
         vke.Session(parse(f"({kind}[1] x) => ({kind}[1] y) {{ y = Identity(x) }}"))

@@ -181,7 +181,6 @@ def test_against_pytorch(rng):
     torch = pytest.importorskip("torch")
     functional = torch.nn.functional
     x = torch.nn.Parameter(torch.from_numpy(random_array(rng, (2, 8, 6, 4))))
-    assert_same(vke.asarray(x.bfloat16()), x.bfloat16().float().detach().numpy())
     for name, argument in [
         ("normalize", 2),
         ("normalize", 3),

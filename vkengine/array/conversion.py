@@ -85,9 +85,7 @@ def host_array(
 ) -> NDArray[Any]:
     """`obj` as a NumPy array in a supported dtype and native byte order."""
     wanted = None if dtype is None else dtypes.as_dtype(dtype, allows_complex)
-    if (torch := sys.modules.get("torch")) and isinstance(obj, torch.Tensor):
-        # NumPy refuses a parameter, and has no bfloat16, all of whose values float32 holds.
-        obj = (obj.float() if obj.dtype == torch.bfloat16 else obj).numpy(force=True)
+    obj = tensor_as_numpy(obj)
     try:
         array = np.asarray(hint(obj), wanted)
     except InputError:
@@ -97,6 +95,19 @@ def host_array(
     if wanted is None and array.dtype in _SINGLE and not _holds_array(obj):
         array = array.astype(_SINGLE[array.dtype])
     return array.astype(dtypes.as_dtype(array.dtype, allows_complex), copy=False)
+
+
+def tensor_as_numpy(obj: Any) -> Any:
+    """A PyTorch tensor as a NumPy array, and anything else as it is.
+
+    `numpy.asarray` refuses parameters, tensors on a GPU, and bfloat16.
+    """
+    if not (torch := sys.modules.get("torch")) or not isinstance(obj, torch.Tensor):
+        return obj
+    if obj.dtype == torch.bfloat16:
+        bits = obj.detach().resolve_neg().view(torch.int16)
+        return bits.numpy(force=True).view(dtypes.bfloat16())
+    return obj.numpy(force=True)
 
 
 def _holds_array(obj: Any) -> bool:

@@ -13,6 +13,7 @@ from vkengine.cli.files import ARRAY_SUFFIXES, read_arrays
 from vkengine.cli.output import print_note
 from vkengine.cli.preprocessing import Preprocessing
 from vkengine.cli.shapes import ShapeSlot, axis_sizes, parse_shapes, shape_text, slot_of
+from vkengine.core import dtypes
 
 Feeds: TypeAlias = dict[str, NDArray[Any]]
 
@@ -101,11 +102,11 @@ def _by_input(
 
 def _converted(array: NDArray[Any], slot: ShapeSlot) -> NDArray[Any]:
     """In the input's dtype, if that at most rounds floats: NumPy saves float64 by default."""
-    if array.dtype == slot.dtype or array.dtype.kind not in "biuf":
+    if array.dtype == slot.dtype or dtypes.like_numpy(array.dtype).kind not in "biuf":
         return array
     with np.errstate(all="ignore"):
         converted = array.astype(slot.dtype)
-        if array.dtype.kind == slot.dtype.kind == "f":
+        if dtypes.is_float(array.dtype) and dtypes.is_float(slot.dtype):
             is_lost = np.isinf(converted) & np.isfinite(array)
         else:  # Comparing across types may itself round, so the way back is checked too.
             is_lost = (converted != array) | (converted.astype(array.dtype) != array)
@@ -126,7 +127,7 @@ def _made_up(slot: ShapeSlot, rng: np.random.Generator) -> NDArray[Any]:
     usual = [1, *[_USUAL_SIZE] * len(slot.sizes)]
     shape = [usual[axis] if size is None else size for axis, size in enumerate(slot.sizes)]
     # One is valid as a token, a mask, a length and a divisor alike.
-    is_data = slot.dtype.kind == "f" or slot.dtype == np.uint8
+    is_data = dtypes.is_float(slot.dtype) or slot.dtype == np.uint8
     print_note(
         f"{slot.name}: {'random' if is_data else 'all-ones'} {slot.dtype} {shape_text(shape)}"
     )

@@ -12,6 +12,7 @@ import vkengine as vke
 from vkengine.cli.output import print_note
 from vkengine.cli.pictures import Picture, read_picture
 from vkengine.cli.shapes import GivenSizes, ShapeSlot, shape_text
+from vkengine.core import dtypes
 
 _CHANNELS = {1: "grey", 3: "RGB", 4: "RGBA"}
 # A picture with more pixels is resized before it becomes floats, which take four times the memory.
@@ -63,7 +64,7 @@ class Preprocessing:
     def to_pixels(self, values: vke.Array, input_channels: int) -> vke.Array:
         """The inverse of `feed`, as uint8 NCHW. Only channels like the input's had a mean taken."""
         channels, is_mask = values.shape[1], values.dtype.kind == "b"
-        usual = 1 / 255 if values.dtype.kind == "f" else 1
+        usual = 1 / 255 if dtypes.is_float(values.dtype) else 1
         scale = usual if self.scale is None else self.scale
         values = values.astype(vke.float32)
         if channels == input_channels and not is_mask:
@@ -104,7 +105,7 @@ class Preprocessing:
                 f"--mean and --std take one number, or one for each of the {channels} channels, "
                 "and --std cannot be 0."
             )
-        usual = 1 / 255 if dtype.kind == "f" else 1
+        usual = 1 / 255 if dtypes.is_float(dtype) else 1
         scale = usual if self.scale is None else self.scale
         values = (pixels * scale - self.mean) / self.std
         mean, std = (",".join(f"{x:g}" for x in numbers) for numbers in (self.mean, self.std))
@@ -122,8 +123,8 @@ def _fitted(values: NDArray[Any], slot: ShapeSlot) -> NDArray[Any]:
     """In the input's dtype. An integer may be one step over, as 255 - 127.5 is for int8."""
     if slot.dtype.kind == "b":
         return values.astype(slot.dtype)
-    is_float = slot.dtype.kind == "f"
-    limits = np.finfo(slot.dtype) if is_float else np.iinfo(slot.dtype)
+    is_float = dtypes.is_float(slot.dtype)
+    limits = dtypes.float_limits(slot.dtype) if is_float else np.iinfo(slot.dtype)
     lowest, highest = float(limits.min), float(limits.max)
     values = values if is_float else np.rint(values)
     if values.size and not lowest - 1 <= values.min() <= values.max() <= highest + 1:

@@ -34,7 +34,7 @@ class Primitive(Protocol):
         """`lower(builder, out, *tensors)` plans the work and returns the result. It must be pure.
 
         The result is not empty, and has `out`'s shape and dtype in any layout. Inputs may have any
-        layout and must not be written. In a program, float16 and float32 are interchangeable.
+        layout and must not be written. In a program, the floats up to float32 are interchangeable.
 
         Sizes may be symbolic here too. A primitive whose result is its first input with something
         appended has an `append_axis`, and takes that result from `kernels.movement.copy.extended`.

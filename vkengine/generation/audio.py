@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from vkengine.core import dtypes
 from vkengine.core.errors import InputError, InputTypeError
 from vkengine.generation.extras import require
 
@@ -70,7 +71,7 @@ class AudioReader:
             samples = np.asarray(audio)
         except ValueError:
             samples = np.asarray(None)
-        if samples.dtype.kind != "f" and samples.dtype not in (np.int16, np.int32):
+        if not dtypes.is_float(samples.dtype) and samples.dtype not in (np.int16, np.int32):
             raise InputTypeError(
                 "audio is a path, or an array of 16 kHz samples as floats, int16 or int32; "
                 f"this is a {type(audio).__name__} of {samples.dtype}."
@@ -81,7 +82,7 @@ class AudioReader:
             raise InputError(
                 f"audio of shape {samples.shape} is not samples, or samples by channels."
             )
-        scale = 1 if samples.dtype.kind == "f" else -np.iinfo(samples.dtype).min
+        scale = 1 if dtypes.is_float(samples.dtype) else -np.iinfo(samples.dtype).min
         self._length = len(samples)
         for start in range(0, len(samples), _CHUNK):
             chunk = samples[start : start + _CHUNK].astype(np.float32, copy=False)

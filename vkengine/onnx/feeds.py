@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from vkengine.array.array import Array
+from vkengine.array.conversion import tensor_as_numpy
+from vkengine.core import dtypes
 from vkengine.core.errors import InputError, InputTypeError
 from vkengine.onnx.types import ValueInfo
 
@@ -72,12 +74,12 @@ def _fits(shape: tuple[int, ...], declared: tuple[int | str | None, ...]) -> boo
 def _from_python(info: ValueInfo, feed: Any) -> Any:
     """Python's numbers and lists have no width, so they take that of the input."""
     try:
-        array = np.asarray(feed)
-        if array.dtype.kind not in "biuf":
+        array = np.asarray(tensor_as_numpy(feed))
+        if dtypes.like_numpy(array.dtype).kind not in "biuf":
             raise TypeError
         if info.dtype is None or not isinstance(feed, int | float | list | tuple):
             return array
-        if array.dtype.kind == "f" and info.dtype.kind != "f" and array.size:
+        if dtypes.is_float(array.dtype) and not dtypes.is_float(info.dtype) and array.size:
             return array  # Fractions would be lost, so the check of its dtype refuses it.
         with np.errstate(over="raise"):
             converted = np.asarray(feed, info.dtype)

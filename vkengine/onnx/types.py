@@ -10,7 +10,7 @@ from vkengine.core.errors import ModelError, UnsupportedError
 from vkengine.onnx.messages import protos
 
 # The element types that Arrays have, as `onnx.TensorProto.DataType` numbers them.
-ElementType: TypeAlias = Literal[1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13]
+ElementType: TypeAlias = Literal[1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13, 16]
 _DTYPES: dict[int, DType] = {
     protos.TensorProto.FLOAT: dtypes.FLOAT32,
     protos.TensorProto.DOUBLE: dtypes.FLOAT64,
@@ -26,6 +26,8 @@ def dtype_of(element_type: int) -> DType:
     """The NumPy dtype for one of the numbers in `onnx.TensorProto.DataType`."""
     if element_type in _DTYPES:
         return _DTYPES[element_type]
+    if element_type == protos.TensorProto.BFLOAT16:
+        return dtypes.bfloat16()
     from onnx import helper
 
     try:
@@ -71,7 +73,7 @@ def value_info(proto: protos.ValueInfoProto) -> ValueInfo:
 
 def refuse_unsupported(info: ValueInfo) -> None:
     """For an input or an output of the model, which must be able to pass as an Array."""
-    if info.dtype is not None and info.dtype not in dtypes.CODES:
+    if info.dtype is not None and not dtypes.is_storable(info.dtype):
         kind = "string" if info.dtype.kind == "O" else info.dtype
         raise UnsupportedError(f"{info.name!r:.200} has the unsupported type {kind}.")
 

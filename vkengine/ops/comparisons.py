@@ -147,14 +147,14 @@ def _logical(op: str, *objects: ArrayLike) -> Array:
 
 def _compare(op: str, x1: ArrayLike, x2: ArrayLike) -> Array:
     values = operands(x1, x2)
-    kinds = {common_dtype([value]).kind for value in values}
+    kinds = {dtypes.like_numpy(common_dtype([value])).kind for value in values}
     dtype = common_dtype(values)
     if dtype.kind == "c":
         return operation(op, values, [dtype, dtype], BOOL)
     numbers = [value for value in values if not isinstance(value, Array)]
-    if "f" not in kinds and (dtype.kind == "f" or not all(fits(n, dtype) for n in numbers)):
+    if "f" not in kinds and (dtypes.is_float(dtype) or not all(fits(n, dtype) for n in numbers)):
         return _compare_integers(op, values)
-    if dtype == dtypes.FLOAT16:  # Arithmetic keeps a scalar's precision, but 0.1 must equal 0.1.
+    if dtypes.is_half(dtype):  # Arithmetic keeps a scalar's precision, but 0.1 must equal 0.1.
         values = [host_array(x, dtype).item() if type(x) is float else x for x in values]
     return operation(op, values, [dtype, dtype], BOOL)
 

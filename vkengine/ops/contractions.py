@@ -224,7 +224,7 @@ def _contract(a: _Labelled, b: _Labelled, needed: set[Hashable]) -> _Labelled:
     left, right = as_matrices(a, rows), as_matrices(b, columns)
     if not inner:
         product = left * right.mT
-    elif rows or columns or left.dtype == dtypes.FLOAT16:  # whose products might overflow
+    elif rows or columns or dtypes.is_half(left.dtype):  # whose products would be rounded
         product = matmul(left, right.mT)
     else:  # A tile of a matrix kernel would be all but empty.
         product = _sum(left * right, [-1])

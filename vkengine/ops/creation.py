@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from vkengine.array.array import Array, ArrayLike
-from vkengine.array.conversion import asarray, host_array
+from vkengine.array.conversion import asarray, host_array, tensor_as_numpy
 from vkengine.array.dispatch import apply
 from vkengine.compiler.ir import Spec
 from vkengine.compiler.primitives.sources import Undefined
@@ -29,7 +29,9 @@ def from_dlpack(x: Any, /, *, device: Device | None = None, copy: bool | None = 
     >>> vke.from_dlpack(np.arange(3)).tolist()
     [0, 1, 2]
     """
-    return asarray(x if isinstance(x, Array) else np.from_dlpack(x), device=device, copy=copy)
+    x = tensor_as_numpy(x)  # NumPy's DLPack has no bfloat16.
+    is_array = isinstance(x, Array | np.ndarray)
+    return asarray(x if is_array else np.from_dlpack(x), device=device, copy=copy)
 
 
 def full(

@@ -60,7 +60,7 @@ def can_cast(from_: DTypeLike | Array, to: DTypeLike, /) -> builtins.bool:
     >>> vke.can_cast(vke.uint8, vke.int16), vke.can_cast(vke.int8, vke.uint16)
     (True, False)
     """
-    return np.can_cast(_dtype_of(from_), _dtype_of(to))
+    return dtypes.can_cast(_dtype_of(from_), _dtype_of(to))
 
 
 def isdtype(dtype: DTypeLike, kind: Any) -> builtins.bool:
@@ -72,8 +72,11 @@ def isdtype(dtype: DTypeLike, kind: Any) -> builtins.bool:
     >>> vke.isdtype(vke.uint8, "integral")
     True
     """
+    own, kinds = _dtype_of(dtype), kind if isinstance(kind, tuple) else (kind,)
+    names = tuple(x for x in kinds if isinstance(x, str))
     try:
-        return np.isdtype(_dtype_of(dtype), kind)
+        others = [_dtype_of(x) for x in kinds if not isinstance(x, str)]
+        return np.isdtype(dtypes.like_numpy(own), names) or own in others
     except (TypeError, ValueError) as error:
         raise InputError(f"isdtype: {error}") from None
 
@@ -82,7 +85,7 @@ class FloatLimits:
     """NumPy's `finfo`, with Python's floats where the standard asks for them."""
 
     def __init__(self, dtype: DType) -> None:
-        self._limits = limits = np.finfo(dtype)
+        self._limits = limits = dtypes.float_limits(dtype)
         self.eps, self.smallest_normal = float(limits.eps), float(limits.smallest_normal)
         self.max, self.min = float(limits.max), float(limits.min)
 
@@ -99,7 +102,7 @@ def finfo(type: DTypeLike | Array, /) -> FloatLimits:
     >>> vke.finfo(vke.float16).max
     65504.0
     """
-    if (dtype := _dtype_of(type)).kind not in "fc":
+    if not dtypes.is_inexact(dtype := _dtype_of(type)):
         raise InputTypeError(f"finfo takes a float dtype, not {dtype}.")
     return FloatLimits(dtype)
 

@@ -181,7 +181,7 @@ def pow(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     if dtype.kind == "c":
         return complex_math.evaluate("pow", values, dtype)
     known = known_number(exponent, base.ndim) if isinstance(base, Array) else None
-    if dtype.kind != "f" and known is not None and known < 0:
+    if not dtypes.is_float(dtype) and known is not None and known < 0:
         raise InputError(f"pow: an array of {dtype} has no power {known}; convert it to a float.")
     if known not in (-1, -0.5, 0.5, 1, 2, 3, 4):
         return operation("pow", values, [dtype, dtype], dtype)
@@ -212,9 +212,9 @@ def round(x: ArrayLike, /, decimals: int = 0) -> Array:
     x = asarray(x)
     if x.dtype.kind == "c":
         return by_parts(round, x, decimals)
-    if decimals == 0 or (decimals > 0 and x.dtype.kind != "f"):
+    if decimals == 0 or (decimals > 0 and not dtypes.is_float(x.dtype)):
         return compute("round", common_dtype, x)
-    if x.dtype.kind != "f":
+    if not dtypes.is_float(x.dtype):
         raise InputTypeError(f"round: negative decimals take a float, not {x.dtype}; use astype.")
     if decimals < 0:
         return round(x / 10.0**-decimals) * 10.0**-decimals

@@ -106,7 +106,7 @@ def _scatter(
     totals = _scatter(asarray(x, wide), places, asarray(values, wide), axis, "add", blame)
     everywhere, once = (ones(shape, wide, device=x.device) for shape in (x.shape, ()))
     counts = _scatter(everywhere, places, once, axis, "add", None)
-    return asarray(totals / counts if wide.kind == "f" else totals // counts, x.dtype)
+    return asarray(totals / counts if dtypes.is_float(wide) else totals // counts, x.dtype)
 
 
 def _corner(x: Array, indices: Array, axis: int) -> tuple[slice, ...]:

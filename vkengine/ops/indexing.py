@@ -60,7 +60,7 @@ def arange(
     wanted = natural if dtype is None else dtypes.as_dtype(dtype)
     counting = wanted if wanted.kind in "iu" and values[::2] == (0, 1) else dtypes.INT64
     result = apply(Iota(symbolic.apply(_range_length, start, stop, step), counting), device=device)
-    if natural.kind == "f":
+    if dtypes.is_float(natural):
         result = asarray(result, dtypes.promote([natural, wanted]))
     if type(step) is not int or step != 1:
         result = result * step

@@ -9,6 +9,7 @@ from vkengine.array import dispatch
 from vkengine.array.array import Array
 from vkengine.array.operations import ops
 from vkengine.compiler.trace import tracing
+from vkengine.core import dtypes
 from vkengine.core.errors import InputError, InputTypeError
 from vkengine.core.shapes import broadcast_shapes
 from vkengine.ops import elementwise
@@ -35,7 +36,7 @@ _STANDARD_NAMES = {
 
 def assign(target: Array, result: Array, operation: str) -> Array:
     """Store a result in an existing array, by NumPy's rules for `+=` and `out=`."""
-    if not np.can_cast(result.dtype, target.dtype, "same_kind"):
+    if not dtypes.can_cast(result.dtype, target.dtype, "same_kind"):
         raise InputTypeError(
             f"{operation}: a result of {result.dtype} cannot be stored in an array of "
             f"{target.dtype}; use astype."

@@ -338,7 +338,7 @@ def repeat(x: ArrayLike, repeats: ArrayLike, /, axis: int | None = None) -> Arra
 
 
 def _repeated_positions(counts: Array) -> list[Array]:
-    if counts.size and (counts.dtype.kind == "f" or (counts < 0).any()):
+    if counts.size and (dtypes.is_float(counts.dtype) or (counts < 0).any()):
         raise InputError("repeat: the counts must be integers, and none may be negative.")
     ends = ops.cumulative_sum(counts, dtype=dtypes.INT64)
     positions = ops.arange(int(ends[-1]) if counts.size else 0, device=counts.device)

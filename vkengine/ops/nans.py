@@ -19,7 +19,7 @@ __all__ = [
 
 def _replaced(x: ArrayLike, value: float) -> Array:
     x = asarray(x)
-    return where(isnan(x), value, x) if x.dtype.kind in "fc" else x
+    return where(isnan(x), value, x) if dtypes.is_inexact(x.dtype) else x
 
 
 def _count(x: Array, axis: Axes, keepdims: bool) -> Array:
@@ -96,7 +96,9 @@ def nanmax(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Arr
     """
     x = asarray(x)
     largest = reductions.max(_replaced(x, -np.inf), axis, keepdims=keepdims)
-    return where(_count(x, axis, keepdims), largest, np.nan) if x.dtype.kind == "f" else largest
+    return (
+        where(_count(x, axis, keepdims), largest, np.nan) if dtypes.is_float(x.dtype) else largest
+    )
 
 
 def nanmin(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
@@ -106,7 +108,7 @@ def nanmin(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Arr
     1.0
     """
     x = asarray(x)
-    if x.dtype.kind == "f":
+    if dtypes.is_float(x.dtype):
         return -nanmax(-x, axis, keepdims=keepdims)
     return reductions.min(x, axis, keepdims=keepdims)
 
@@ -149,7 +151,7 @@ def nan_to_num(
         return x.copy()
     if x.dtype.kind == "c":
         return by_parts(lambda part: nan_to_num(part, nan=nan, posinf=posinf, neginf=neginf), x)
-    largest = float(np.finfo(x.dtype).max)
+    largest = float(dtypes.float_limits(x.dtype).max)
     result = where(x == np.inf, largest if posinf is None else posinf, _replaced(x, nan))
     return where(x == -np.inf, -largest if neginf is None else neginf, result)
 

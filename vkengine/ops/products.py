@@ -41,7 +41,7 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     if dtype.kind == "c":
         return by_parts(matmul, a, b)
     a, b = asarray(a, dtype), asarray(b, dtype)
-    if dtype in (dtypes.FLOAT16, dtypes.FLOAT32):
+    if dtypes.computes_in_float32(dtype):
         return apply(MatMul(), a, b)
     return _sum_of_products(a, b)
 

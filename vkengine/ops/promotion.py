@@ -31,7 +31,7 @@ def counting_dtype(values: Sequence[Any]) -> DType:
 
 def bitwise_dtype(values: Sequence[Any]) -> DType | None:
     dtype = common_dtype(values)
-    return None if dtype.kind == "f" else dtype
+    return None if dtypes.is_float(dtype) else dtype
 
 
 def shifting_dtype(values: Sequence[Any]) -> DType | None:
@@ -46,7 +46,7 @@ def floating_dtype(values: Sequence[Any]) -> DType:
 
 def quotient_dtype(values: Sequence[Any]) -> DType:
     dtype = common_dtype(values)
-    return dtype if dtype.kind in "fc" else dtypes.FLOAT32
+    return dtype if dtypes.is_inexact(dtype) else dtypes.FLOAT32
 
 
 def compute(name: str, rule: _Rule, *objects: ArrayLike) -> Array:

@@ -41,7 +41,6 @@ __all__ = [
 
 Size: TypeAlias = int | Sequence[int] | None
 
-_HALF_STEPS = 2.0**11  # float16 holds every multiple of the inverse below 1
 _PROBABILITY_STEPS = 2.0**44
 _SUM_TOLERANCE = 1e-3  # for probabilities that were rounded to float16
 
@@ -111,8 +110,9 @@ class Generator:
         """
         wanted, (start, stop) = _float_dtype(dtype), operands(low, high)
         unit = self._floats(False, size, [start, stop], device)
-        if wanted == dtypes.FLOAT16:  # Rounding to nearest could reach 1.
-            unit = floor(unit * _HALF_STEPS) / _HALF_STEPS
+        if dtypes.is_half(wanted):  # Rounding to nearest could reach 1.
+            step = float(dtypes.float_limits(wanted).epsneg)
+            unit = floor(unit / step) * step
         return _scaled(unit, start, stop - start, wanted)
 
     def normal(
@@ -284,7 +284,7 @@ def _as_size(size: Size) -> Shape:
 
 def _float_dtype(dtype: DTypeLike) -> DType:
     wanted = dtypes.as_dtype(dtype)
-    if wanted.kind != "f":
+    if not dtypes.is_float(wanted):
         raise InputTypeError(f"uniform and normal make floats, not {wanted}.")
     return wanted
 

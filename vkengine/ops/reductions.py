@@ -238,7 +238,7 @@ def as_method(
 def as_floats(x: ArrayLike) -> Array:
     """`x` itself if it holds real or complex floats, and otherwise as float32."""
     x = asarray(x)
-    return x if x.dtype.kind in "fc" else asarray(x, dtypes.FLOAT32)
+    return x if dtypes.is_inexact(x.dtype) else asarray(x, dtypes.FLOAT32)
 
 
 def _variance(x: Array, axis: Axes, correction: float, keepdims: bool) -> Array:

@@ -12,8 +12,6 @@ from vkengine.core.layout import Shape
 from vkengine.core.shapes import as_shape
 from vkengine.kernels.image.warp import MAX_RANK
 
-# Kernels compute in float32, which holds all of these exactly.
-PIXEL_TYPES = (dtypes.UINT8, dtypes.INT8, dtypes.UINT16, dtypes.INT16, *dtypes.FLOATS[:2])
 SAMPLING_TAPS = {"nearest": 1, "bilinear": 2, "bicubic": 4}
 
 
@@ -23,10 +21,15 @@ def check_choice(operation: str, name: str, value: Any, choices: Collection[str]
         raise InputError(f"{operation}: {name} must be one of {listed}, not {value!r}.")
 
 
+def is_pixel_type(dtype: dtypes.DType) -> bool:
+    """Kernels compute in float32, which holds all of these exactly."""
+    return dtypes.computes_in_float32(dtype) or (dtype.kind in "iu" and dtype.itemsize <= 2)
+
+
 def check_pixel_type(operation: str, dtype: dtypes.DType) -> None:
-    if dtype not in PIXEL_TYPES:
+    if not is_pixel_type(dtype):
         raise InputTypeError(
-            f"{operation} takes 8- and 16-bit integers, float16 and float32, not {dtype}."
+            f"{operation} takes 8- and 16-bit integers, and floats of up to 32 bits, not {dtype}."
         )
 
 

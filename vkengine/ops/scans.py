@@ -88,7 +88,7 @@ def _running(
     axis = as_axis(axis, x.ndim)
     if x.dtype.kind == "c" and op == "add":
         return by_parts(lambda part: _running(op, initial, part, axis, None, include_initial), x)
-    keeps_dtype = x.dtype.kind == "f" or (dtype is not None and x.dtype != dtypes.BOOL)
+    keeps_dtype = dtypes.is_float(x.dtype) or (dtype is not None and x.dtype != dtypes.BOOL)
     totals = asarray(
         apply(Scan(op, axis, x.dtype if keeps_dtype else accumulator(x.dtype)), x), dtype
     )

@@ -256,7 +256,7 @@ def _along_each(
 
 def _frequencies(cycles: Array, n: int, spacing: float, dtype: DTypeLike | None) -> Array:
     wanted = dtypes.as_dtype(float if dtype is None else dtype)
-    if as_shape([n])[0] < 1 or wanted.kind != "f":
+    if as_shape([n])[0] < 1 or not dtypes.is_float(wanted):
         raise InputError(f"frequencies need a positive n and a float dtype, not {n} and {wanted}.")
     exact = asarray(cycles, dtypes.promote([wanted, dtypes.FLOAT32]))
     return asarray(exact / (n * spacing), wanted)

@@ -215,7 +215,7 @@ def histogram(
     ([3, 1], [1.0, 3.0, 5.0])
     """
     x = asarray(x)
-    exact = dtypes.INT64 if np.can_cast(x.dtype, np.int64) else at_least_float32(x).dtype
+    exact = dtypes.INT64 if dtypes.can_cast(x.dtype, dtypes.INT64) else at_least_float32(x).dtype
     x = asarray(x, exact)
     if isinstance(bins, Array):
         tables = on_host(lambda edges: _bin_tables(edges.numpy(), None, exact, edges.device), bins)
@@ -251,9 +251,9 @@ def _bin_tables(bins: Any, span: Any, dtype: dtypes.DType, device: Any) -> list[
 
 
 def _rounded_up(values: NDArray[Any], dtype: dtypes.DType) -> NDArray[Any]:
-    if dtype.kind == "f":
+    if dtypes.is_float(dtype):
         near = values.astype(dtype)
         return np.where(near < values, np.nextafter(near, dtype.type(np.inf)), near)
     largest = np.nextafter(2.0**63, 0)
-    whole = np.ceil(values).clip(-largest, largest) if values.dtype.kind == "f" else values
+    whole = np.ceil(values).clip(-largest, largest) if dtypes.is_float(values.dtype) else values
     return np.asarray(whole, dtype)

@@ -112,7 +112,7 @@ def _item(item: Any) -> Any:
             array: Any = asarray(item)
         else:
             array = host_array(item, None if np.size(item) or _is_mask(item) else dtypes.INT64)
-        if array.dtype.kind != "f":
+        if not dtypes.is_float(array.dtype):
             return array
     except TypeError:
         pass

@@ -35,7 +35,7 @@ def recognise_attention(graph: Graph) -> None:
 
 def _attention(node: Node) -> Node | None:
     """softmax(q @ k, scaled and masked) @ v, perhaps with NaN weights set to zero."""
-    if not isinstance(node.primitive, MatMul) or node.dtype not in (dtypes.FLOAT16, dtypes.FLOAT32):
+    if not isinstance(node.primitive, MatMul) or not dtypes.computes_in_float32(node.dtype):
         return None
     weights, v = node.inputs
     zeroes_nan = False

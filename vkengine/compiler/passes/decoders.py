@@ -53,11 +53,11 @@ def _whole_slice(node: Node) -> Node | None:
 
 
 def _half_norm(node: Node) -> Node | None:
-    """A norm of float16 between casts to float32 and back, as it computes anyway."""
+    """A norm of halves between casts to float32 and back, as it computes anyway."""
     match arguments(node, "cast"):
         case [Node(primitive=Normalize(), inputs=[wide]) as norm]:
             for x in arguments(wide, "cast"):
-                halves = isinstance(x, Node) and x.dtype == node.dtype == dtypes.FLOAT16
+                halves = isinstance(x, Node) and x.dtype == node.dtype and dtypes.is_half(x.dtype)
                 if halves and wide.dtype == dtypes.FLOAT32:
                     return node.derive(norm.primitive, x)
     return None
@@ -65,7 +65,7 @@ def _half_norm(node: Node) -> Node | None:
 
 def _rotation(node: Node) -> Node | None:
     """x * cos + concat(-second half of x, first half of x) * sin, perhaps with the rest of x."""
-    if len(node.shape) != 4 or node.dtype not in (dtypes.FLOAT16, dtypes.FLOAT32):
+    if len(node.shape) != 4 or not dtypes.computes_in_float32(node.dtype):
         return None
     if isinstance(node.primitive, Concat):
         return _partial_rotation(node)

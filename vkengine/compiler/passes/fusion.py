@@ -22,7 +22,6 @@ from vkengine.kernels.elementwise.evaluate import MAX_INPUTS
 # The primitives that take an epilogue, each with the number of its own operands.
 OPERAND_COUNTS: dict[type, int] = {MatMul: 2, BlockMatMul: 4, Conv: 2, Softmax: 1, Normalize: 1}
 OPERAND_COUNTS |= {IntegerMatMul: 5, IntegerConv: 5}
-_FLOATS = (dtypes.FLOAT16, dtypes.FLOAT32)
 _CODES = (dtypes.INT8, dtypes.UINT8, dtypes.INT32)
 _LONGEST_QUANTIZING = 11
 
@@ -88,7 +87,7 @@ def fuse_epilogues(graph: Graph) -> None:
                 and type(producer.primitive) in OPERAND_COUNTS
                 and producer not in constants
                 # Half precision is chosen only for kernels whose results are floats.
-                and (node.dtype in _FLOATS or not producer.origin.half)
+                and (dtypes.computes_in_float32(node.dtype) or not producer.origin.half)
             ):
                 fused = _with_epilogue(node, node.primitive.formula, source, producer)
                 if fused is not None:
@@ -116,11 +115,12 @@ def _can_be_epilogue(formula: Formula) -> bool:
             )
         else:
             fits = op in available and all(
-                x.dtype in _FLOATS or (x.dtype == dtypes.BOOL and not x.is_leaf) for x in operands
+                dtypes.computes_in_float32(x.dtype) or (x.dtype == dtypes.BOOL and not x.is_leaf)
+                for x in operands
             )
         if not fits:
             return False
-    return formula.dtype in _FLOATS or terms[-1].op == "cast"
+    return dtypes.computes_in_float32(formula.dtype) or terms[-1].op == "cast"
 
 
 def _with_epilogue(node: Node, formula: Formula, source: Node, producer: Node) -> Node | None:

@@ -10,7 +10,7 @@ from vkengine.core.symbolic import is_number
 
 def recognise_norms(graph: Graph) -> None:
     def rule(node: Node) -> Node | None:
-        if node.dtype not in (dtypes.FLOAT16, dtypes.FLOAT32):
+        if not dtypes.computes_in_float32(node.dtype):
             return None
         return _normalisation(node)
 

@@ -71,14 +71,19 @@ def choose_storage(graph: Graph) -> None:
             too_wide.add(node)
         if isinstance(primitive, View):
             stored[node], node.dtype = stored[node.inputs[0]], node.inputs[0].dtype
-        elif node.dtype in (_HALF, _SINGLE) and node.inputs and any(r for r, _ in uses[node]):
+        elif (
+            dtypes.computes_in_float32(node.dtype) and node.inputs and any(r for r, _ in uses[node])
+        ):
             moves = isinstance(primitive, Concat | Overwrite)
-            lossless = moves and all(stored[x] == _HALF for x in node.inputs)
+            first = stored[node.inputs[0]]
+            lossless = (
+                moves and dtypes.is_half(first) and {stored[x] for x in node.inputs} == {first}
+            )
             if node.origin.half and node in leads_to_product and not lossless:
                 others = {stored[x] for x in _other_inputs(node, operands) if x not in constants}
                 harmless = not needs[node] and node not in too_wide
                 halves = harmless and _gains(node, uses[node], others, node in operands)
-            stored[node] = _HALF if halves or lossless else _SINGLE
+            stored[node] = first if lossless else _HALF if halves else _SINGLE
             node.dtype = _SINGLE if survey else stored[node]
         if halves or rounds:
             checks = [
@@ -94,7 +99,7 @@ def _operand_count(node: Node) -> int:
 
 def _fits(weights: Node, product: Node, graph: Graph) -> bool:
     """If the largest weight is a normal float16, the others' errors are small beside it."""
-    if weights.dtype != _SINGLE:
+    if weights.dtype == _HALF or not dtypes.computes_in_float32(weights.dtype):
         return True
     peak = graph.magnitudes.peak_of(weights)
     if isinstance(product.primitive, BlockMatMul):  # These are scales, which codes multiply.
@@ -151,5 +156,5 @@ def _gains(node: Node, uses: list[_Use], others: set[DType], is_product: bool) -
     if isinstance(primitive, Attention):
         return True
     return _SINGLE not in others and (
-        is_product or isinstance(primitive, Normalize) or _HALF in others
+        is_product or isinstance(primitive, Normalize) or any(map(dtypes.is_half, others))
     )

@@ -11,6 +11,7 @@ from vkengine.compiler.primitives.reduce import Reduce, Scan
 from vkengine.compiler.primitives.rows import Normalize, Softmax
 from vkengine.compiler.primitives.sequences import Iota
 from vkengine.compiler.primitives.sources import Input
+from vkengine.core import dtypes
 from vkengine.core.symbolic import Number, hint
 from vkengine.kernels.common.formula import Formula, Term
 
@@ -63,7 +64,7 @@ def needs_of(
             extras = [passed.get(1 + n, Need.NONE) for n in range(len(node.inputs) - own)]
             wanted = [_through_kernel(node, need, node in operands)] * own + extras
         for source, need in zip(node.inputs, wanted, strict=True):
-            if source.dtype.kind == "f" or need == Need.EXACT:
+            if dtypes.is_float(source.dtype) or need == Need.EXACT:
                 needs[source] = max(needs[source], need)
     return needs, exact_products
 
@@ -104,17 +105,23 @@ def _through_formula(formula: Formula, need: Need, steps: bool) -> dict[int, Nee
 def _through_term(formula: Formula, term: Term, need: Need, steps: bool) -> list[Need]:
     """The needs of an operation's arguments, of which there are at most three."""
     op, arguments = term.op, [formula.terms[number] for number in term.arguments]
-    if need == Need.EXACT or (op in _ROUNDINGS | _PERIODIC and term.dtype.kind == "f" and steps):
+    if need == Need.EXACT or (
+        op in _ROUNDINGS | _PERIODIC and dtypes.is_float(term.dtype) and steps
+    ):
         return [Need.EXACT] * 3
     scalars = [_scalar(formula, argument) for argument in arguments]
     lifted = op == "add" and any(x is not None and x >= 1 for x in scalars)  # away from zero
-    if op in ("exp", "sigmoid") or term.dtype.kind != "f" or (lifted and need < Need.RELATIVE):
+    if (
+        op in ("exp", "sigmoid")
+        or not dtypes.is_float(term.dtype)
+        or (lifted and need < Need.RELATIVE)
+    ):
         need = Need.NONE
     if op == "divide":
         return [need, max(need, Need.TWO_PRODUCTS)]
     if op == "pow" and (scalars[1] is None or scalars[1] < 1):
         return [max(need, Need.TWO_PRODUCTS), max(need, Need.STORAGE)]
-    if op in _PERIODIC and term.dtype.kind == "f":
+    if op in _PERIODIC and dtypes.is_float(term.dtype):
         return [max(need, Need.TWO_PRODUCTS)] * 2
     return [max(need, _NEEDS.get(op, Need.NONE))] * 3
 
@@ -138,7 +145,7 @@ def from_integers(
         sources = node.inputs[:1] if isinstance(primitive, Gather) else node.inputs
         if node.dtype.itemsize == 1:
             continue
-        if node.dtype.kind == "f" and (
+        if dtypes.is_float(node.dtype) and (
             node in products
             or not learned.isdisjoint(sources)
             or isinstance(primitive, Normalize | Softmax)
@@ -150,7 +157,7 @@ def from_integers(
                 integral.add(node)
         elif _counts(node, constants) or any(
             # Indices only say where floats go.
-            x in integral and (x.dtype.kind == "f" or node.dtype.kind != "f")
+            x in integral and (dtypes.is_float(x.dtype) or not dtypes.is_float(node.dtype))
             for x in sources
         ):
             integral.add(node)
@@ -159,7 +166,7 @@ def from_integers(
 
 def _counts(node: Node, constants: Container[Node]) -> bool:
     """Whether the node brings integers into the graph. Constant ones may be quantized weights."""
-    if node.dtype.kind == "f" or node in constants:
+    if dtypes.is_float(node.dtype) or node in constants:
         return isinstance(node.primitive, Iota)
     return isinstance(node.primitive, Input | Iota | Reduce | Scan)
 

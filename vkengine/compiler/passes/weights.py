@@ -50,10 +50,14 @@ def merge_projections(graph: Graph) -> None:
 def _are_alike(parts: list[_Projection], graph: Graph) -> bool:
     """Underflow shows only in a whole tensor, so one part must not be tiny beside another."""
     weights = [part.product.inputs[1] for part in parts]
-    if not parts[0].product.origin.half or weights[0].dtype != dtypes.FLOAT32:
+    if not parts[0].product.origin.half or not _may_underflow(weights[0].dtype):
         return True
     peaks = [graph.magnitudes.peak_of(x) for x in weights]
     return max(peaks) <= _MOST_PEAK_RATIO * min(peaks)
+
+
+def _may_underflow(dtype: dtypes.DType) -> bool:
+    return dtype == dtypes.FLOAT32 or dtypes.is_bfloat16(dtype)
 
 
 def _projection(

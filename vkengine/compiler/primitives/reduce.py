@@ -22,7 +22,7 @@ class Reduce(NamedTuple):
         shape = tuple([1 if axis in self.axes else size for axis, size in enumerate(x.shape)])
         if self.op in ("argmax", "argmin"):
             return Spec(shape, dtypes.INT64)
-        widens = self.op in ("sum", "prod") and x.dtype.kind != "f"
+        widens = self.op in ("sum", "prod") and not dtypes.is_float(x.dtype)
         return Spec(shape, accumulator(x.dtype) if widens else x.dtype)
 
     def lower(self, builder: KernelBuilder, out: Spec, x: Tensor) -> Tensor:
@@ -57,7 +57,7 @@ class RunTotals(NamedTuple):
         return Spec(values.shape, values.dtype)
 
     def lower(self, builder: KernelBuilder, out: Spec, values: Tensor, keys: Tensor) -> Tensor:
-        dtype = dtypes.FLOAT32 if out.dtype == dtypes.FLOAT16 else out.dtype
+        dtype = dtypes.FLOAT32 if dtypes.is_half(out.dtype) else out.dtype
         totals = dense_copy(builder, values, dtype)
         total_runs(builder, self.op, totals, keys, self.axis)
         return contiguous(builder, totals, out.dtype)

@@ -52,7 +52,7 @@ def attend(
     if k.shape[-2] == 0:
         evaluate(builder, _ZERO, [], y)
         return
-    named = {_MASK_NAMES[mask.dtype.kind]: mask for mask in masks}
+    named = {_MASK_NAMES[dtypes.like_numpy(mask.dtype).kind]: mask for mask in masks}
 
     def operands(dtype: dtypes.DType | None) -> dict[str, Tensor]:
         tensors = {"y": y}

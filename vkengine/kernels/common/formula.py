@@ -95,9 +95,9 @@ def _words(bits: int) -> Sequence[int]:
 
 
 def _widened(value: Number, dtype: DType) -> Sequence[int]:
-    if dtype.kind != "f":
+    if not dtypes.is_float(dtype):
         return _words(apply(int, value))
-    return scalar_words(value, dtypes.FLOAT32 if dtype == dtypes.FLOAT16 else dtype)
+    return scalar_words(value, dtypes.FLOAT32 if dtypes.is_half(dtype) else dtype)
 
 
 @lru_cache(maxsize=4096)
@@ -108,10 +108,10 @@ def _encode(terms: tuple[Term, ...]) -> tuple[int, ...]:
         if term.is_leaf:
             registers.append(_FIRST_REGISTER[term.op] + term.arguments[0])
             continue
-        operand_type = dtypes.CODES[terms[term.arguments[-1]].dtype]
+        operand_type = dtypes.shader_code(terms[term.arguments[-1]].dtype)
         a, b, c, *_ = [registers[argument] for argument in term.arguments] * 3
         if term.op == "cast":
-            step = dtypes.CODES[term.dtype] << 7 | a << 14 | operand_type << 20
+            step = dtypes.shader_code(term.dtype) << 7 | a << 14 | operand_type << 20
         else:
             step = operand_type << 7 | a << 14 | b << 20 | c << 26
         registers.append(_FIRST_RESULT + len(steps))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any
 
+from vkengine.core import dtypes
 from vkengine.core.dtypes import FLOAT16, FLOAT64
 from vkengine.core.errors import UnsupportedError
 from vkengine.core.layout import Shape
@@ -59,7 +60,7 @@ def _needs(formula: Formula) -> dict[str, Any]:
     computed = [term.dtype for term in formula.operations if home_of(term.op) == "extended"]
     return {
         "USED": tuple(bits >> shift & 0xFFFFFFFF for shift in (0, 32, 64)),
-        "WIDEST_INTEGER": max((t.itemsize for t in computed if t.kind != "f"), default=0),
+        "WIDEST_INTEGER": max((t.itemsize for t in computed if not dtypes.is_float(t)), default=0),
     }
 
 

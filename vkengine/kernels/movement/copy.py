@@ -22,7 +22,7 @@ _SHORTEST_TILED_SIDE = 12
 
 
 def copy(builder: KernelBuilder, source: Tensor, target: Tensor) -> None:
-    """Write `source`, broadcast, to `target`. Their dtypes are equal, or float16 and float32."""
+    """Write `source`, broadcast, to `target`. Their dtypes are equal, or floats up to float32."""
     if 0 in target.shape:
         return
     target, source = collapsed([target, source.broadcast(target.shape)])

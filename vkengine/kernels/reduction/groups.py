@@ -111,5 +111,5 @@ def _neutral(op: str, dtype: DType) -> float:
         return int(op == "multiply")
     if dtype.kind in "iu":
         return np.iinfo(dtype).min if op == "maximum" else np.iinfo(dtype).max
-    lowest = -inf if dtype.kind == "f" else 0
+    lowest = -inf if dtypes.is_float(dtype) else 0
     return lowest if op == "maximum" else inf

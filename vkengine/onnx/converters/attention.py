@@ -65,7 +65,7 @@ def _(
 def _as_bias(mask: Array, keys: int) -> Array:
     """A mask that is too short hides the keys beyond it."""
     bias = hidden_unless(mask, None) if mask.dtype == dtypes.BOOL else mask
-    bias = asarray(bias, bias.dtype if bias.dtype.kind == "f" else dtypes.FLOAT32)
+    bias = asarray(bias, bias.dtype if dtypes.is_float(bias.dtype) else dtypes.FLOAT32)
     if bias.shape[-1] == keys:
         return bias
     widths = [(0, 0)] * (bias.ndim - 1) + [(0, keys - bias.shape[-1])]

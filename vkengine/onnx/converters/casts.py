@@ -20,7 +20,7 @@ _RoundMode = Literal["up", "down", "nearest"]
 
 
 def cast(x: OnnxTensor, dtype: DType) -> OnnxTensor:
-    if dtype not in dtypes.CODES:
+    if not dtypes.is_storable(dtype):
         raise UnsupportedError(f"casting to {dtype} is not supported.")
     if x.dtype == dtype:
         return x

@@ -108,7 +108,7 @@ def _register_reduction(operator: str, function: Any, axes_input_since: int) -> 
     ) -> Any:
         if not axes and noop_with_empty_axes:
             return x
-        if x.size == 0 or x.dtype == dtypes.FLOAT16 or len(as_axes(axes or None, x.ndim)) != x.ndim:
+        if x.size == 0 or dtypes.is_half(x.dtype) or len(as_axes(axes or None, x.ndim)) != x.ndim:
             return NotImplemented
         elements = [HostTensor.of([number], x.dtype, ()) for number in x.numbers()]
         total = reduce(partial(compute, function, dtype=x.dtype), elements)

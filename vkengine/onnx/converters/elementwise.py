@@ -133,13 +133,15 @@ def _(first: Array, *rest: Array) -> Array:
 
 @converts("Div", since=7)
 def _(a: OnnxTensor, b: OnnxTensor) -> Array:
-    is_float = array_dtype(a.dtype).kind == "f"
+    is_float = dtypes.is_float(array_dtype(a.dtype))
     return _on_device(ops.divide if is_float else truncate_divide, a, b)
 
 
 @evaluates("Div", since=7)
 def _(a: HostTensor, b: HostTensor) -> HostTensor:
-    return compute(np.divide if a.dtype.kind == "f" else _truncating_divide, a, b, dtype=a.dtype)
+    return compute(
+        np.divide if dtypes.is_float(a.dtype) else _truncating_divide, a, b, dtype=a.dtype
+    )
 
 
 def _truncating_divide(a: Any, b: Any) -> Any:

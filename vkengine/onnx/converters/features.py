@@ -58,7 +58,7 @@ def _(
     replaced_value_float: float = 0.0,
     replaced_value_int64: int = 0,
 ) -> Array:
-    is_float = x.dtype.kind == "f"
+    is_float = dtypes.is_float(x.dtype)
     if not (values := imputed_value_floats if is_float else imputed_value_int64s):
         raise ModelError(f"it has no values to impute for {x.dtype}.")
     rows, marker = as_rows(x), replaced_value_float if is_float else replaced_value_int64

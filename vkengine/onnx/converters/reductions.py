@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 from vkengine.array.array import Array
 from vkengine.array.conversion import asarray
+from vkengine.core import dtypes
 from vkengine.core.shapes import as_axis
 from vkengine.onnx.converters.registry import Ints, converts
 from vkengine.ops import elementwise, reductions, scans
@@ -57,7 +58,7 @@ def _(x: Array, axes: Ints) -> Array:
 
 @_reduces("ReduceMean")
 def _(x: Array, axes: Ints) -> Array:
-    if x.dtype.kind == "f":
+    if dtypes.is_float(x.dtype):
         return reduced("mean", x, axes)
     total, count = _sum(x, axes), reductions.count_along(x, axes)
     return elementwise.sign(total) * (abs(total) // count)  # rounds towards zero
@@ -75,7 +76,7 @@ def _(x: Array, axes: Ints) -> Array:
 
 @_reduces("ReduceSumSquare")
 def _(x: Array, axes: Ints) -> Array:
-    return _sum(elementwise.square(at_least_float32(x) if x.dtype.kind == "f" else x), axes)
+    return _sum(elementwise.square(at_least_float32(x) if dtypes.is_float(x.dtype) else x), axes)
 
 
 @_reduces("ReduceLogSum")

@@ -102,17 +102,17 @@ class WeightReader:
 
     def _elements(self, proto: protos.TensorProto) -> NDArray[Any]:
         dtype = dtype_of(proto.data_type)
-        nbytes = math.prod(proto.dims) * dtype.itemsize if dtype in dtypes.CODES else None
+        nbytes = math.prod(proto.dims) * dtype.itemsize if dtypes.is_storable(dtype) else None
         place = {entry.key: entry.value for entry in proto.external_data}
         if proto.data_location == proto.EXTERNAL or place.get("location") == embedded.LOCATION:
             start, length = int(place.get("offset", 0)), int(place.get("length", 0)) or nbytes
-            location, is_decoded_now = place.get("location", ""), dtype not in dtypes.CODES
+            location, is_decoded_now = place.get("location", ""), not dtypes.is_storable(dtype)
             raw = self._files.part(proto.name, location, start, length, not is_decoded_now).data
         elif proto.HasField("raw_data"):
             raw = memoryview(proto.raw_data)
         else:
             return _decoded(proto)
-        if dtype in dtypes.CODES:
+        if dtypes.is_storable(dtype):
             return np.frombuffer(raw, dtype)
         return _decoded(
             protos.TensorProto(data_type=proto.data_type, dims=proto.dims, raw_data=bytes(raw))

@@ -79,7 +79,7 @@ OnnxValue: TypeAlias = OnnxTensor | list[OnnxTensor] | None
 
 def is_small(value: OnnxValue) -> bool:
     """Whether the host computes with this value."""
-    return isinstance(value, HostTensor) and value.size <= SMALL and value.dtype in dtypes.CODES
+    return isinstance(value, HostTensor) and value.size <= SMALL and dtypes.is_storable(value.dtype)
 
 
 def is_plain(numbers: Iterable[Any]) -> bool:

@@ -11,6 +11,7 @@ from vkengine.array.array import Array, ArrayLike
 from vkengine.array.conversion import asarray
 from vkengine.array.dispatch import view
 from vkengine.compiler.primitives.views import Reshape
+from vkengine.core import dtypes
 from vkengine.core.dtypes import RANGES, DType
 from vkengine.core.errors import InputError
 from vkengine.kernels.image.color import MAX_CHANNELS, Matrix
@@ -52,7 +53,7 @@ def kernel_size(operation: str, ksize: Any, smallest: int = 1) -> tuple[int, int
 
 def as_pixel(value: float, dtype: DType) -> float:
     """The nearest value that an image of `dtype` can hold."""
-    if dtype.kind == "f":
+    if dtypes.is_float(dtype):
         return value
     lowest, highest = RANGES[dtype]
     return float(min(max(round(value), lowest), highest))

@@ -89,7 +89,7 @@ def normalize(
     if not fewest <= channels <= MAX_CHANNELS:
         raise InputError(f"normalize needs {fewest} to {MAX_CHANNELS} channels, not {channels}.")
     if scale is None:
-        scale = 1 if batch.dtype.kind == "f" else 1 / dtypes.RANGES[batch.dtype][1]
+        scale = 1 if dtypes.is_float(batch.dtype) else 1 / dtypes.RANGES[batch.dtype][1]
     means = numbers("normalize", "mean", mean, channels)
     deviations = numbers("normalize", "std", std, channels)
     if not all(deviations):
@@ -146,7 +146,7 @@ def _to_rgba(space: str, dtype: dtypes.DType) -> NDArray[Any]:
     else:
         colours = np.eye(len(space) + 1)[[space.index(name) for name in "rgba" if name in space]]
     one = np.eye(colours.shape[1])[-1]
-    opaque = one * (1 if dtype.kind == "f" else dtypes.RANGES[dtype][1])
+    opaque = one * (1 if dtypes.is_float(dtype) else dtypes.RANGES[dtype][1])
     return np.vstack([colours, opaque, one] if len(colours) == 3 else [colours, one])
 
 

@@ -245,7 +245,7 @@ def _kernel(operation: str, kernel: NumPyLike, ndim: int) -> NDArray[Any]:
     weights = np.asarray(kernel)
     if ndim == 1 and weights.ndim == 2 and 1 in weights.shape:  # as OpenCV makes them
         weights = weights.reshape(-1)
-    is_numeric = weights.dtype.kind in "buif"
+    is_numeric = dtypes.like_numpy(weights.dtype).kind in "buif"
     if weights.ndim != ndim or weights.size == 0 or not (is_numeric and np.isfinite(weights).all()):
         raise InputError(
             f"{operation}: a kernel must be finite numbers along {ndim} axes, "

@@ -37,10 +37,10 @@ def to_rgb(pixels: Array) -> Array:
 
 def _ranges(dtype: dtypes.DType) -> tuple[int, int]:
     """The hue of a whole turn, and full saturation."""
-    if dtype.kind != "f" and dtype != dtypes.UINT8:
+    if not dtypes.is_float(dtype) and dtype != dtypes.UINT8:
         raise InputTypeError(f"convert_color: HSV is uint8 or floats, not {dtype}.")
-    return (360, 1) if dtype.kind == "f" else (180, 255)
+    return (360, 1) if dtypes.is_float(dtype) else (180, 255)
 
 
 def _rounded(x: Array, dtype: dtypes.DType) -> Array:
-    return x if dtype.kind == "f" else floor(x + 0.5)
+    return x if dtypes.is_float(dtype) else floor(x + 0.5)

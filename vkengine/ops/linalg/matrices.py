@@ -23,22 +23,25 @@ MATRIX_AXES = (-2, -1)
 
 
 def in_full_precision(function: _Function) -> _Function:
-    """Computes in float32 at least, and gives float16 results only if all operands are that."""
+    """Computes in float32 at least, and gives halves only if all operands are of that type."""
 
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         with full_precision():
             result = function(*args, **kwargs)
         operands = [x for x in args if isinstance(x, Array | np.ndarray)]
-        if {x.dtype for x in operands} != {dtypes.FLOAT16}:
+        given = {x.dtype for x in operands}
+        if len(given) != 1 or not dtypes.is_half(half := given.pop()):
             return result
-        return type(result)(*map(_half, result)) if isinstance(result, tuple) else _half(result)
+        if isinstance(result, tuple):
+            return type(result)(*[_narrowed(x, half) for x in result])
+        return _narrowed(result, half)
 
     return cast("_Function", wrapper)
 
 
-def _half(x: Array) -> Array:
-    return asarray(x, dtypes.FLOAT16) if x.dtype.kind == "f" else x
+def _narrowed(x: Array, half: dtypes.DType) -> Array:
+    return asarray(x, half) if dtypes.is_float(x.dtype) else x
 
 
 def as_matrices(

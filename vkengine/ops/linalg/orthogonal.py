@@ -2,12 +2,11 @@
 
 from typing import Literal, NamedTuple
 
-import numpy as np
-
 from vkengine.array.array import Array, ArrayLike
 from vkengine.array.conversion import asarray
 from vkengine.array.dispatch import apply
 from vkengine.compiler.primitives.linalg import Factor
+from vkengine.core import dtypes
 from vkengine.core.errors import InputError
 from vkengine.kernels.linalg import factor
 from vkengine.ops import reductions
@@ -222,5 +221,5 @@ def _count(values: Array, x: Array, rtol: ArrayLike | None) -> Array:
 
 
 def _tolerance(x: Array, rtol: ArrayLike | None) -> Array:
-    usual = max(x.shape[-2:]) * float(np.finfo(x.dtype).eps)
+    usual = max(x.shape[-2:]) * float(dtypes.float_limits(x.dtype).eps)
     return asarray(usual if rtol is None else rtol, x.real.dtype, device=x.device)

@@ -15,7 +15,7 @@ from vkengine.compiler.primitives.images import Resized
 from vkengine.core import dtypes
 from vkengine.core.errors import UnsupportedError
 from vkengine.kernels.image import taps
-from vkengine.ops.resampling import PIXEL_TYPES, resample
+from vkengine.ops.resampling import is_pixel_type, resample
 
 Coordinates = Literal[
     "half_pixel",
@@ -81,7 +81,7 @@ def rescale(
 def _resize(x: Array, axes: Sequence[Resized], mode: str) -> Array:
     if not axes:
         return x
-    if mode == "nearest" or x.dtype in PIXEL_TYPES:
+    if mode == "nearest" or is_pixel_type(x.dtype):
         return resample("Resize", x, axes, blends=mode != "nearest")
     if x.dtype.kind not in "iu":
         raise UnsupportedError(f"{mode} resizing of {x.dtype} is not supported.")

@@ -94,7 +94,7 @@ def grid_sample(
     check_samplable("grid_sample", x)
     if grid.ndim != x.ndim or (grid.shape[0], grid.shape[-1]) != (x.shape[0], x.ndim - 2):
         raise InputError(f"grid_sample: a grid of shape {grid.shape} does not fit input {x.shape}.")
-    if grid.dtype not in (dtypes.FLOAT16, dtypes.FLOAT32):
+    if not dtypes.computes_in_float32(grid.dtype):
         raise InputTypeError(f"grid_sample: the grid must be float16 or float32, not {grid.dtype}.")
     sampler = Sampler(SAMPLING_TAPS[mode], borders[padding_mode])
     return apply(GridSample(sampler, bool(align_corners)), x, grid)

@@ -48,7 +48,7 @@ def check_window(window: Window, x: Array, operation: str) -> None:
 def check_float(x: Array, operation: str) -> None:
     if x.dtype == dtypes.FLOAT64:
         raise UnsupportedError(f"{operation} does not compute in float64; convert to float32.")
-    if x.dtype.kind != "f":
+    if not dtypes.is_float(x.dtype):
         raise InputTypeError(f"{operation} takes float16 or float32, not {x.dtype}.")
 
 

@@ -59,7 +59,7 @@ def requantize(
 
 def quantize_dynamically(x: Array) -> tuple[Array, Array, Array]:
     """uint8 codes, with the scale and zero point that span the values of `x` and zero."""
-    if x.dtype not in (dtypes.FLOAT16, dtypes.FLOAT32):
+    if not dtypes.computes_in_float32(x.dtype):
         raise InputTypeError(f"expected float16 or float32, not {x.dtype}.")
     extremes = apply(Extremes(), x)
     below, above = (narrow(extremes, 0, side, 1).reshape(()) for side in (0, 1))

@@ -148,6 +148,6 @@ class Pipelines:
                 yield name, value
         if isinstance(dispatch.shader, str):
             for name, tensor in dispatch.tensors.items():
-                yield f"{name}_type", dtypes.CODES[tensor.dtype]
+                yield f"{name}_type", dtypes.shader_code(tensor.dtype)
             if "SUBGROUP_SIZE" in module.interface.constants:
                 yield "SUBGROUP_SIZE", self._context.info.limits.subgroup_size

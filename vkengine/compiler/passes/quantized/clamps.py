@@ -17,6 +17,7 @@ from vkengine.compiler.primitives.matmul import MatMul
 from vkengine.compiler.primitives.reduce import Reduce
 from vkengine.compiler.primitives.rows import Softmax
 from vkengine.compiler.primitives.views import View
+from vkengine.core import dtypes
 from vkengine.core.symbolic import is_number
 
 _Interval: TypeAlias = tuple[float, float]
@@ -85,7 +86,7 @@ def _interval(node: Node, intervals: dict[Node, _Interval]) -> _Interval:
             found.append((value, value) if isinstance(value, int | float) else _ANYTHING)
         else:
             found.append(_combined(op, [found[n] for n in numbers]))
-    return found[-1] if node.dtype.kind == "f" else _ANYTHING
+    return found[-1] if dtypes.is_float(node.dtype) else _ANYTHING
 
 
 def _combined(op: str, operands: list[_Interval]) -> _Interval:

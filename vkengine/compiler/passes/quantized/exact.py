@@ -159,7 +159,9 @@ def spell_out_conversions(graph: Graph) -> None:
         if node not in constants and (expression := _expression(node, readers)):
             spelled = computed(node, expression, node.dtype)
             node.primitive, node.inputs = spelled.primitive, spelled.inputs
-            node.origin = node.origin._replace(half=node.origin.half and node.dtype.kind == "f")
+            node.origin = node.origin._replace(
+                half=node.origin.half and dtypes.is_float(node.dtype)
+            )
 
 
 def _read_codes(node: Node, formula: Formula, constants: set[Node]) -> None:

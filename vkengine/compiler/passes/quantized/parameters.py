@@ -13,7 +13,7 @@ from vkengine.compiler.primitives.elementwise import Elementwise
 from vkengine.compiler.primitives.matmul import Conv, MatMul
 from vkengine.compiler.primitives.sources import Literal, Numbers
 from vkengine.compiler.primitives.views import Permute, Reshape
-from vkengine.core.dtypes import FLOAT16, FLOAT32, DType
+from vkengine.core.dtypes import FLOAT32, DType, computes_in_float32
 from vkengine.core.layout import Shape
 from vkengine.core.symbolic import Number, Symbolic, identity, symbols_in
 
@@ -116,7 +116,7 @@ def inline_numbers(graph: Graph) -> None:
     """Quantizers make tensors of single numbers too, where patterns expect plain numbers."""
 
     def plain(x: Node) -> Number | Symbolic | None:
-        if x.dtype not in (FLOAT16, FLOAT32):
+        if not computes_in_float32(x.dtype):
             return None
         is_listed = isinstance(x.primitive, Numbers) and is_single(x)  # It may be symbolic.
         return (

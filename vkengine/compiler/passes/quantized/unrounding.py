@@ -52,7 +52,7 @@ def exempt_exact_results(graph: Graph) -> None:
     nodes = graph.nodes()
     coded: set[Node] = set()
     for node in nodes:
-        is_derived = node.dtype.kind != "f" and not coded.isdisjoint(node.inputs)
+        is_derived = not dtypes.is_float(node.dtype) and not coded.isdisjoint(node.inputs)
         if is_derived or isinstance(node.primitive, _MAKE_CODES):
             coded.add(node)
     products = [x for x in nodes if isinstance(x.primitive, _PRODUCTS)]
@@ -119,7 +119,7 @@ def _within_range(node: Node) -> Node | None:
     assert isinstance(node.primitive, Quantize)
     x, scale, zero = node.inputs
     _, lowest, highest = node.primitive.codes
-    if highest - lowest + 1 < _FEWEST_CODES or x.dtype not in (dtypes.FLOAT16, dtypes.FLOAT32):
+    if highest - lowest + 1 < _FEWEST_CODES or not dtypes.computes_in_float32(x.dtype):
         return None
     if _spans(scale, x) and _spans(zero, x):
         return x
