@@ -14,6 +14,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import ml_dtypes
 import numpy as np
 import onnx
 import platformdirs
@@ -21,22 +22,32 @@ import platformdirs
 import vkengine as vke
 from vkengine.core import dtypes
 from vkengine.onnx import backend
-from vkengine.onnx.types import value_info
+from vkengine.onnx.types import is_small_type, value_info
+
+# As in ONNX's own runner: the cases' tolerance is less than one step of bfloat16.
+_BFLOAT16_RTOL = 2.0**-6
 
 
 class Case(NamedTuple):
     name: str
     model: bytes
     operators: frozenset[str]
-    is_plain: bool  # whether its inputs and outputs are all tensors of NumPy's own numeric types
     data_sets: list[tuple[list[Any], list[Any]]]
     rtol: float
     atol: float
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether its inputs and outputs are all tensors of real numbers."""
+        graph = onnx.ModelProto.FromString(self.model).graph
+        declared = map(value_info, [*graph.input, *graph.output])
+        return all(x.kind == "tensor" and not x.optional and _is_real(x.dtype) for x in declared)
+
 
 def cases() -> list[Case]:
     """All node cases of the installed onnx. They take long to generate, so they are kept."""
-    path = platformdirs.user_cache_path("vkengine") / f"onnx-{onnx.__version__}-cases.pickle"
+    name = f"onnx-{onnx.__version__}-ml_dtypes-{ml_dtypes.__version__}-cases.pickle"
+    path = platformdirs.user_cache_path("vkengine") / name
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_suffix(f".{os.getpid()}")
@@ -62,7 +73,6 @@ def _generate() -> list[Case]:
             case.name,
             case.model.SerializeToString(),
             frozenset(node.op_type for node in case.model.graph.node),
-            _is_plain(case.model.graph),
             [(_decoded(inputs), _decoded(outputs)) for inputs, outputs in case.data_sets],
             case.rtol,
             case.atol,
@@ -71,9 +81,8 @@ def _generate() -> list[Case]:
     ]
 
 
-def _is_plain(graph: onnx.GraphProto) -> bool:
-    declared = map(value_info, [*graph.input, *graph.output])
-    return all(x.kind == "tensor" and not x.optional and x.dtype in dtypes.ALL for x in declared)
+def _is_real(dtype: dtypes.DType | None) -> bool:
+    return dtype is not None and (dtypes.is_storable(dtype) or is_small_type(dtype))
 
 
 def _decoded(value: Any) -> Any:
@@ -91,6 +100,10 @@ def _compare(actual: Any, expected: Any, case: Case) -> None:
             _compare(*pair, case)
     elif expected is None:
         assert actual is None
+    elif expected.dtype not in dtypes.ALL:  # NumPy cannot compare the types of `ml_dtypes`.
+        assert actual.dtype == expected.dtype, f"{actual.dtype}, not {expected.dtype}"
+        rtol = max(case.rtol, _BFLOAT16_RTOL) if dtypes.is_bfloat16(expected.dtype) else case.rtol
+        _compare(actual.astype(np.float32), expected.astype(np.float32), case._replace(rtol=rtol))
     elif expected.dtype.kind == "f":
         np.testing.assert_allclose(actual, expected, case.rtol, case.atol, strict=True)
     else:

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,15 @@ from vkengine.array.array import Array
 from vkengine.array.conversion import tensor_as_numpy
 from vkengine.core import dtypes
 from vkengine.core.errors import InputError, InputTypeError
-from vkengine.onnx.types import ValueInfo
+from vkengine.onnx.types import ValueInfo, is_small_type
 
 _ARRAYS = (Array, np.ndarray)
 
 
 def checker(info: ValueInfo) -> Callable[[Any], Any]:
     """`checked` for one tensor input, with a short path for a right feed: decoders have dozens."""
+    if is_small_type(info.dtype):
+        return partial(checked, info)
     declared, dtype = info.shape or (), info.dtype
     fixed = [axis for axis, size in enumerate(declared) if type(size) is int]
     pick = operator.itemgetter(*fixed) if fixed else len
@@ -59,7 +62,7 @@ def _tensor(info: ValueInfo, feed: Any) -> Any:
             f"input {info.name!r} has shape {feed.shape}; "
             f"the model expects ({sizes}{',' * (len(info.shape) == 1)})."
         )
-    return feed
+    return feed.astype(dtypes.array_dtype(feed.dtype)) if is_small_type(info.dtype) else feed
 
 
 def _fits(shape: tuple[int, ...], declared: tuple[int | str | None, ...]) -> bool:
@@ -79,6 +82,8 @@ def _from_python(info: ValueInfo, feed: Any) -> Any:
             raise TypeError
         if info.dtype is None or not isinstance(feed, int | float | list | tuple):
             return array
+        if is_small_type(info.dtype):
+            return array  # Nearly any number would change, so the check of its dtype refuses it.
         if dtypes.is_float(array.dtype) and not dtypes.is_float(info.dtype) and array.size:
             return array  # Fractions would be lost, so the check of its dtype refuses it.
         with np.errstate(over="raise"):

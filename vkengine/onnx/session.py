@@ -3,7 +3,7 @@
 import functools
 import itertools
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import prod
 from typing import Any, NamedTuple, Self
 
@@ -12,6 +12,7 @@ import numpy as np
 from vkengine.array.array import Array
 from vkengine.array.compiled import Compiled
 from vkengine.core import dtypes
+from vkengine.core.dtypes import DType
 from vkengine.core.errors import InputError, InputTypeError
 from vkengine.core.symbolic import Number
 from vkengine.onnx.feeds import checked, checker
@@ -21,8 +22,8 @@ from vkengine.onnx.loading.importer import import_model
 from vkengine.onnx.tracing import interpreter
 from vkengine.onnx.tracing.graphs import OnnxGraph
 from vkengine.onnx.tracing.shape_inputs import shape_inputs
-from vkengine.onnx.tracing.values import HostTensor, OnnxValue, to_arrays
-from vkengine.onnx.types import ValueInfo, refuse_unsupported, value_info
+from vkengine.onnx.tracing.values import HostTensor, OnnxValue, standing_for, to_arrays
+from vkengine.onnx.types import ValueInfo, is_small_type, refuse_unsupported, value_info
 from vkengine.runtime.engine import Device, as_device, open_default_in_background
 
 _log = logging.getLogger("vkengine")
@@ -74,6 +75,7 @@ class Session:
         self.precision = precision
         self.device = as_device(device)
         self._output_names = frozenset(graph.outputs)
+        self._small_outputs = _small_types(self.outputs)
         # The inputs of every call come first, so that their fixed axes go by position.
         self._regular = [x for x in self.inputs if x.kind == "tensor" and not x.optional]
         self._checkers = [(x.name, checker(x)) for x in self._regular]
@@ -81,15 +83,19 @@ class Session:
         on_host = shape_inputs(graph, [x.name for x in self._regular if _has_fixed_shape(x)])
         self._shape_inputs = [position for position, name in enumerate(names) if name in on_host]
         self._compiled: Compiled | None = Compiled(
-            functools.partial(_trace, graph, names),
+            functools.partial(_trace, graph, names, _small_types(self._declared.values())),
             precision,
             self.device,
             [_fixed_axes(x) for x in self._regular],
             self._repeats_queued,
         )
         stored = {x.dtype for x in graph.constants.values()} | {x.dtype for x in self.inputs}
-        if precision == "fp32" and dtypes.FLOAT16 in stored:
-            _log.warning('This float16 model is computed in float32; precision="fp16" is faster.')
+        if precision == "fp32" and (
+            halves := [x for x in stored if x is not None and dtypes.is_half(x)]
+        ):
+            _log.warning(
+                'This %s model is computed in float32; precision="fp16" is faster.', halves[0]
+            )
 
     def run(
         self, output_names: Sequence[str] | None, feeds: Mapping[str, Any], on_device: bool = False
@@ -127,6 +133,10 @@ class Session:
                 options.setdefault("on_host", []).append(_OnHost(position, feed.shape))
                 numbers += feed.ravel().tolist()
         results: list[Any] = compiled.run(arguments, options, not on_device, numbers)
+        if self._small_outputs and not on_device:
+            for position, name in enumerate(options.get("outputs", [x.name for x in self.outputs])):
+                if name in self._small_outputs and results[position] is not None:
+                    results[position] = results[position].astype(self._small_outputs[name])
         return results
 
     def close(self) -> None:
@@ -186,6 +196,11 @@ class Session:
         return names
 
 
+def _small_types(infos: Iterable[ValueInfo]) -> dict[str, DType]:
+    """By name, the types that are widened on the way to the device, and narrowed again after."""
+    return {x.name: x.dtype for x in infos if x.dtype is not None and is_small_type(x.dtype)}
+
+
 def _has_fixed_shape(info: ValueInfo) -> bool:
     """A feed of varying length would need a trace for each length."""
     return all(isinstance(size, int) for size in info.shape or ())
@@ -198,6 +213,7 @@ def _fixed_axes(info: ValueInfo) -> set[int]:
 def _trace(
     graph: OnnxGraph,
     names: Sequence[str],
+    small_types: Mapping[str, DType],
     *regular: Array,
     others: Mapping[str, OnnxValue] | None = None,
     outputs: Sequence[str] | None = None,
@@ -209,4 +225,7 @@ def _trace(
     for position, shape in on_host:
         own = itertools.islice(elements, prod(shape))
         given[names[position]] = HostTensor.of(own, regular[position].dtype, shape)
+    for name, dtype in small_types.items():
+        if isinstance(feed := given.get(name), Array):
+            given[name] = standing_for(dtype, feed)
     return [to_arrays(value) for value in interpreter.run(graph, given, outputs)]

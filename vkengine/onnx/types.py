@@ -1,6 +1,6 @@
 """ONNX's element types, and what a model declares about its inputs and outputs."""
 
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from vkengine.onnx.messages import protos
 
 # The element types that Arrays have, as `onnx.TensorProto.DataType` numbers them.
 ElementType: TypeAlias = Literal[1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13, 16]
+# Floats of 4 to 8 bits, and integers of 2 and 4. On the device, wider Arrays stand for them.
+SmallElementType: TypeAlias = Literal[17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28]
 _DTYPES: dict[int, DType] = {
     protos.TensorProto.FLOAT: dtypes.FLOAT32,
     protos.TensorProto.DOUBLE: dtypes.FLOAT64,
@@ -45,6 +47,12 @@ def element_type_of(dtype: DType) -> int:
     return int(helper.np_dtype_to_tensor_dtype(dtype))
 
 
+def is_small_type(dtype: DType | None) -> bool:
+    if dtype is None or dtypes.is_storable(dtype):
+        return False
+    return element_type_of(dtype) in get_args(SmallElementType)
+
+
 class ValueInfo(NamedTuple):
     """An input or an output of a model."""
 
@@ -73,7 +81,8 @@ def value_info(proto: protos.ValueInfoProto) -> ValueInfo:
 
 def refuse_unsupported(info: ValueInfo) -> None:
     """For an input or an output of the model, which must be able to pass as an Array."""
-    if info.dtype is not None and not dtypes.is_storable(info.dtype):
+    passes_widened = is_small_type(info.dtype) and info.kind == "tensor"
+    if info.dtype is not None and not dtypes.is_storable(info.dtype) and not passes_widened:
         kind = "string" if info.dtype.kind == "O" else info.dtype
         raise UnsupportedError(f"{info.name!r:.200} has the unsupported type {kind}.")
 

@@ -6,8 +6,8 @@ from vkengine.core import dtypes
 from vkengine.core.dtypes import array_dtype
 from vkengine.onnx.converters.registry import Ints, converts
 from vkengine.onnx.tracing.sliding import AutoPad, conv_window
-from vkengine.onnx.tracing.values import OnnxTensor, to_array
-from vkengine.onnx.types import dtype_of
+from vkengine.onnx.tracing.values import OnnxTensor, declared_dtype, standing_for, to_array
+from vkengine.onnx.types import dtype_of, is_small_type
 from vkengine.ops import Array, asarray, moveaxis
 from vkengine.ops.quantized.linear import (
     along,
@@ -16,6 +16,7 @@ from vkengine.ops.quantized.linear import (
     lined_up,
     quantize,
     quantize_dynamically,
+    quantize_to_floats,
     requantize,
 )
 from vkengine.ops.quantized.products import integer_convolve, integer_matmul
@@ -33,16 +34,20 @@ def _(
     block_size: int = 0,
     output_dtype: int = 0,
     precision: int = 0,
-    saturate: bool = True,  # concerns only 8-bit floats, which nothing is quantized to
+    saturate: bool = True,
 ) -> Array:
-    dtype = dtypes.UINT8 if zero is None else zero.dtype
+    dtype = dtypes.UINT8 if zero is None else declared_dtype(zero)
+    dtype = dtype_of(output_dtype) if output_dtype else dtype
     offset = None if zero is None else to_array(zero)
     values, scale, offset = lined_up(x, scale, offset, axis, block_size)
     if precision and (rounded := array_dtype(dtype_of(precision))) != dtypes.FLOAT32:
         with full_precision():
             values, scale = asarray(as_float(values) / as_float(scale), rounded), asarray(1.0)
-    codes = quantize(values, scale, offset, dtype_of(output_dtype) if output_dtype else dtype)
-    return codes.reshape(x.shape)
+    if is_small_type(dtype) and "float" in dtype.name:
+        codes = quantize_to_floats(values, scale, offset, dtype, saturate)
+    else:
+        codes = quantize(values, scale, offset, dtype)
+    return standing_for(dtype, codes.reshape(x.shape))
 
 
 @converts("DequantizeLinear", since=10)

@@ -6,16 +6,36 @@ from typing import Any
 
 from vkengine.array.array import Array
 from vkengine.array.tracing import labelled
-from vkengine.core.errors import Error, ModelError
+from vkengine.core.errors import Error, ModelError, UnsupportedError
 from vkengine.core.layout import Shape
 from vkengine.core.symbolic import hints
 from vkengine.onnx import limits
 from vkengine.onnx.tracing.graphs import ConverterCall, OnnxGraph, OnnxNode, Subgraph
-from vkengine.onnx.tracing.values import OnnxValue, is_small, read_back
+from vkengine.onnx.tracing.values import (
+    HostTensor,
+    OnnxValue,
+    declared_dtype,
+    is_small,
+    read_back,
+    standing_for,
+)
+from vkengine.onnx.types import is_small_type
 
 # What Python raises when a node's inputs or attributes break the rules of its operator.
 _SYMPTOMS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 _MOST_AXES = 64  # as in NumPy
+# The operators that take small types, such as int4, and whose first result has the same.
+_KEEP_TYPES = {
+    "ConstantOfShape",
+    "Dropout",
+    "Flatten",
+    "Pad",
+    "Reshape",
+    "Squeeze",
+    "TensorScatter",
+    "Transpose",
+    "Unsqueeze",
+}
 
 
 def run(
@@ -51,7 +71,7 @@ def _needed(graph: OnnxGraph, outputs: Sequence[str]) -> list[OnnxNode]:
 def _results(node: OnnxNode, values: dict[str, OnnxValue]) -> Sequence[OnnxValue]:
     try:
         with labelled(node.name):
-            results = _convert(node, values)
+            results = _with_small_types(node, values, _convert(node, values))
         for result in results:
             if isinstance(result, Array):
                 _check_size(hints(result.shape))
@@ -60,6 +80,25 @@ def _results(node: OnnxNode, values: dict[str, OnnxValue]) -> Sequence[OnnxValue
         raise
     except _SYMPTOMS as error:
         raise ModelError(f"{node}: its inputs or attributes are not valid: {error}") from error
+    return results
+
+
+def _with_small_types(
+    node: OnnxNode, values: dict[str, OnnxValue], results: Sequence[OnnxValue]
+) -> Sequence[OnnxValue]:
+    """Converters see such tensors widened, so what they move gets its declared type back here."""
+    if not isinstance(node.action, ConverterCall):
+        return results
+    if node.operator in ("Loop", "Scan"):
+        for info in node.action.keywords["body"].declared:
+            if is_small_type(info.dtype):
+                raise UnsupportedError(f"a loop cannot carry or collect {info.dtype}.")
+    elif node.operator in _KEEP_TYPES and isinstance(first := results[0], Array):
+        source = node.action.keywords.get("value") or values[node.inputs[0]]
+        if isinstance(source, Array | HostTensor) and is_small_type(
+            dtype := declared_dtype(source)
+        ):
+            return standing_for(dtype, first), *results[1:]
     return results
 
 

@@ -25,7 +25,7 @@ class HostTensor:
     """A weight, or a small tensor that derives from shapes and constants. It never changes.
 
     Its shape is plain. Where some elements are symbolic, `data` is an array of Python objects.
-    A weight may have a dtype that Arrays lack, such as int4 or bfloat16.
+    A weight may have a dtype that Arrays lack, such as int4 or an 8-bit float.
     """
 
     __slots__ = ("_prepared", "data", "dtype")
@@ -72,9 +72,30 @@ class HostTensor:
         return result
 
 
+class _StandIn(Array):
+    """Values of a type that Arrays lack, such as int4, in the wider one that holds them exactly."""
+
+    __slots__ = ("declared",)
+    declared: DType
+
+
 OnnxTensor: TypeAlias = Array | HostTensor
 # A sequence is a list, and an optional is its element or None.
 OnnxValue: TypeAlias = OnnxTensor | list[OnnxTensor] | None
+
+
+def declared_dtype(tensor: OnnxTensor) -> DType:
+    """The type that the model gives a tensor. Only that of a stand-in differs from its `dtype`."""
+    return tensor.declared if isinstance(tensor, _StandIn) else tensor.dtype
+
+
+def standing_for(dtype: DType, x: Array) -> Array:
+    """`x`, whose values `dtype` holds, with that as its `declared_dtype`."""
+    if dtype == x.dtype:
+        return x
+    stand_in = _StandIn(x.content, x.device)
+    stand_in.declared = dtype
+    return stand_in
 
 
 def is_small(value: OnnxValue) -> bool:
@@ -88,7 +109,7 @@ def is_plain(numbers: Iterable[Any]) -> bool:
 
 def to_array(tensor: OnnxTensor) -> Array:
     if isinstance(tensor, Array):
-        return tensor
+        return Array(tensor.content, tensor.device) if isinstance(tensor, _StandIn) else tensor
     if tensor.is_symbolic:
         return from_numbers(tensor.numbers(), tensor.shape, tensor.dtype)
     return constant(tensor.prepared(_widened))

@@ -4,6 +4,7 @@ import numpy as np
 
 from vkengine.array.conversion import constant
 from vkengine.array.dispatch import apply
+from vkengine.array.tracing import full_precision
 from vkengine.compiler.primitives.codes import (
     UNSIGNED_BYTES,
     Codes,
@@ -20,6 +21,7 @@ from vkengine.core.integers import ceil_div
 from vkengine.core.shapes import as_axis
 from vkengine.ops import Array, asarray, expand_dims, repeat
 from vkengine.ops.manipulation import narrow
+from vkengine.ops.quantized.small_types import round_to
 from vkengine.ops.quantized.storage import code_range, kept_small
 
 _ZERO = np.zeros((), dtypes.UINT8)
@@ -42,12 +44,23 @@ def dequantize(
     codes: Array, scale: Array, zero: Array | None, *, dtype: DType = dtypes.FLOAT32
 ) -> Array:
     """`(codes - zero) * scale`, computed in float32."""
+    if dtypes.is_float(codes.dtype):  # The passes that fold quantization count on whole codes.
+        return asarray(centred(codes, zero) * as_float(scale), dtype)
     return apply(Dequantize(dtype), codes, scale, or_zero(zero, codes))
 
 
 def quantize(x: Array, scale: Array, zero: Array | None, dtype: DType) -> Array:
     """The nearest codes of `dtype`, with ties to even."""
     return apply(Quantize(_codes(dtype)), x, scale, or_zero(zero, x))
+
+
+def quantize_to_floats(
+    x: Array, scale: Array, zero: Array | None, dtype: DType, saturate: bool
+) -> Array:
+    """The nearest values of a float of 4 to 8 bits, as float32."""
+    with full_precision():
+        steps = as_float(x) / as_float(scale)
+        return round_to(steps if zero is None else steps + as_float(zero), dtype, saturate)
 
 
 def requantize(
