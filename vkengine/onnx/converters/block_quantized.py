@@ -9,6 +9,7 @@ from vkengine.onnx.types import ElementType, dtype_of
 from vkengine.ops import Array
 from vkengine.ops.quantized.blocks import block_matmul, gather_blocks
 from vkengine.ops.quantized.gguf import FormatName, dequantize_gguf
+from vkengine.ops.quantized.levels import FP4, NF4, dequantize_levels
 
 _DOMAIN = "com.microsoft"
 
@@ -30,6 +31,23 @@ def _(
     weight_prepacked: Literal[0] = 0,
 ) -> Array:
     return block_matmul(x, codes, scales, zeros, groups, bias, (N, K), bits, block_size)
+
+
+@converts("MatMulBnb4", domain=_DOMAIN)
+def _(
+    x: Array,
+    codes: Array,
+    peaks: Array,
+    *,
+    K: int,
+    N: int,
+    block_size: int,
+    quant_type: Literal[0, 1],
+    training_mode: bool = False,  # The product is the same.
+    transB: bool = True,
+) -> Array:
+    weights = dequantize_levels(codes, peaks, NF4 if quant_type else FP4, (N, K), block_size)
+    return x @ (weights.T if transB else weights)
 
 
 @converts("GatherBlockQuantized", domain=_DOMAIN)

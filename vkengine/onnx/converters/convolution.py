@@ -1,7 +1,5 @@
 """Convolution, its transpose, and Col2Im."""
 
-from typing import Literal
-
 from vkengine.onnx.converters.registry import Ints, converts
 from vkengine.onnx.tracing.sliding import (
     AutoPad,
@@ -10,8 +8,8 @@ from vkengine.onnx.tracing.sliding import (
     weight_window,
     with_total_padding,
 )
-from vkengine.ops import Array, nn
-from vkengine.ops.nn.layers import convolve, convolve_causally
+from vkengine.ops import Array
+from vkengine.ops.nn.layers import convolve
 from vkengine.ops.nn.transposed import convolve_transposed, extended, fold, unfolded_size
 
 
@@ -76,17 +74,3 @@ def _(
     strides: Ints = (),
 ) -> Array:
     return fold(x, image_shape, explicit_window(block_shape, strides, dilations, pads))
-
-
-@converts("CausalConvWithState", since=27)
-def _(
-    x: Array,
-    weight: Array,
-    bias: Array | None = None,
-    past: Array | None = None,
-    *,
-    activation: Literal["none", "silu", "swish"] = "none",
-    dilation: int = 1,
-) -> tuple[Array, Array]:
-    y, state = convolve_causally(x, weight, bias, past, dilation)
-    return y if activation == "none" else nn.silu(y), state

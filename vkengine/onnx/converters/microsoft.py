@@ -109,6 +109,11 @@ def _(x: Array, bias: Array, skip: Array) -> Array:
     return x + bias + skip
 
 
+@converts("GatedAdd", domain=_DOMAIN)
+def _(x: Array, y: Array, gate: Array) -> Array:
+    return x + y * gate
+
+
 @converts("GroupNorm", domain=_DOMAIN)
 @converts("SkipGroupNorm", domain=_DOMAIN)
 def _(

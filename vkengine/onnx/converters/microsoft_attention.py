@@ -8,6 +8,7 @@ from vkengine.onnx.converters.registry import Ints, converts
 from vkengine.ops import (
     Array,
     asarray,
+    full,
     maximum,
     moveaxis,
     nn,
@@ -28,6 +29,7 @@ from vkengine.ops.nn.attention import (
     split_heads,
     written_to_cache,
 )
+from vkengine.ops.nn.caches import SlidingWindow, from_beams
 from vkengine.ops.nn.rotary import rotate
 
 _DOMAIN = "com.microsoft"
@@ -64,11 +66,12 @@ def _(
     mask: Array | None = None,
     past: Array | None = None,
     attention_bias: Array | None = None,
+    past_length: int | None = None,
     *,
     do_rotary: Literal[0] = 0,
     mask_filter_value: float = -10000.0,
     num_heads: int,
-    past_present_share_buffer: Literal[0] = 0,
+    past_present_share_buffer: bool = False,
     qkv_hidden_sizes: Ints = (),
     rotary_embedding_dim: int = 0,  # matters only with do_rotary
     scale: float = 0.0,
@@ -77,7 +80,27 @@ def _(
 ) -> tuple[Array, ...]:
     projected = x @ weight if bias is None else x @ weight + bias
     options = num_heads, qkv_hidden_sizes, scale, mask_filter_value, unidirectional
-    return packed_attention(projected, mask, past, attention_bias, *options, outputs)
+    if past_present_share_buffer and past is not None and past_length is None:
+        raise ModelError("a shared buffer needs past_sequence_length.")
+    used = past_length if past_present_share_buffer else None
+    return packed_attention(projected, mask, past, attention_bias, *options, outputs, used)
+
+
+def _continued(past: Array | None, new: Array, used: int | None) -> tuple[Array, Array]:
+    """The next cache, and the part of it that is filled.
+
+    With `used`, the past is a buffer of fixed size, of which so many positions are filled.
+    """
+    if past is None or used is None:
+        present = appended(past, new)
+        return present, present
+    total = used + new.shape[2]
+    if used < 0 or total > past.shape[2]:
+        raise InputError(
+            f"a buffer of {past.shape[2]} positions cannot take {new.shape[2]} more after {used}."
+        )
+    present = written_to_cache(past, new, full(1, used, dtypes.INT32), total)
+    return present, present[:, :, :total]
 
 
 def packed_attention(
@@ -91,19 +114,20 @@ def packed_attention(
     mask_filter_value: float,
     unidirectional: bool,
     outputs: int,
+    used: int | None = None,
 ) -> tuple[Array, ...]:
     """The rest of Attention, given queries, keys and values side by side."""
     cuts = [qkv_hidden_sizes[0], sum(qkv_hidden_sizes[:2])] if qkv_hidden_sizes else 3
     query, key, value = (split_heads(part, num_heads) for part in split(projected, cuts, -1))
-    if past is not None:
-        key, value = appended(past[0], key), appended(past[1], value)
+    pasts = (None, None) if past is None else (past[0], past[1])
+    (keys, key), (values, value) = map(_continued, pasts, (key, value), (used, used))
     attention = HeadAttention(query, key, value, attention_bias, scale or None)
     y = join_heads(_masked(attention, mask, mask_filter_value, unidirectional).output())
-    return (y, stack([key, value])) if outputs > 1 else (y,)
+    return (y, stack([keys, values])) if outputs > 1 else (y,)
 
 
 @converts("MultiHeadAttention", domain=_DOMAIN)
-def _(
+def _multi_head(
     query: Array,
     key: Array | None = None,
     value: Array | None = None,
@@ -112,6 +136,8 @@ def _(
     attention_bias: Array | None = None,
     past_key: Array | None = None,
     past_value: Array | None = None,
+    past_length: int | None = None,
+    beams: Array | None = None,
     *,
     mask_filter_value: float = -10000.0,
     num_heads: int,
@@ -132,11 +158,53 @@ def _(
         biases = [part.reshape(num_heads, 1, -1) for part in split(bias, [width, 2 * width])]
         biased = 1 if key is not None and key.ndim == 4 else 3  # Cached heads have theirs already.
         parts[:biased] = [x + shift for x, shift in zip(parts[:biased], biases, strict=False)]
-    key, value = appended(past_key, parts[1]), appended(past_value, parts[2])
+    keys, key = _continued(past_key, parts[1], past_length)
+    values, value = _continued(past_value, parts[2], past_length)
+    if beams is not None and past_key is not None and beams.shape[1] > 1:
+        key, value = (from_beams(x, beams, parts[1].shape[2]) for x in (key, value))
     attention = HeadAttention(parts[0], key, value, attention_bias, scale or None)
     attention = _masked(attention, mask, mask_filter_value, unidirectional)
     scores = [attention.scores().biased] if outputs > 3 else []
-    return join_heads(attention.output()), key, value, *scores
+    return join_heads(attention.output()), keys, values, *scores
+
+
+@converts("DecoderMaskedMultiHeadAttention", domain=_DOMAIN)
+def _(
+    query: Array,
+    key: Array | None = None,
+    value: Array | None = None,
+    mask: Array | None = None,
+    attention_bias: Array | None = None,
+    past_key: Array | None = None,
+    past_value: Array | None = None,
+    past_length: int | None = None,
+    beam_width: Array | None = None,  # The shape of `beams` says the same.
+    beams: Array | None = None,
+    bias: Array | None = None,
+    *,
+    mask_filter_value: float = -10000.0,
+    num_heads: int,
+    output_qk: bool = False,  # The number of outputs says the same.
+    past_present_share_buffer: bool = False,
+    scale: float = 0.0,
+    outputs: int,
+) -> tuple[Array, ...]:
+    if key is None:
+        query, key, value = split(query, 3, -1)
+    if past_key is not None and past_length is None:
+        raise ModelError("a shared buffer needs past_sequence_length.")
+    if past_key is not None and past_length is not None:  # These may be as long as the buffer.
+        mask, attention_bias = (
+            None if x is None else x[..., : past_length + query.shape[1]]
+            for x in (mask, attention_bias)
+        )
+    return _multi_head(
+        *(query, key, value, bias, mask, attention_bias, past_key, past_value, past_length, beams),
+        mask_filter_value=mask_filter_value,
+        num_heads=num_heads,
+        scale=scale,
+        outputs=outputs,
+    )
 
 
 @converts("GroupQueryAttention", domain=_DOMAIN)
@@ -171,7 +239,7 @@ def _(
     qk_output: Literal[0, 1, 2] = 0,
     rotary_interleaved: bool = False,
     scale: float = 0.0,
-    sliding_window_cache: Literal[0] = 0,
+    sliding_window_cache: bool = False,
     smooth_softmax: int = 0,
     softcap: float = 0.0,
     v_quant_type: Literal["NONE"] = "NONE",
@@ -196,6 +264,16 @@ def _(
         angles = places if position_ids is None else position_ids
         cos, sin = (take(table, angles, axis=0) for table in (cos, sin))
         query, key = (rotate(x, cos, sin, rotary_interleaved) for x in (query, key))
+    slides = sliding_window_cache and _slides(past_key, local_window_size, total_length - count)
+    if slides and past_key is not None:
+        if attention_bias is not None or qk_output:
+            raise UnsupportedError("with a sliding cache, there is no bias or output of scores.")
+        # From here on, positions count from the cache's first, and it has room for all new ones.
+        window = SlidingWindow(past_key.shape[2], local_window_size)
+        gone = window.evicted(cached)
+        leaving = window.evicted(lengths) - gone
+        cached, lengths, total_length = cached - gone, lengths - gone, window.capacity + count
+        places = positions(count, cached)
     key = written_to_cache(past_key, key, cached, total_length)
     value = written_to_cache(past_value, split_heads(value, kv_num_heads), cached, total_length)
 
@@ -206,34 +284,24 @@ def _(
     used = key[:, :, :total_length], value[:, :, :total_length]
     attention = HeadAttention(query, *used, bias, scale or None, softcap, sinks, spans)
     scores = [attention.scores()[qk_output + 1]] if qk_output else []
+    if slides:
+        key, value = window.moved(key, leaving), window.moved(value, leaving)
     return join_heads(attention.output()), key, value, *scores
+
+
+def _slides(past: Array | None, window: int, earlier: int) -> bool:
+    """A cache that is shorter than the window grows as any other does, until it is long enough."""
+    if window < 1:
+        raise ModelError("sliding_window_cache needs a local_window_size.")
+    if past is None or past.shape[2] >= window:
+        return past is not None
+    if past.shape[2] < earlier:
+        raise InputError(
+            f"a cache of {past.shape[2]} positions holds neither the window of {window} "
+            f"nor the {earlier} earlier tokens."
+        )
+    return False
 
 
 def _normalized(heads: Array, weight: Array | None, epsilon: float) -> Array:
     return heads if weight is None else nn.rms_norm(heads, heads.shape[-1], weight, epsilon)
-
-
-@converts("RotaryEmbedding", domain=_DOMAIN)
-def _(
-    x: Array,
-    position_ids: Array,
-    cos: Array,
-    sin: Array,
-    *,
-    interleaved: bool = False,
-    is_packed_batching: Literal[0] = 0,
-    num_heads: int = 0,
-    rotary_embedding_dim: int = 0,
-    scale: float = 1.0,
-) -> Array:
-    if scale != 1:
-        raise UnsupportedError(f"attribute 'scale' cannot be {scale}.")
-    pairs = rotary_embedding_dim // 2 or cos.shape[1]
-    if pairs > cos.shape[1]:
-        raise InputError(f"tables of shape {cos.shape} cannot rotate {pairs} pairs.")
-    heads = split_heads(x, num_heads or x.shape[-1] // (2 * pairs))
-    if position_ids.ndim < 2:
-        position_ids = positions(heads.shape[2], position_ids)
-    cos, sin = (take(table[:, :pairs], position_ids, axis=0) for table in (cos, sin))
-    y = rotate(heads, cos, sin, interleaved)
-    return y if x.ndim == 4 else join_heads(y)
