@@ -4,7 +4,8 @@
 //
 // Inputs are (batch, time, heads, depth), with any strides. A head of keys or queries may serve several
 // states, and a state may serve `readers` queries. `state` and `past` are (key depth, batch, heads,
-// value depth), and y is (time * readers, batch, heads, value depth).
+// value depth), and y is (time * readers, batch, heads, value depth). Any `history` takes the state of
+// each step, one below the other.
 //
 // The columns of a state are independent. A team of LANES invocations keeps four in registers, each
 // with ROWS of their rows.
@@ -31,9 +32,11 @@ INPUT(k, 4)
 INPUT(v, 5)
 INPUT(decays, 6)
 INPUT(rates, 7)
+OUTPUT(history, 8)
 
 PARAMS {
-    ivec4 y_strides, state_strides, past_strides, q_strides, k_strides, v_strides, decays_strides, rates_strides;
+    ivec4 y_strides, state_strides, history_strides, past_strides;
+    ivec4 q_strides, k_strides, v_strides, decays_strides, rates_strides;
     int batch, steps, heads, key_depth, value_depth, readers, states_per_query, states_per_key;
     float scale;
 };
@@ -43,6 +46,11 @@ PARAMS {
 #define LOAD_COLUMNS(T, a, b, c) \
     vec4(LOAD(T, a, b, c, columns.x), LOAD(T, a, b, c, columns.y), LOAD(T, a, b, c, columns.z), LOAD(T, a, b, c, columns.w))
 #define EACH_ROW UNROLLED for (int i = 0, row = lane; i < ROWS; i++, row += LANES)
+#define STORE_STATE(T, first)                                                                    \
+    EACH_ROW UNROLLED for (int j = 0; j < 4; j++) {                                              \
+        int place = AT(T, (first + row), sequence, head, (column + j));                          \
+        if (row < key_depth && j < stored) T##_store(place, held[i][j]);                         \
+    }
 
 void main() {
     int lane = THREAD % LANES, rest = GROUP_INDEX * (THREADS / LANES) + THREAD / LANES;
@@ -70,6 +78,7 @@ void main() {
         }
         if (rates_type != ABSENT) update = LOAD(rates, sequence, step, head, 0) * (update - team_sum(recalled, LANES));
         EACH_ROW held[i] += keys[i] * update;
+        if (history_type != ABSENT) STORE_STATE(history, step * key_depth)
 
         [[dont_unroll]] for (int reader = 0; reader < readers; reader++) {
             int query = quotient(head, states_per_query) * readers + reader;
@@ -82,7 +91,5 @@ void main() {
             if (lane < stored) y_store(AT(y, (step * readers + reader), sequence, head, (column + lane)), sums[lane]);
         }
     }
-    EACH_ROW UNROLLED for (int j = 0; j < 4; j++) {
-        if (row < key_depth && j < stored) state_store(AT(state, row, sequence, head, (column + j)), held[i][j]);
-    }
+    STORE_STATE(state, 0)
 }

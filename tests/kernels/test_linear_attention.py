@@ -12,14 +12,15 @@ def step_by_step(q, k, v, past, decay, rate):
     q, k = np.repeat(q, most // q.shape[2], 2), np.repeat(k, heads // k.shape[2], 2)
     state = np.zeros((batch, heads, k.shape[3], depth)) + (0 if past is None else past)
     y = np.zeros((batch, length, most, depth))
+    history = np.zeros((batch, length, *state.shape[1:]))
     for t in range(length):
         state = state if decay is None else state * np.exp(1.0 * decay[:, t, ..., None])
         update = v[:, t]
         if rate is not None:
             update = rate[:, t] * (update - np.einsum("bhk,bhkv->bhv", k[:, t], state))
-        state = state + k[:, t, ..., None] * update[:, :, None]
+        history[:, t] = state = state + k[:, t, ..., None] * update[:, :, None]
         y[:, t] = np.einsum("bhk,bhkv->bhv", q[:, t], np.repeat(state, most // heads, 1))
-    return 0.3 * y.reshape(batch, length, -1), state
+    return 0.3 * y.reshape(batch, length, -1), state, history
 
 
 @pytest.mark.parametrize(
@@ -38,6 +39,7 @@ def test_matches_the_recurrence(rng, steps, heads, depths, decays, rates, has_pa
     decay = decays and -rng.random((*steps, heads[2], decays), np.float32)
     rate = rates and rng.random((*steps, rates, 1), np.float32)
     inputs = q, k, v, past, decay, rate
-    results = linear_attention(*(None if x is None else vke.asarray(x) for x in inputs), 0.3)
-    for result, expected in zip(results, step_by_step(*inputs), strict=True):
+    arrays, history = [None if x is None else vke.asarray(x) for x in inputs], not has_past
+    results = linear_attention(*arrays, 0.3, history)
+    for result, expected in zip(results, step_by_step(*inputs)[: 2 + history], strict=True):
         assert_accurate(result.numpy(), expected, Tolerance(1e-6, 5e-6))

@@ -18,14 +18,15 @@ class LinearAttention(NamedTuple):
 
     optional: tuple[str, ...]  # the shader's names for the inputs after the first three
     scale: float
+    history: bool  # whether the state of each step comes last
 
     def infer(self, q: Operand, k: Operand, v: Operand, *_: Operand) -> Spec:
         batch, length, heads, depth = v.shape
-        rows = k.shape[3] + length * ceil_div(q.shape[2], heads)
+        rows = k.shape[3] + length * (ceil_div(q.shape[2], heads) + self.history * k.shape[3])
         return Spec((rows, batch, heads, depth), FLOAT32)
 
     def lower(self, builder: KernelBuilder, out: Spec, *inputs: Tensor) -> Tensor:
         result = builder.empty(*out)
         named = dict(zip(("q", "k", "v", *self.optional), inputs, strict=True))
-        attend_linearly(builder, result, named, self.scale)
+        attend_linearly(builder, result, named, self.scale, self.history)
         return result

@@ -15,15 +15,15 @@ _THREADS = 128
 _FEWEST_LANES = 4  # enough to store a team's columns at once
 _USUAL_ROWS, _MOST_ROWS = 8, 16  # of the state, in each invocation's registers
 _MOST_STEPS = 2048  # A watchdog's limit can split a dispatch by heads, but not in time.
-_INPUTS = ("q", "k", "v", "decays", "rates", "past")
+_OPTIONAL = ("decays", "rates", "past", "history")
 
 
 def attend_linearly(
-    builder: KernelBuilder, result: Tensor, inputs: dict[str, Tensor], scale: float
+    builder: KernelBuilder, result: Tensor, inputs: dict[str, Tensor], scale: float, history: bool
 ) -> None:
     """Fill `result` with the rows of the last state, and then the output of each step.
 
-    The inputs go by their names in the shader, which describes their layouts.
+    With `history`, the state of each step follows. The inputs go by their names in the shader, which describes their layouts.
     """
     batch, length, heads, value_depth = inputs["v"].shape
     query_heads, key_depth = inputs["q"].shape[2:]
@@ -40,23 +40,28 @@ def attend_linearly(
         for name in ("decays", "rates")
         if name in inputs
     }
-    turns = (2 + readers) * (rows + lanes + 2)  # of one step, if a driver unrolls nothing
-    builder.require_loop(2 * turns, "a step of linear attention")
-    most = min(quirks.most_loop_turns(builder.info) // turns, _MOST_STEPS)
+    turns = (2 + readers + 5 * history) * (
+        rows + lanes + 2
+    )  # of one step, if a driver unrolls nothing
+    builder.require_loop(3 * turns, "a step of linear attention")
+    most = min(quirks.most_loop_turns(builder.info) // turns - 2, _MOST_STEPS)
 
     for start in range(0, most * max(int(ceil_div(length, most)), 1), most):
         steps = symbolic.apply(min, most, length - start)
         tensors = {name: x.slice(1, start, steps) for name, x in inputs.items() if name != "past"}
         tensors["y"] = result.slice(0, key_depth + start * readers, steps * readers)
         tensors["state"] = result.slice(0, 0, key_depth)
+        if history:
+            first = key_depth + length * readers + start * key_depth
+            tensors["history"] = result.slice(0, first, steps * key_depth)
         if "past" in inputs and not start:
             tensors["past"] = inputs["past"]
         constants = {"LANES": lanes, "ROWS": rows, "DECAYS_BY_ROW": by_row, "CONTINUES": start > 0}
-        by_sequence = [int(name in ("y", "state", "past")) for name in tensors]
+        by_sequence = [int(name in ("y", "state", "history", "past")) for name in tensors]
         for pieces in split_to_fit(builder, list(tensors.values()), [by_sequence]):
             bound = dict(zip(tensors, pieces, strict=True))
             sequences = bound["v"].shape[0]
-            params: dict[str, Any] = {f"{name}_strides": () for name in _INPUTS}
+            params: dict[str, Any] = {f"{name}_strides": () for name in _OPTIONAL}
             params |= {f"{name}_strides": x.strides for name, x in bound.items()}
             params |= {
                 "batch": sequences,

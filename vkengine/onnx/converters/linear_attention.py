@@ -37,15 +37,19 @@ def _(
     scale: float = 0.0,
     state_window: Literal[0] = 0,
     update_rule: _UpdateRule = "gated_delta",
-) -> tuple[Array, Array]:
+    v_num_heads: int = 0,
+    outputs: int,
+) -> tuple[Array, ...]:
+    heads = v_num_heads or kv_num_heads
     is_gated, is_delta = "gated" in update_rule, "delta" in update_rule
     if (is_gated and decay is None) or (is_delta and beta is None):
         raise ModelError(f"the rule {update_rule!r} lacks its decay or its beta.")
-    query, value = _by_head(query, q_num_heads), _by_head(value, kv_num_heads)
+    query, value = _by_head(query, q_num_heads), _by_head(value, heads)
     key = _by_head(key, key.shape[-1] // query.shape[3])
-    decay = _by_head(decay, kv_num_heads) if is_gated and decay is not None else None
+    decay = _by_head(decay, heads) if is_gated and decay is not None else None
     rate = beta[..., None] if is_delta and beta is not None else None
-    return linear_attention(query, key, value, past, decay, rate, scale or query.shape[3] ** -0.5)
+    scale = scale or query.shape[3] ** -0.5
+    return linear_attention(query, key, value, past, decay, rate, scale, history=outputs > 2)
 
 
 @converts("LinearAttentionGate", domain=_DOMAIN)

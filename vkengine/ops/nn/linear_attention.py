@@ -4,7 +4,7 @@ from vkengine.array.dispatch import apply
 from vkengine.array.tracing import full_precision
 from vkengine.compiler.primitives.linear_attention import LinearAttention
 from vkengine.core.errors import InputError
-from vkengine.ops import Array, asarray, moveaxis, zeros
+from vkengine.ops import Array, asarray, moveaxis
 from vkengine.ops.nn.sliding import check_float
 
 
@@ -16,8 +16,9 @@ def linear_attention(
     decay: Array | None,
     rate: Array | None,
     scale: float,
-) -> tuple[Array, Array]:
-    """The outputs as (batch, time, heads * depth), and the last state.
+    history: bool = False,
+) -> tuple[Array, ...]:
+    """The outputs as (batch, time, heads * depth), the last state, and with `history` all states.
 
     A state is (batch, heads, key depth, value depth), with the heads of the values. The other
     inputs are (batch, time, heads, depth). Keys may have fewer heads, and queries fewer or more.
@@ -45,17 +46,22 @@ def linear_attention(
     _check_shape("the decay", decay, (*steps, heads, 1), (*steps, heads, key_depth))
     _check_shape("the rate", rate, (*steps, heads, 1), (*steps, 1, 1))
 
-    if length == 0:
-        state = zeros(state_shape, query.dtype, device=query.device) if past is None else past
-        return zeros((*steps, most_heads * depth), query.dtype, device=query.device), state
+    dtype = (query if past is None else past).dtype
     if past is not None:
         optional["past"] = moveaxis(past, 2, 0)
+    readers = most_heads // heads
+    end = key_depth + length * readers
     with full_precision():
-        rows = apply(LinearAttention(tuple(optional), scale), query, key, value, *optional.values())
-        state = asarray(moveaxis(rows[:key_depth], 0, 2), (query if past is None else past).dtype)
-    by_reader = rows[key_depth:].reshape(length, most_heads // heads, batch, heads, depth)
+        primitive = LinearAttention(tuple(optional), scale, history)
+        rows = apply(primitive, query, key, value, *optional.values())
+        states = [moveaxis(rows[:key_depth], 0, 2)]
+        if history:
+            by_step = rows[end:].reshape(length, key_depth, batch, heads, depth)
+            states.append(moveaxis(by_step, (0, 1), (1, 3)))
+        states = [asarray(x, dtype) for x in states]
+    by_reader = rows[key_depth:end].reshape(length, readers, batch, heads, depth)
     y = moveaxis(by_reader, (0, 1), (1, 3)).reshape(*steps, most_heads * depth)
-    return asarray(y, query.dtype), state
+    return asarray(y, query.dtype), *states
 
 
 def _check_shape(name: str, x: Array | None, *allowed: tuple[int, ...]) -> None:
