@@ -23,7 +23,8 @@ def attend_linearly(
 ) -> None:
     """Fill `result` with the rows of the last state, and then the output of each step.
 
-    With `history`, the state of each step follows. The inputs go by their names in the shader, which describes their layouts.
+    With `history`, the state of each step follows. The inputs go by their names in the shader,
+    which describes their layouts.
     """
     batch, length, heads, value_depth = inputs["v"].shape
     query_heads, key_depth = inputs["q"].shape[2:]
