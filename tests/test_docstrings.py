@@ -94,6 +94,8 @@ def folder(tmp_path_factory):
 @pytest.mark.usefixtures("folder")
 def test_the_example_prints_what_it_shows(name):
     text, report = docstring(WITH_EXAMPLES[name]), []
+    if "import torch" in text:
+        pytest.importorskip("torch")
     example = doctest.DocTestParser().get_doctest(text, {"vke": vke, "np": np}, name, None, None)
     failures = doctest.DocTestRunner(verbose=False).run(example, out=report.append).failed
     assert not failures, "".join(report)

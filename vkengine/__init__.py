@@ -18,6 +18,7 @@ from vkengine.core.errors import (
 from vkengine.ops import *  # noqa: F403
 from vkengine.runtime.device.info import DeviceInfo
 from vkengine.runtime.engine import Device, default_device, devices
+from vkengine.torch import from_torch
 
 # A pickled Array is a call of this function, which it should name by its public path.
 ops.asarray.__module__ = __name__
@@ -58,6 +59,7 @@ __all__ = [
     "default_device",
     "devices",
     "fft",
+    "from_torch",
     "image",
     "linalg",
     "nn",

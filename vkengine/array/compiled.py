@@ -5,6 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Container, Hashable, Sequence
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from vkengine.array import dispatch, trees
 from vkengine.array.array import Array
@@ -26,6 +27,7 @@ from vkengine.runtime.memory.tensor import Tensor
 
 PRECISIONS = ("fp32", "fp16")
 TRACES_KEPT = 32
+_common_constants = WeakKeyDictionary[Device, Constants]()
 
 
 class _Variant(NamedTuple):
@@ -42,6 +44,7 @@ class Compiled:
     """A function that runs as recorded programs. `fixed_axes`, by argument, are not symbolic.
 
     `repeats_queued` is as in `HalfProgram`. Without it, using a result never waits.
+    Functions with `shares_weights` have one packed copy of a constant that they all use.
     """
 
     def __init__(
@@ -51,6 +54,7 @@ class Compiled:
         device: Device | None = None,
         fixed_axes: Sequence[Container[int]] = (),
         repeats_queued: bool = True,
+        shares_weights: bool = False,
     ) -> None:
         if precision not in PRECISIONS:
             raise InputError(f"precision must be 'fp32' or 'fp16', not {precision!r}.")
@@ -58,7 +62,7 @@ class Compiled:
         self._half = precision == "fp16"
         self._device = device
         self._widening, self._repeats_queued = Widening(), repeats_queued
-        self._fixed_axes = fixed_axes
+        self._fixed_axes, self._shares_weights = fixed_axes, shares_weights
         self._variants = BoundedCache[int, _Variant](TRACES_KEPT)  # by number
         self._traces_made = 0
         self._shared: dict[Device, tuple[Constants, Lease]] = {}
@@ -198,7 +202,11 @@ class Compiled:
             updates = {i: node for i, node in enumerate(final) if node is not nodes[i]}
             outputs = [dispatch.traced(trace, asarray(x)).node for x in returned]
 
-        shared = self._shared.get(device) or (Constants(), Lease(device))
+        common = _common_constants.setdefault(device, Constants()) if self._shares_weights else None
+        shared = self._shared.get(device) or (
+            Constants() if common is None else common,
+            Lease(device),
+        )
         self._shared[device] = shared
         build = functools.partial(Program, trace, outputs, updates, result, *shared, self._widening)
         program = (

@@ -1,5 +1,6 @@
 """What operations and importers may ask of the current trace."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
 from vkengine.compiler.trace import current, tracing
@@ -19,6 +20,12 @@ def labelled(label: str) -> AbstractContextManager[None]:
 def current_label() -> str:
     """The innermost name given by `labelled`, or the empty string."""
     return "" if current.trace is None else current.trace.origin.label
+
+
+def valid_while(condition: Callable[[], bool]) -> None:
+    """Asked before each run of the function being traced, which is traced again once it fails."""
+    if current.trace is not None:
+        current.trace.conditions.append(condition)
 
 
 def eagerly() -> AbstractContextManager[None]:

@@ -63,6 +63,7 @@ class Trace:
         self.inputs: list[Node | Symbolic] = []
         self.host_calls: list[HostCall] = []
         self.weights: list[Captured] = []
+        self.conditions: list[Callable[[], bool]] = []  # It is out of date once one fails.
         self._captured: dict[Tensor, Node] = {}
         self.observer: Observer | None = None  # while a user's function runs
         self._feeds: dict[Node, Feed] = {}

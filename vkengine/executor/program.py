@@ -52,6 +52,7 @@ class Program:
         device = trace.device
 
         self._captured = {weight.memory: weight.version for weight in trace.weights}
+        self._conditions = trace.conditions
         self._given = [trace.inputs, *(call.results for call in trace.host_calls)]
         self._host_calls = [
             (call.function, [_TENSOR if isinstance(x, Node) else x for x in call.arguments])
@@ -92,11 +93,11 @@ class Program:
 
     @property
     def is_stale(self) -> bool:
-        """Whether a captured array has been written since its contents were packed."""
+        """Whether a captured array has been written since its contents were packed, or the like."""
         for reference, version in self._captured.items():
             if (memory := reference()) is not None and memory.version != version:
                 return True
-        return False
+        return bool(self._conditions) and not all(holds() for holds in self._conditions)
 
     def captures(self, memory: Memory) -> bool:
         return weakref.ref(memory) in self._captured

@@ -14,10 +14,18 @@ from vkengine.compiler.primitives.indexed import Gather, resized
 from vkengine.core import dtypes
 from vkengine.core.errors import InputError
 from vkengine.core.shapes import as_axis
-from vkengine.ops.creation import ones
+from vkengine.ops.creation import full, ones
 from vkengine.ops.elementwise import where
-from vkengine.ops.indexing import Reduction, arange, flat_index, scatter_elements, spread
-from vkengine.ops.manipulation import copy, expand_dims, reshape, unstack
+from vkengine.ops.indexing import (
+    Reduction,
+    arange,
+    flat_index,
+    gather_slices,
+    scatter_elements,
+    spread,
+)
+from vkengine.ops.manipulation import concat, copy, expand_dims, reshape, unstack
+from vkengine.ops.scans import cumsum
 
 # How a scatter combines values with the element that is there. None overwrites it.
 Combination: TypeAlias = Reduction | Literal["mean"] | None
@@ -45,6 +53,31 @@ def scatter_corner(
     result = copy(x)
     result[corner] = part
     return result
+
+
+def scatter_replacing(
+    x: Array, indices: Array, values: Array, axis: int, combine: Combination, blame: str | None
+) -> Array:
+    """`scatter_corner`, except that values are combined only with each other."""
+    if combine in (None, "maximum", "minimum"):  # Any one of the values will do as a start.
+        seeded = scatter_corner(x, indices, values, axis, None, blame)
+        return scatter_corner(seeded, indices, values, axis, combine, None)
+    if combine != "mean":
+        neutral = full((), combine == "multiply", x.dtype, device=x.device)
+        seeded = scatter_corner(x, indices, neutral, axis, None, blame)
+        return scatter_corner(seeded, indices, values, axis, combine, None)
+    wide = dtypes.accumulator(x.dtype)
+    totals = scatter_replacing(asarray(x, wide), indices, asarray(values, wide), axis, "add", blame)
+    everywhere, once = (ones(shape, wide, device=x.device) for shape in (x.shape, ()))
+    counts = scatter_replacing(everywhere, indices, once, axis, "add", None)
+    return asarray(totals / counts if dtypes.is_float(wide) else totals // counts, x.dtype)
+
+
+def fill_masked(x: Array, mask: Array, values: Array, blame: str | None) -> Array:
+    """`x` with consecutive elements of a vector where the mask holds. Nothing waits for a count."""
+    places = where(mask, reshape(cumsum(mask), mask.shape), 0)
+    table = concat([ones(1, values.dtype, device=x.device), values])
+    return where(mask, gather_slices(table, places, 0, blame), x)
 
 
 def gather_nd(x: Array, indices: Array, batch_axes: int, blame: str | None) -> Array:

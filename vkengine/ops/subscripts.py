@@ -43,34 +43,40 @@ class _Selection(NamedTuple):
         return reshape(self.view, (*shape[: self.axis], prod(self.sizes), *shape[after:]))
 
 
-def getitem(x: Array, key: Any) -> Array:
-    selection = _select(x, _items(x, key))
+def getitem(x: Array, key: Any, blame: str | None = None) -> Array:
+    """See `Gather` for `blame`."""
+    selection = _select(x, _items(x, key), blame)
     if selection.places is None:
         return selection.view
-    return indexing.gather_slices(selection.merged(), selection.places, selection.axis)
+    return indexing.gather_slices(selection.merged(), selection.places, selection.axis, blame)
 
 
-def setitem(x: Array, key: Any, value: ArrayLike) -> None:
+def setitem(
+    x: Array, key: Any, value: ArrayLike, adds: bool = False, blame: str | None = None
+) -> None:
+    """With `adds`, values are added to the elements, once for each time that an index occurs."""
     items, source = _items(x, key), asarray(value, x.dtype, device=x.device)
     if _is_mask(items[0]) and all(item is ... for item in items[1:]) and source.ndim == 0:
         # One value for all that a mask selects: the host need not wait for their number.
         mask = asarray(_checked_mask(items[0], x.shape), device=x.device)
         if mask.size != 0:
             mask = reshape(mask, (*mask.shape, *[1] * (x.ndim - mask.ndim)))
-            dispatch.write(x, where(mask, source, x))
+            dispatch.write(x, where(mask, x + source if adds else source, x))
         return
-    selection = _select(x, items)
+    selection = _select(x, items, blame)
     view, index, axis, _, distinct = selection
     if index is None:
-        dispatch.write(view, _fitted(source, view.shape))
+        source = _fitted(source, view.shape)
+        dispatch.write(view, view + source if adds else source)
         return
     table = selection.merged()
     source = _fitted(source, resized(table.shape, axis, *index.shape))
     values = reshape(source, resized(table.shape, axis, index.size))
     in_place = dispatch.is_writable_view(table, x)
     places = indexing.spread(index, axis, table.ndim)
+    reduce: indexing.Reduction | None = "add" if adds else None
     result = indexing.scatter_elements(
-        table, places, values, axis, distinct=distinct, in_place=in_place
+        table, places, values, axis, reduce, blame=blame, distinct=distinct, in_place=in_place
     )
     if not in_place:
         dispatch.write(view, reshape(result, view.shape))
@@ -144,7 +150,7 @@ def _checked_mask(mask: Any, shape: Shape) -> Any:
     return mask
 
 
-def _select(x: Array, items: list[Any]) -> _Selection:
+def _select(x: Array, items: list[Any], blame: str | None) -> _Selection:
     skipped = x.ndim - sum(map(_axes_used, items))
     has_arrays = any(map(_is_array, items))
     shape: list[int] = []  # of the view
@@ -189,7 +195,7 @@ def _select(x: Array, items: list[Any]) -> _Selection:
     others = [a for a in range(view.ndim) if a not in indexed]
     return _Selection(
         permute_dims(view, [*others[:first], *indexed, *others[first:]]),
-        indexing.flat_index(indices, sizes),
+        indexing.flat_index(indices, sizes, blame),
         first,
         tuple(shape[a] for a in indexed),
         distinct=len(indices) == 1 and any(map(_is_mask, items)),
