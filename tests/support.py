@@ -96,6 +96,11 @@ def device_posing_as(kind=None, **limits):
         return vke.Device(real.index)
 
 
+def channels_last(x, device=None):
+    """An Array with the shape of `x`, whose axis 1 is contiguous in memory."""
+    return vke.moveaxis(vke.asarray(np.moveaxis(x, 1, -1).copy(), device=device), -1, 1)
+
+
 def softmax(x, axis=-1):
     exponentials = np.exp(x.astype(float) - x.max(axis, keepdims=True))
     return exponentials / exponentials.sum(axis, keepdims=True)

@@ -32,6 +32,18 @@ mat4 fetch_extras(int row, int column) {
     return extras;
 }
 
+// The same, but those that cannot differ from some `earlier` ones are not loaded again.
+mat4 fetch_extras(int row, int column, mat4 earlier, bool in_same_column) {
+    mat4 extras = fetch_extras(row, column);
+    [[unroll]] for (int slot = 1; slot <= 4; slot++) {
+        bool same_in_each_row = (SAME_IN_EACH_ROW >> slot & 1u) == 1;
+        if (same_in_each_row && (in_same_column || ACCESS(slot) == REPEATED)) {
+            extras[slot - 1] = earlier[slot - 1];
+        }
+    }
+    return extras;
+}
+
 vec4 apply_epilogue(vec4 results, mat4 extras) {
     registers[0] = quad_of(results);
     [[unroll]] for (int i = 0; i < 4; i++) registers[1 + i] = quad_of(extras[i]);

@@ -2,7 +2,13 @@ import numpy as np
 import pytest
 
 import vkengine as vke
-from support import PRODUCT_TOLERANCES, assert_accurate, device_posing_as, random_array
+from support import (
+    PRODUCT_TOLERANCES,
+    assert_accurate,
+    channels_last,
+    device_posing_as,
+    random_array,
+)
 from vkengine import nn
 
 
@@ -43,10 +49,26 @@ def test_conv_matches_numpy(rng, x_shape, weight_shape, options, dtype):
     check_conv(rng, x_shape, weight_shape, options, dtype)
 
 
-@pytest.mark.parametrize("options", [{"stride": 2}, {"dilation": 2}])
-def test_depthwise_runs_of_pixels_on_a_busy_device(rng, options):
-    options, device = options | {"groups": 10, "padding": 2}, device_posing_as(compute_units=1)
-    check_conv(rng, (2, 10, 31, 37), (10, 1, 3, 3), options, np.float32, device)
+@pytest.mark.parametrize("layout", [vke.asarray, channels_last])
+@pytest.mark.parametrize(
+    ("shape", "kernel", "options"),
+    [
+        ((2, 10, 31, 37), (3, 3), {"stride": 2, "padding": 2}),
+        ((2, 10, 31, 36), (3, 2), {"dilation": 2, "padding": 2}),
+        ((2, 32, 17, 28), (5, 11), {"padding": (2, 5)}),
+        ((1, 5, 4, 9, 20), (2, 3, 3), {"stride": (1, 1, 3), "padding": 1}),
+    ],
+)
+def test_depthwise_in_either_layout_on_a_busy_device(rng, shape, kernel, options, layout):
+    x, weights = random_array(rng, shape), random_array(rng, (shape[1], 1, *kernel))
+    bias, options = random_array(rng, shape[1]), options | {"groups": shape[1]}
+    convolved = reference(x, weights, **options)
+    residual = random_array(rng, convolved.shape)
+    conv = {4: nn.conv2d, 5: nn.conv3d}[x.ndim]
+    layer = vke.compile(lambda x, *rest: conv(x, *rest[:2], **options) + rest[2])
+    result = layer(layout(x, device=device_posing_as(compute_units=1)), weights, bias, residual)
+    expected = (convolved.T + bias[:, None]).T + residual
+    assert_accurate(result, expected, PRODUCT_TOLERANCES[np.float32])
 
 
 def check_constant_filters(rng, x_shape, weight_shape, options, precision, device=None):

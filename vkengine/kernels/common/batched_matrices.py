@@ -90,3 +90,13 @@ def result_frame(
         described.constants.update(epilogue.constants())
         described.params.update(epilogue.params())
     return described, {"y": y, **{f"extra{i}": extra for i, extra in enumerate(extras)}}
+
+
+def matrices_frame(
+    y: Tensor, epilogue: Formula | None, extras: Sequence[Tensor], operands: Sequence[Layout]
+) -> tuple[Frame, dict[str, Tensor]]:
+    """`result_frame` for up to two operands, where the rows are exactly the last axis but one."""
+    # A layout that steps only between matrices keeps their rows from merging with the batch.
+    matrices = Layout(y.shape, (*Layout.dense(y.shape[:-2]).strides, 0, 0))
+    slot = FIRST_OPERAND_SLOT + len(operands)
+    return result_frame(y, epilogue, extras, [*operands, matrices], [slot])

@@ -5,11 +5,15 @@ from math import prod
 from vkengine.core.attributes import PoolMode, Statistic, Window
 from vkengine.core.integers import ceil_div
 from vkengine.core.layout import Layout
+from vkengine.kernels.common.binding_splits import fits
 from vkengine.kernels.common.builder import KernelBuilder
-from vkengine.kernels.reduction.sliding import THREADS, Span, in_three_axes, slide
+from vkengine.kernels.movement.chunks import is_chunked
+from vkengine.kernels.reduction.sliding import THREADS, Span, in_three_axes, memory_order, slide
+from vkengine.kernels.reduction.stencil import stencil, suits_planes
 from vkengine.runtime.memory.tensor import Tensor
 
 _MOST_UNROLLED_TAPS = 27
+_MOST_TAPS_IN_RUNS = 169
 # Beyond this an invocation would outrun the loop limit of software drivers.
 _MOST_TAPS_EACH = 2**14
 _TEAMS = (1, 16, THREADS)
@@ -20,6 +24,8 @@ _GROUPS_PER_COMPUTE_UNIT = 2
 def pool(
     builder: KernelBuilder, statistic: Statistic, window: Window, x: Tensor, y: Tensor
 ) -> None:
+    if _pool_in_runs(builder, statistic, window, x, y):
+        return
     adaptive = statistic.mode == PoolMode.ADAPTIVE_MEAN
     sizes = x.shape[2:]
 
@@ -48,6 +54,40 @@ def pool(
         }
         dispatch.flops = taps * dispatch.tensors["y"].size
         builder.emit(dispatch)
+
+
+def _pool_in_runs(
+    builder: KernelBuilder, statistic: Statistic, window: Window, x: Tensor, y: Tensor
+) -> bool:
+    """Use the shader for the usual small windows of floats, if it applies."""
+    averages = statistic.mode in (PoolMode.MEAN, PoolMode.PADDED_MEAN)
+    if not (statistic.mode == PoolMode.MAX or (averages and max(window.dilations) == 1)):
+        return False
+    # A kernel as large as the input may have come from its shape, which must not select pipelines.
+    if (
+        x.dtype.kind in "iu"
+        or prod(window.kernel) > _MOST_TAPS_IN_RUNS
+        or window.kernel == x.shape[2:]
+    ):
+        return False
+    order = memory_order(x, x.ndim)
+    image, result = (x, y) if order is None else (x.permute(order), y.permute(order))
+    suits = suits_planes(x, window) if order is None else is_chunked(image, 4)
+    if not (suits and fits(builder, x) and fits(builder, y)):
+        return False
+    dispatch = stencil(builder, "pool_runs", order is None, image, window, [result])
+    low, high = [0] * len(window.kernel), list(x.shape[2:])
+    if statistic.mode == PoolMode.PADDED_MEAN:
+        low = [-pad for pad in window.pads_before]
+        high = [size + pad for size, pad in zip(high, window.pads_after, strict=True)]
+    dispatch.constants["AVERAGES"] = averages
+    dispatch.params |= {
+        "counted_from": in_three_axes(low, 0)[::-1],
+        "counted_to": in_three_axes(high, 1)[::-1],
+        "divisor": statistic.divisor,
+    }
+    builder.emit(dispatch)
+    return True
 
 
 def _team(builder: KernelBuilder, items: int, taps: int) -> int:

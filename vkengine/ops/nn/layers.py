@@ -163,13 +163,14 @@ def _affine(x: Array, scale: ArrayLike | None, shift: ArrayLike | None) -> Array
 
 def per_channel(x: Array, scale: ArrayLike | None, shift: ArrayLike | None) -> Array:
     """`x * scale + shift`, where each is a vector along axis 1 or absent."""
+    return _affine(x, channel_column(scale, x), channel_column(shift, x))
 
-    def column(values: ArrayLike | None) -> Array | None:
-        if values is None:
-            return None
-        vector = as_arrays(values, x)[0]
-        if x.ndim < 2 or vector.shape != x.shape[1:2]:
-            raise InputError(f"{vector.shape} is not one value for each channel of {x.shape}.")
-        return reshape(vector, (*vector.shape, *[1] * (x.ndim - 2)))
 
-    return _affine(x, column(scale), column(shift))
+def channel_column(values: ArrayLike | None, x: Array) -> Array | None:
+    """A value for each channel of `x`, shaped so that it broadcasts."""
+    if values is None:
+        return None
+    vector = as_arrays(values, x)[0]
+    if x.ndim < 2 or vector.shape != x.shape[1:2]:
+        raise InputError(f"{vector.shape} is not one value for each channel of {x.shape}.")
+    return reshape(vector, (*vector.shape, *[1] * (x.ndim - 2)))

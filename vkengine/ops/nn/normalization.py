@@ -1,7 +1,8 @@
 """Normalisation layers. The public ones have PyTorch's names and arguments."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import TypeVar
 
 from vkengine.array.array import Array, ArrayLike
 from vkengine.array.conversion import as_arrays, asarray
@@ -9,13 +10,14 @@ from vkengine.array.dispatch import apply
 from vkengine.array.tracing import full_precision
 from vkengine.compiler.primitives.rows import Normalize
 from vkengine.core.attributes import PoolMode, Statistic, Window
+from vkengine.core.dtypes import DType
 from vkengine.core.errors import InputError
 from vkengine.core.shapes import as_shape
 from vkengine.kernels.common.formula import Formula, Term
 from vkengine.ops import reductions
 from vkengine.ops.elementwise import add, divide, maximum, multiply, sqrt, subtract, where
 from vkengine.ops.manipulation import broadcast_to, reshape
-from vkengine.ops.nn.layers import per_channel
+from vkengine.ops.nn.layers import channel_column, per_channel
 from vkengine.ops.nn.sliding import (
     PerAxis,
     check_float,
@@ -25,6 +27,8 @@ from vkengine.ops.nn.window_statistics import pool
 from vkengine.ops.reductions import at_least_float32
 
 __all__ = ["batch_norm", "group_norm", "layer_norm", "normalize", "rms_norm"]
+
+_Values = TypeVar("_Values")
 
 
 def layer_norm(
@@ -82,8 +86,15 @@ def group_norm(
     check_float(x, "group_norm")
     if x.ndim < 2 or num_groups < 1 or x.shape[1] % num_groups != 0:
         raise InputError(f"group_norm: the channels of {x.shape} do not form {num_groups} groups.")
-    groups = reshape(x, (x.shape[0], num_groups, math.prod(x.shape[1:]) // num_groups))
-    return per_channel(reshape(apply(Normalize(2, True, eps), groups), x.shape), weight, bias)
+    if x.ndim == 2:
+        groups = reshape(x, (x.shape[0], num_groups, x.shape[1] // num_groups))
+        return per_channel(reshape(apply(Normalize(2, True, eps), groups), x.shape), weight, bias)
+    columns = [channel_column(values, x) for values in (weight, bias)]
+    if any(column is not None and column.dtype != x.dtype for column in columns):
+        return per_channel(apply(Normalize(1, True, eps, None, num_groups), x), weight, bias)
+    steps = _affine_steps(*columns)
+    primitive = Normalize(1, True, eps, _epilogue(steps, x.dtype), num_groups)
+    return apply(primitive, x, *steps.values())
 
 
 def batch_norm(
@@ -162,23 +173,27 @@ def _over_last_axes(
     epsilon: float,
 ) -> Array:
     """The weight and the bias go in as an epilogue, so that even an eager call is one kernel."""
-    steps = {
-        op: values for op, values in (("multiply", weight), ("add", bias)) if values is not None
-    }
+    steps = _affine_steps(weight, bias)
     x, *extras = common_floats("norm", *as_arrays(input, *steps.values()))
     sizes = as_shape(normalized_shape)
     outer = x.ndim - len(sizes)
     if outer < 0 or x.shape[outer:] != sizes:
         raise InputError(f"norm: shape {x.shape} does not end in normalized_shape {sizes}.")
-    terms = [Term("input", x.dtype, (0,))]
-    for number, op in enumerate(steps, 1):
-        terms += [
-            Term("input", x.dtype, (number,)),
-            Term(op, x.dtype, (len(terms) - 1, len(terms))),
-        ]
-    primitive = Normalize(outer, centred, epsilon, Formula(tuple(terms)) if steps else None)
+    primitive = Normalize(outer, centred, epsilon, _epilogue(steps, x.dtype))
     operands = [x, *[e if e.shape == sizes else broadcast_to(e, x.shape) for e in extras]]
     if len(sizes) == 1:
         return apply(primitive, *operands)
     rows = [reshape(a, (*a.shape[: a.ndim - len(sizes)], math.prod(sizes))) for a in operands]
     return reshape(apply(primitive, *rows), x.shape)
+
+
+def _affine_steps(weight: _Values | None, bias: _Values | None) -> dict[str, _Values]:
+    return {op: x for op, x in (("multiply", weight), ("add", bias)) if x is not None}
+
+
+def _epilogue(operations: Collection[str], dtype: DType) -> Formula | None:
+    """Applies each operation in turn, to the result so far and one more input."""
+    terms = [Term("input", dtype, (0,))]
+    for number, op in enumerate(operations, 1):
+        terms += [Term("input", dtype, (number,)), Term(op, dtype, (len(terms) - 1, len(terms)))]
+    return Formula(tuple(terms)) if operations else None
