@@ -1,133 +1,146 @@
-// One time step of a recurrent layer, in one or two directions, with ONNX's order of gates.
+// Many time steps of a recurrent layer, with its weights in registers; see cells.glsl.
 //
-// `previous` and `next` are dense (direction, batch, 1 or 2, hidden): h, then an LSTM's cell. x0 and
-// x1 hold each direction's projected input and biases, as (batch, gates * hidden). A team of
-// invocations takes one hidden unit, and shares the products of its rows of `weights` with h.
+// `states` is float32 (step, direction, batch, 1 or 2, hidden padded to quads). Its first state is
+// given, and every other word is UNWRITTEN. A team of invocations takes one hidden unit, and a
+// workgroup a tile of units. The `peers` that share some sequences each own every peers-th tile.
+//
+// Each step needs the whole state before it, so peers read each other's words as they appear. But
+// Vulkan does not promise that they run at the same time. A workgroup that has polled for a word
+// `patience` times therefore computes that tile itself. Its owner writes the same bits, sooner or
+// later, so the result and the end of the loop depend on no other workgroup.
 #version 450
 #extension GL_GOOGLE_include_directive : require
 
-#include "tensor.glsl"
-#include "basic_ops.glsl"
-
-const int THREADS = 128, TEAM = 16;
-// GRU_RESET only gates h, for a GRU that multiplies by its weights after that.
-const uint RNN = 0, GRU = 1, LSTM = 2, GRU_RESET = 3;
+#define EXTRA_PARAMS int steps, directions, peers, share, patience;  // `share` counts sequences
+const int THREADS = 256;
+#include "cells.glsl"
+#include "teams.glsl"
 
 layout(local_size_x = THREADS) in;
-layout(constant_id = 0) const uint CELL = RNN;
-layout(constant_id = 1) const uint ACCESS = STRIDED;  // along the hidden axis
-layout(constant_id = 2) const bool COUPLED = false;   // an LSTM forgets as much as it takes in
+layout(constant_id = 3) const int TEAM = 8;
+layout(constant_id = 4) const int DEPTH = 8;  // quads of each gate's weights in an invocation
+layout(constant_id = 5) const int ROUND = 1;  // sequences taken at a time; at most TEAM
 
-#define FUNCTION(n) layout(constant_id = 10 + n) const uint FUNCTION##n = 0;
-FUNCTION(0) FUNCTION(1) FUNCTION(2) FUNCTION(3) FUNCTION(4) FUNCTION(5)  // three for each direction
+layout(constant_id = 200) const uint states_type = F32;
+layout(binding = 0) coherent volatile buffer States_Words { uint states[]; };
+layout(binding = 0) coherent volatile buffer States_Quads { uvec4 states_quads[]; };
 
-OUTPUT(next, 0)
-INPUT(previous, 1)
-INPUT(x0, 2)
-INPUT(x1, 3)
-INPUT(weights, 4)  // dense (direction, gates * hidden, hidden)
-INPUT(extra, 5)    // dense; an LSTM's peepholes, or the bias that a GRU adds before its reset
-INPUT(lengths, 6)
-INPUT(gated, 7)    // what GRU_RESET wrote
+const uint UNWRITTEN = 0xffffffffu;  // a NaN, which is stored as another if it is a result
+const int UNITS = THREADS / TEAM, LINE = TEAM * DEPTH, QUADS = ROUND * STATES * LINE;
+const int LOADS = (QUADS + THREADS - 1) / THREADS;
+const int NONE = 0x7fffffff;
 
-PARAMS {
-    int hidden, batch, units;
-    int times[2];
-    int x_batch_stride, x_stride;
-    float limit, alphas[6], betas[6];
-};
+shared vec4 known[QUADS];  // the state of a round's sequences, with zeros past `hidden`
+shared int nearest_missing[2];  // in turns, so that clearing one needs no barrier of its own
 
-const int GATES = CELL == RNN ? 1 : CELL == LSTM ? 4 : 3;
-const int STATES = CELL == LSTM ? 2 : 1;
+int peer, tiles, turn = 0;
 
-shared vec4 partial_sums[THREADS];
-
-int direction, sequence, unit, row;
-
-float evaluate(uint function, float alpha, float beta, float value) {
-    switch (function) {
-    case 0: return sigmoid(vec4(value)).x;
-    case 1: return safe_tanh(vec4(value)).x;
-    case 2: return max(value, 0.0);
-    case 3: return alpha * value + beta;
-    case 4: return value >= 0.0 ? value : alpha * value;
-    case 5: return value > alpha ? value : 0.0;
-    case 6: return alpha * safe_tanh(vec4(beta * value)).x;
-    case 7: return clamp(alpha * value + beta, 0.0, 1.0);
-    case 8: return value >= 0.0 ? value : alpha * (exp(value) - 1.0);
-    case 9: return value / (1.0 + abs(value));
-    default: return max(value, 0.0) + log(1.0 + exp(-abs(value)));
-    }
+// Where a line of the state starts in the binding. Lines count through sequences and their parts.
+int line_start(int step, int line) {
+    return offsets[0] + ((step * directions + direction) * batch * STATES + line) * (hidden + 3 & ~3);
 }
 
-// Each call of `evaluate` has a constant function, so that drivers compile only that one.
-float activate(int number, float value) {
-    uint first = number == 0 ? FUNCTION0 : number == 1 ? FUNCTION1 : FUNCTION2;
-    uint second = number == 0 ? FUNCTION3 : number == 1 ? FUNCTION4 : FUNCTION5;
-    float alpha = alphas[3 * direction + number], beta = betas[3 * direction + number];
-    if (first != second && direction == 1) return evaluate(second, alpha, beta, value);
-    return evaluate(first, alpha, beta, value);
-}
+// Reads the state before a step into `known`. Returns a tile that is still unwritten after `polls`
+// more tries, or NONE. Each peer finds the next one after its own, so helpers share out the work.
+int gather(int step, int first, int count, int polls) {
+    groupMemoryBarrier();
+    barrier();
+    if (THREAD == 0) nearest_missing[turn ^ 1] = NONE;
+    uvec4 words[LOADS];
+    bool is_missing;
+    do {
+        [[unroll]] for (int i = 0; i < LOADS; i++) {
+            int line = i * THREADS + THREAD, k = 4 * take_coordinate(line, LINE);
+            words[i] = uvec4(0);
+            if (line < count * STATES && k < hidden) {
+                words[i] = states_quads[line_start(step, first * STATES + line) + k >> 2];
+            }
+        }
+        is_missing = false;
+        [[unroll]] for (int i = 0; i < LOADS; i++) {
+            ivec4 units = 4 * ((i * THREADS + THREAD) % LINE) + ivec4(0, 1, 2, 3);
+            words[i] = mix(uvec4(0), words[i], lessThan(units, ivec4(hidden)));
+            is_missing = is_missing || any(equal(words[i], uvec4(UNWRITTEN)));
+        }
+        is_missing = is_missing && step > 0;
+    } while (is_missing && polls-- > 0);
 
-// Activates one gate, given what the state contributes to it.
-float gate(int number, int function, float recurrent) {
-    int index = sequence * x_batch_stride + (number * hidden + unit) * x_stride;
-    float sum = recurrent + (direction == 0 ? x0_load(index) : x1_load(index));
-    return activate(function, limit > 0.0 ? clamp(sum, -limit, limit) : sum);
-}
-
-float extra_term(int number, int count) {
-    return extra_type == ABSENT ? 0.0 : extra_load((direction * count + number) * hidden + unit);
-}
-
-#define FOUR(T, index, count) \
-    (ACCESS == VECTOR ? T##_load4(index) : decode(T##_type, T##_fetch(STRIDED, index, 1, count).low))
-
-vec4 products(int member) {
-    vec4 sums = vec4(0.0);
-    for (int k = 4 * member; k < hidden; k += 4 * TEAM) {
-        int count = min(4, hidden - k);
-        bvec4 exists = lessThan(ivec4(0, 1, 2, 3), ivec4(count));
-        vec4 h = FOUR(previous, row * STATES * hidden + k, count);
-        [[unroll]] for (int g = 0; g < GATES; g++) {
-            if (CELL == GRU_RESET && g != 1) continue;
-            if (gated_type != ABSENT && g == 2) h = FOUR(gated, row * hidden + k, count);
-            vec4 w = FOUR(weights, ((direction * GATES + g) * hidden + unit) * hidden + k, count);
-            sums[g] += dot(mix(vec4(0.0), w, exists), h);
+    [[unroll]] for (int i = 0; i < LOADS; i++) {
+        int index = i * THREADS + THREAD;
+        if (index < QUADS) known[index] = uintBitsToFloat(words[i]);
+        if (is_missing && any(equal(words[i], uvec4(UNWRITTEN)))) {
+            int tile = 4 * (index % LINE) / UNITS;
+            atomicMin(nearest_missing[turn], tile > peer ? tile : tile + tiles);
         }
     }
-    return sums;
+    barrier();
+    int found = nearest_missing[turn];
+    turn ^= 1;
+    return found == NONE || found < tiles ? found : found - tiles;
 }
 
-// The new h and cell from the old.
-vec2 advance(vec2 state, vec4 sums) {
-    if (CELL == RNN) return vec2(gate(0, 0, sums[0]));
-    if (CELL == LSTM) {
-        float taken = gate(0, 0, sums[0] + extra_term(0, 3) * state.y);
-        float kept = COUPLED ? 1.0 - taken : gate(2, 0, sums[2] + extra_term(2, 3) * state.y);
-        float cell = kept * state.y + taken * gate(3, 1, sums[3]);
-        return vec2(gate(1, 0, sums[1] + extra_term(1, 3) * cell) * activate(2, cell), cell);
+vec4 held[DEPTH * GATES];
+
+// The products of h with the unit's weights, for the sequence that has this member's number.
+vec4 own_products(int member, int count) {
+    vec4 own = vec4(0.0);
+    for (int sequence = 0; sequence < (ROUND == 1 ? 1 : count); sequence++) {
+        vec4 sums = vec4(0.0);
+        [[unroll]] for (int d = 0; d < DEPTH; d++) {
+            vec4 h = known[sequence * STATES * LINE + d * TEAM + member];
+            [[unroll]] for (int lane = 0; lane < 4; lane++) {
+                [[unroll]] for (int g = 0; g < GATES; g++) {
+                    sums[g] = fma(held[d * GATES + g][lane], h[lane], sums[g]);
+                }
+            }
+        }
+        sums = team_sum(sums, TEAM);
+        if (sequence == member) own = sums;
     }
-    float reset = gate(1, 0, sums[1]);
-    if (CELL == GRU_RESET) return reset * state;
-    float recurrent = (sums[2] + extra_term(0, 1)) * (gated_type == ABSENT ? reset : 1.0);
-    return vec2(mix(gate(2, 1, recurrent), state.x, gate(0, 0, sums[0])));
+    return own;
 }
 
 void main() {
-    int item = GLOBAL_INDEX / TEAM, member = LOCAL_INDEX % TEAM;
-    row = min(item, units - 1);
-    unit = take_coordinate(row, hidden);
-    direction = row;
-    sequence = take_coordinate(direction, batch);
-    partial_sums[LOCAL_INDEX] = products(member);
-    barrier();
-    if (member != 0 || item >= units) return;
+    int rest = GROUP_INDEX;
+    peer = take_coordinate(rest, peers);
+    direction = take_coordinate(rest, directions);
+    tiles = ceil_div(hidden, UNITS);
+    int start = rest * share, end = min(start + share, batch), member = THREAD % TEAM;
+    if (THREAD == 0) nearest_missing[0] = NONE;
 
-    vec4 sums = vec4(0.0);
-    [[unroll]] for (int other = 0; other < TEAM; other++) sums += partial_sums[LOCAL_INDEX + other];
-    int index = row * STATES * hidden + unit;
-    vec2 state = vec2(previous_load(index), previous_load(index + (STATES - 1) * hidden));
-    if (lengths_type == ABSENT || times[direction] < lengths_load_int(sequence)) state = advance(state, sums);
-    [[unroll]] for (int part = 0; part < STATES; part++) next_store(index + part * hidden, state[part]);
+    int own_step = 0, first = start, own_tile = peer, polls = patience;
+    int missing = NONE, held_tile = NONE;
+    while (own_step < steps) {
+        bool helps = missing != NONE;
+        int step = helps ? own_step - 1 : own_step, tile = helps ? missing : own_tile;
+        int count = min(ROUND, end - first), sequence = first + min(member, count - 1);
+        int wanted_unit = tile * UNITS + THREAD / TEAM, unit = min(wanted_unit, hidden - 1);
+        Terms terms = load_terms(step, sequence, unit);
+        if (own_tile == peer) missing = gather(step, first, count, polls);
+        if (missing != NONE) {
+            polls = 0;
+            continue;
+        }
+
+        if (tile != held_tile) [[unroll]] for (int i = 0; i < DEPTH * GATES; i++) {
+            held[i] = load_weights(i % GATES, unit, 4 * (i / GATES * TEAM + member));
+        }
+        held_tile = tile;
+        vec4 products = own_products(member, count);
+        if (member < count && wanted_unit < hidden) {
+            int index = member * STATES * LINE + (unit >> 2);
+            vec2 state = vec2(known[index][unit & 3], known[index + (STATES - 1) * LINE][unit & 3]);
+            uvec2 bits = floatBitsToUint(advance(state, products, terms, false));
+            [[unroll]] for (int part = 0; part < STATES; part++) {
+                states[line_start(step + 1, sequence * STATES + part) + unit] = min(bits[part], UNWRITTEN - 1);
+            }
+        }
+
+        if (helps || (own_tile += peers) < tiles) continue;
+        own_tile = peer;
+        polls = patience;
+        if ((first += ROUND) < end) continue;
+        first = start;
+        own_step++;
+    }
 }

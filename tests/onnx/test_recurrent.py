@@ -3,7 +3,7 @@ import pytest
 
 import vkengine as vke
 from layer_support import assert_close, assert_matches_onnxruntime, node_model, reference_session
-from support import random_array
+from support import device_posing_as, random_array
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 STEPS, BATCH, FEATURES = 5, 3, 6
@@ -47,6 +47,45 @@ def test_matches_onnxruntime(rng, operator, hidden, direction, options):
     assert_matches_onnxruntime(
         operator, inputs, outputs=outputs, hidden_size=hidden, direction=direction, **options
     )
+
+
+def check_long_layer(rng, operator, shape, hidden, device, **options):
+    """Returns the names of the kernels. `shape` is (steps, batch)."""
+    inputs = layer_inputs(rng, operator, hidden, 2)[:4]
+    inputs[0] = random_array(rng, (*shape, FEATURES))
+    options |= {"hidden_size": hidden, "direction": "bidirectional"}
+    model, feeds = node_model(operator, inputs, outputs=2, **options)
+    session = vke.Session(model, device=device)
+    with vke.profile(device) as report:
+        results = session.run(None, feeds)
+    assert_close(results, reference_session(model).run(None, feeds))
+    return [kernel.name for kernel in report.kernels]
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize(("compute_units", "patience"), [(4, 100), (64, 0)])
+def test_workgroups_that_share_a_layer_need_not_run_together(
+    rng, monkeypatch, compute_units, patience
+):
+    """Software drivers run few workgroups at a time. On a GPU, no patience makes them help too."""
+    monkeypatch.setattr("vkengine.kernels.signal.recurrence._PATIENCE", patience)
+    device = device_posing_as("integrated", compute_units=compute_units)
+    assert check_long_layer(rng, "LSTM", (6, 10), 130, device).count("recurrence") == 1
+
+
+@pytest.mark.portable
+def test_a_sequence_longer_than_one_dispatch_takes(rng, device, monkeypatch):
+    monkeypatch.setattr("vkengine.kernels.signal.recurrence._MOST_STEPS", 8)
+    kernels = check_long_layer(rng, "GRU", (19, 3), 8, device, linear_before_reset=1)
+    assert kernels.count("recurrence") == 3
+
+
+def test_a_state_with_the_bits_that_mark_unwritten_words_is_a_nan(rng):
+    inputs = layer_inputs(rng, "RNN", 5, 1)
+    inputs[5].view(np.uint32)[0, 2, 1] = 0xFFFFFFFF
+    model, feeds = node_model("RNN", inputs, outputs=2, hidden_size=5)
+    _, final = vke.Session(model).run(None, feeds)
+    assert np.isnan(final[0]).mean(-1).tolist() == [0, 0, 1]
 
 
 def test_a_new_length_is_not_traced_again_and_a_known_one_is_one_submission(rng, monkeypatch):

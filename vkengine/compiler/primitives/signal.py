@@ -49,7 +49,7 @@ class Fourier(NamedTuple):
 class Recurrence(NamedTuple):
     """All states of a recurrent layer, as (step, direction, batch, 1 or 2, hidden).
 
-    The steps are planned for each length, so one trace serves all. `recur` describes the inputs.
+    One trace serves every length. `recur` describes the inputs.
     """
 
     cell: Cell
@@ -68,6 +68,5 @@ class Recurrence(NamedTuple):
         *others: Tensor,
     ) -> Tensor:
         optional = dict(zip(self.optional, others, strict=True))
-        return contiguous(
-            builder, recur(builder, self.cell, x, weights, initial, optional), out.dtype
-        )
+        states = recur(builder, self.cell, x, weights, initial, optional)
+        return states if states.dtype == out.dtype else contiguous(builder, states, out.dtype)
