@@ -91,6 +91,28 @@ def test_spelled_out_norms_are_one_kernel(rng, norm):
     assert relative_error(result, norm(np, x)) < 1e-6
 
 
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-5), ("fp16", 2e-3)])
+def test_a_group_norm_as_exporters_write_it_is_one_kernel_with_its_activation(
+    rng, precision, tolerance
+):
+    x, filters = random_array(rng, (2, 5, 7, 8)), random_array(rng, (12, 8, 1, 1))
+    scale, shift = random_array(rng, (2, 3))
+    weight, bias = random_array(rng, (2, 12, 1, 1))
+
+    def block(x):
+        maps = nn.conv2d(vke.moveaxis(x, -1, 1), filters)
+        groups = nn.group_norm(maps.reshape(2, 3, -1), 3, scale, shift)
+        return vke.moveaxis(nn.silu(groups.reshape(maps.shape) * weight + bias), 1, -1)
+
+    groups = np.einsum("nhwc,oc->nohw", x.astype(float), filters[..., 0, 0]).reshape(2, 3, -1)
+    groups = (groups - groups.mean(2, keepdims=True)) / np.sqrt(groups.var(2, keepdims=True) + 1e-5)
+    maps = (groups * scale[:, None] + shift[:, None]).reshape(2, 12, 5, 7) * weight + bias
+    result, kernels = run(block, x, precision=precision)
+    assert kernels[kernels.index("matmul") + 1] == "normalize"
+    assert kernels.count("normalize") == 1 and "elementwise" not in kernels[1:]
+    assert relative_error(result, np.moveaxis(maps / (1 + np.exp(-maps)), 1, -1)) < tolerance
+
+
 def test_means_along_different_axes_are_not_a_norm(rng):
     def lookalike(xp, x):
         centred = x - xp.mean(x, axis=0, keepdims=True)

@@ -51,9 +51,9 @@ def stencil(
 ) -> Dispatch:
     """A dispatch for the caller to complete and emit. Each tensor fits a binding.
 
-    `results` are y and the epilogue's extras. They and x are (batch, channels, *pixels) if `planar`,
-    and otherwise (batch, *pixels, channels), where x has aligned quads. y's pixels step evenly.
-    `weights` follow the first two axes of planes.
+    `results` are y, whose pixels step evenly, and the epilogue's extras. They and x are (batch,
+    channels, *pixels) if `planar`, and otherwise (batch, *pixels, channels) with aligned quads in
+    x. `weights` follow the first two axes of planes.
     """
     y = results[0]
     spatial = slice(2, None) if planar else slice(1, -1)
