@@ -109,7 +109,8 @@ def test_a_group_norm_as_exporters_write_it_is_one_kernel_with_its_activation(
     maps = (groups * scale[:, None] + shift[:, None]).reshape(2, 12, 5, 7) * weight + bias
     result, kernels = run(block, x, precision=precision)
     assert kernels[kernels.index("matmul") + 1] == "normalize"
-    assert kernels.count("normalize") == 1 and "elementwise" not in kernels[1:]
+    assert kernels.count("normalize") == 1
+    assert "elementwise" not in kernels[1:]
     assert relative_error(result, np.moveaxis(maps / (1 + np.exp(-maps)), 1, -1)) < tolerance
 
 
