@@ -1,4 +1,4 @@
-"""Run the demo, the tests or the linters, after setting up whatever they need.
+"""Run the demo, the tests, the linters or other vendors' compilers, with whatever they need.
 
 Only Python is needed, and no root: packages go into .venv, and the shader compiler and any
 Vulkan driver into the user's cache. This file and those that it imports therefore use only the
@@ -52,6 +52,11 @@ def test(driver: str, pytest_arguments: list[str]) -> None:
     python("-m", "pytest", "--numprocesses=auto", *pytest_arguments)
 
 
+def vendors(arguments: list[str]) -> None:
+    python("tools/build_shaders.py")
+    python("-m", "tools.vendors", *arguments)
+
+
 def lint() -> None:
     """Run every linter even if one fails, so that one pass shows all there is to mend."""
     results = [subprocess.run([sys.executable, *linter], cwd=ROOT) for linter in LINTERS]
@@ -60,7 +65,7 @@ def lint() -> None:
 
 
 def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
-    """This tool's options, and the rest, which are pytest's."""
+    """This tool's options, and the rest, which are for the program that it runs."""
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument(
         "--no-venv", action="store_true", help="use the running Python, which has the packages"
@@ -70,6 +75,9 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
     commands.add_parser("lint", help="run ruff, mypy and import-linter").set_defaults(
         extras=["dev"]
     )
+    commands.add_parser(
+        "vendors", help="compile for AMD, Intel and Apple GPUs, without them", add_help=False
+    ).set_defaults(extras=["dev"])
     tests = commands.add_parser(
         "test", help="run the tests", epilog="Other arguments go to pytest.", allow_abbrev=False
     )
@@ -95,7 +103,7 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
     )
     tests.set_defaults(extras=["dev"])
     options, rest = parser.parse_known_args()
-    if rest and options.command != "test":
+    if rest and options.command not in ("test", "vendors"):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     return options, rest
 
@@ -109,6 +117,8 @@ def main() -> None:
         demo()
     elif options.command == "test":
         test(options.driver, rest)
+    elif options.command == "vendors":
+        vendors(rest)
     else:
         lint()
 

@@ -20,6 +20,44 @@ VALIDATION_LAYER = toolchain.CondaPackages(
 LIBRARY_PATH = {"darwin": "DYLD_LIBRARY_PATH", "win32": "PATH"}.get(sys.platform, "LD_LIBRARY_PATH")
 
 
+class Apt:
+    """apt-get with a package list and a cache of its own, which is all that it needs root for.
+
+    With `sources`, it uses those in place of the system's, and takes nothing to be installed.
+    """
+
+    def __init__(self, folder: Path, sources: list[str] | None = None) -> None:
+        self._folder = folder
+        for part in ("lists/partial", "archives/partial", "empty"):
+            (folder / part).mkdir(parents=True)
+        self._settings = [
+            f"Dir::State::Lists={folder}/lists",
+            f"Dir::Cache={folder}",
+            "Debug::NoLocking=true",
+            "APT::Sandbox::User=",
+            "Acquire::Retries=3",
+        ]
+        if sources:
+            (folder / "sources.list").write_text("\n".join([*sources, ""]))
+            (folder / "status").touch()
+            self._settings += [
+                f"Dir::Etc::SourceList={folder}/sources.list",
+                f"Dir::Etc::SourceParts={folder}/empty",
+                f"Dir::State::status={folder}/status",
+            ]
+        self.run("update")
+
+    def run(self, *arguments: str) -> None:
+        options = [f"--option={setting}" for setting in self._settings]
+        subprocess.run(["apt-get", "-qq", *options, *arguments], cwd=self._folder, check=True)
+
+    def unpack(self, root: Path, *request: str) -> None:
+        """Extract packages, and those that they need, into `root`."""
+        self.run("install", "--download-only", "--reinstall", "--no-install-recommends", *request)
+        for archive in sorted(self._folder.glob("archives/*.deb")):
+            subprocess.run(["dpkg-deb", "--extract", archive, root], check=True)
+
+
 @dataclass(frozen=True)
 class DebianDriver:
     """A driver in a Debian package, unpacked into the cache with the libraries that it lacks."""
@@ -30,34 +68,17 @@ class DebianDriver:
     def install(self, root: Path) -> Path:
         """Unpack it into `root` unless it is there already, and return its manifest."""
         if not root.exists():
+            if not shutil.which("apt-get"):
+                raise toolchain.ToolchainError(f"{self.package} needs Debian 12 and its apt-get.")
             toolchain.logger.info("Unpacking Debian's %s into %s", self.package, root)
             root.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=root.parent) as scratch:
                 partial = Path(scratch, "root")
-                for archive in self._download(Path(scratch)):
-                    subprocess.run(["dpkg-deb", "--extract", archive, partial], check=True)
+                Apt(Path(scratch)).unpack(partial, self.package)
                 self._make_relocatable(partial)
                 if not root.exists():  # Another process may have been quicker.
                     partial.rename(root)
         return next(root.glob(self.manifest_pattern))
-
-    def _download(self, scratch: Path) -> list[Path]:
-        """Give apt a package list and a cache of its own, which is all that it needs root for."""
-        if not shutil.which("apt-get"):
-            raise toolchain.ToolchainError(f"{self.package} needs Debian 12 and its apt-get.")
-        for folder in ("lists/partial", "archives/partial"):
-            (scratch / folder).mkdir(parents=True)
-        settings = [
-            f"Dir::State::Lists={scratch}/lists",
-            f"Dir::Cache={scratch}",
-            "Debug::NoLocking=true",
-            "APT::Sandbox::User=",
-        ]
-        apt = ["apt-get", "-qq", *(f"--option={setting}" for setting in settings)]
-        download = ["install", "--download-only", "--reinstall", "--no-install-recommends"]
-        subprocess.run([*apt, "update"], check=True)
-        subprocess.run([*apt, *download, self.package], check=True)
-        return sorted(scratch.glob("archives/*.deb"))
 
     def _make_relocatable(self, root: Path) -> None:
         """Point the manifest at the unpacked library and not at where apt would install it."""

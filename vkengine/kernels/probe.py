@@ -26,6 +26,8 @@ class MatrixUnits:
 
     def __init__(self, device: Device) -> None:
         self._device: Device = weakref.proxy(device)
+        inspector = device.context.inspector
+        self._assumed_places = inspector.fragment_places if inspector else None
 
     @cached_property
     def trusted(self) -> bool:
@@ -55,6 +57,8 @@ class MatrixUnits:
 
     @cached_property
     def _places(self) -> NDArray[Any]:
+        if self._assumed_places is not None:
+            return self._assumed_places(self._device.info)
         builder = self._trusting_plan()
         limits, probed = builder.info.limits, fragment_layout.MOST_HELD + 1
         places = builder.empty((3, limits.subgroup_size, probed), FLOAT32)
@@ -70,7 +74,7 @@ class MatrixUnits:
     def _check(
         self, units: str, builder: KernelBuilder, result: Tensor, expected: NDArray[Any]
     ) -> bool:
-        correct = np.array_equal(self._run(builder, result), expected)
+        correct = bool(self._assumed_places) or np.array_equal(self._run(builder, result), expected)
         if not correct:
             logging.getLogger("vkengine").warning(
                 "The %s of %s give wrong results, so they are not used.", units, builder.info.name

@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from vkengine.core.errors import InputError
-from vkengine.runtime.device import quirks
+from vkengine.runtime.device import inspection, quirks
 from vkengine.runtime.device.api import Handle, chain, query, text, vk
 from vkengine.runtime.device.info import FEATURES, DeviceInfo, Limits
 from vkengine.runtime.device.instance import instance
@@ -17,6 +17,7 @@ _MATRICES_NEED = {"coopmat", "fp16", "narrow", "subgroups"}
 _DOT_PRODUCTS = "VK_KHR_shader_integer_dot_product"
 _SIZE_CONTROL = "VK_EXT_subgroup_size_control"
 _PORTABILITY = "VK_KHR_portability_subset"
+_MEMORY_BUDGET = "VK_EXT_memory_budget"
 
 
 class _Features:
@@ -29,6 +30,9 @@ class _Features:
         self.sizes = vk.VkPhysicalDeviceSubgroupSizeControlFeatures()
         self.matrices = vk.VkPhysicalDeviceCooperativeMatrixFeaturesKHR()
         self.dots = vk.VkPhysicalDeviceShaderIntegerDotProductFeatures()
+        self.statistics = vk.VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR(
+            pipelineExecutableInfo=True
+        )
 
     def switches(self) -> dict[str, list[tuple[Any, str]]]:
         """The Vulkan features that each of ours stands for."""
@@ -54,9 +58,9 @@ class _Features:
             "int8_dot": [(self.dots, "shaderIntegerDotProduct")],
         }
 
-    def linked(self, sizes: bool, matrices: bool, dots: bool) -> Any:
+    def linked(self, sizes: bool, matrices: bool, dots: bool, statistics: bool = False) -> Any:
         optional = [self.sizes] * sizes + [self.matrices] * matrices + [self.dots] * dots
-        return chain(self.core, self.v11, self.v12, *optional)
+        return chain(self.core, self.v11, self.v12, *optional, *[self.statistics] * statistics)
 
 
 class Adapter:
@@ -68,6 +72,8 @@ class Adapter:
             vk.vkEnumerateDeviceExtensionProperties, "VkExtensionProperties", physical, vk.ffi.NULL
         )
         self._extensions = frozenset(text(extension.extensionName) for extension in listed)
+        self.has_memory_budget = _MEMORY_BUDGET in self._extensions
+        self.has_statistics = inspection.EXTENSION in self._extensions
         self._core = vk.VkPhysicalDeviceProperties2()
         self._v11 = vk.VkPhysicalDeviceVulkan11Properties()
         self._v12 = vk.VkPhysicalDeviceVulkan12Properties()
@@ -83,37 +89,75 @@ class Adapter:
         self.can_fix_subgroup_size = bool(
             self._sizes.requiredSubgroupSizeStages & vk.VK_SHADER_STAGE_COMPUTE_BIT
         )
+        self.chip = self._identify()
         self.info = self._describe(index)
 
-    def requested(self) -> tuple[_Features, list[str]]:
+    def requested(self, statistics: bool) -> tuple[_Features, list[str]]:
         """The features and extensions to enable when opening the device."""
         wanted = _Features()
         wanted.v12.timelineSemaphore = wanted.v12.uniformBufferStandardLayout = True
         for name, switches in wanted.switches().items():
             for struct, field in switches:
                 setattr(struct, field, name in self.info.features)
-        wanted.linked(*[f in self.info.features for f in ("subgroups", "coopmat", "int8_dot")])
-        useful = {_PORTABILITY, _SIZE_CONTROL, _DOT_PRODUCTS}
+        sizes, matrices, dots = (
+            name in self.info.features for name in ("subgroups", "coopmat", "int8_dot")
+        )
+        wanted.linked(sizes, matrices, dots, statistics)
+        useful = {_PORTABILITY, _SIZE_CONTROL, _DOT_PRODUCTS, _MEMORY_BUDGET}
+        if statistics:
+            useful.add(inspection.EXTENSION)
         if "coopmat" in self.info.features:
             useful.add(_MATRICES)
         return wanted, sorted(useful & self._extensions)
 
+    def _identify(self) -> quirks.Chip:
+        nvidia = vk.VkPhysicalDeviceShaderSMBuiltinsPropertiesNV()
+        amd = vk.VkPhysicalDeviceShaderCorePropertiesAMD()
+        dots = vk.VkPhysicalDeviceShaderIntegerDotProductProperties()
+        by_extension = {
+            "VK_NV_shader_sm_builtins": nvidia,
+            "VK_AMD_shader_core_properties": amd,
+            _DOT_PRODUCTS: dots,
+        }
+        offered = [struct for name, struct in by_extension.items() if name in self._extensions]
+        head = vk.VkPhysicalDeviceProperties2()
+        vk.vkGetPhysicalDeviceProperties2(self.physical, chain(head, *offered))
+        amd_arrays = amd.shaderEngineCount * amd.shaderArraysPerEngineCount
+        sizes = self._sizes.minSubgroupSize, self._sizes.maxSubgroupSize
+        return quirks.Chip(
+            vendor=self.properties.vendorID,
+            driver=self._v12.driverID,
+            driver_version=text(self._v12.driverInfo),
+            name=text(self.properties.deviceName),
+            kind=_KINDS[self.properties.deviceType],
+            subgroup_size=self._v11.subgroupSize,
+            subgroup_range=sizes if self.can_fix_subgroup_size else None,
+            compute_units=nvidia.shaderSMCount or amd_arrays * amd.computeUnitsPerShaderArray,
+            has_mixed_dot_products=bool(
+                dots.integerDotProduct4x8BitPackedMixedSignednessAccelerated
+            ),
+        )
+
     def _describe(self, index: int) -> DeviceInfo:
-        features = self._features() - _disabled_features()
-        shape = self._matrix_shape("FLOAT16", "FLOAT32") if features >= _MATRICES_NEED else None
+        chip, features = self.chip, self._features() - _disabled_features()
+        if not quirks.has_steady_subgroups(chip):
+            features.discard("subgroups")
+        has_matrices = features >= _MATRICES_NEED and quirks.matrices_pay(chip)
+        shape = (
+            max(self._matrix_shapes("FLOAT16", "FLOAT32"), default=None) if has_matrices else None
+        )
         if shape is None:
             features.discard("coopmat")
         has_int8 = features >= {"coopmat", "coopmat_int8"}
-        int8_shape = self._matrix_shape("SINT8", "SINT32", depths=(8, 16, 32)) if has_int8 else None
-        if int8_shape is None:
+        int8_shapes = self._matrix_shapes("SINT8", "SINT32", depths=(8, 16, 32)) if has_int8 else []
+        if not int8_shapes:
             features.discard("coopmat_int8")
-        kind = _KINDS[self.properties.deviceType]
         limits = self.properties.limits
         return DeviceInfo(
             index=index,
-            name=text(self.properties.deviceName),
-            kind=kind,
-            driver=f"{text(self._v12.driverName)} {text(self._v12.driverInfo)}".strip(),
+            name=chip.name,
+            kind=chip.kind,
+            driver=f"{text(self._v12.driverName)} {chip.driver_version}".strip(),
             features=frozenset(features),
             limits=Limits(
                 allocation_bytes=self._v11.maxMemoryAllocationSize,
@@ -124,10 +168,13 @@ class Adapter:
                 groups=tuple(limits.maxComputeWorkGroupCount),
                 invocations=limits.maxComputeWorkGroupInvocations,
                 shared_bytes=limits.maxComputeSharedMemorySize,
-                subgroup_size=self._v11.subgroupSize,
-                compute_units=quirks.compute_units(self.physical, self._extensions, kind),
+                subgroup_size=quirks.subgroup_size(chip),
+                compute_units=quirks.compute_units(chip),
                 matrix_shape=shape,
-                int8_matrix_shape=int8_shape,
+                int8_matrix_shape=max(int8_shapes, default=None),
+                has_half_sums=shape is not None
+                and shape in self._matrix_shapes("FLOAT16", "FLOAT16"),
+                registers=quirks.registers(chip),
             ),
         )
 
@@ -147,17 +194,17 @@ class Adapter:
             features.discard("subgroups")
         return features
 
-    def _matrix_shape(
+    def _matrix_shapes(
         self, operands: str, sums: str, depths: tuple[int, ...] = (8, 16)
-    ) -> tuple[int, int, int] | None:
-        """The largest product of these component types, among those that tiles are made of."""
+    ) -> list[tuple[int, int, int]]:
+        """The products of these component types that tiles can be made of."""
         products = query(
             instance().function("vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"),
             "VkCooperativeMatrixPropertiesKHR",
             self.physical,
             sType=vk.VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR,
         )
-        shapes = [
+        return [
             (product.MSize, product.NSize, product.KSize)
             for product in products
             if product.AType == product.BType == getattr(vk, f"VK_COMPONENT_TYPE_{operands}_KHR")
@@ -167,7 +214,6 @@ class Adapter:
             and {product.MSize, product.NSize} <= {8, 16}
             and product.KSize in depths
         ]
-        return max(shapes, default=None)
 
 
 def _api_version(physical: Handle) -> int:

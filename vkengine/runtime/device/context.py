@@ -14,6 +14,7 @@ from collections.abc import Callable
 from functools import partial
 
 from vkengine.core.errors import DeviceError, DeviceLostError
+from vkengine.runtime.device import inspection, quirks
 from vkengine.runtime.device.api import Handle, check, query, vk
 from vkengine.runtime.device.capabilities import Adapter
 from vkengine.runtime.device.instance import FORKED
@@ -23,12 +24,16 @@ from vkengine.runtime.device.pipeline_cache import PipelineCache
 
 class Context:
     def __init__(self, adapter: Adapter) -> None:
+        if reason := quirks.refusal(adapter.chip):
+            raise DeviceError(reason)
         if _contexts:
             gc.collect()  # Closes dropped devices: drivers allow only a few dozen at once.
         self.adapter = adapter
         self.info = adapter.info
         self.queue_family, self.timestamp_bits = _compute_family(adapter)
-        features, extensions = adapter.requested()
+        self.inspector = inspection.current
+        self.has_statistics = self.inspector is not None and adapter.has_statistics
+        features, extensions = adapter.requested(self.has_statistics)
         queue_info = vk.VkDeviceQueueCreateInfo(
             queueFamilyIndex=self.queue_family, pQueuePriorities=[1.0]
         )

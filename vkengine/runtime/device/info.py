@@ -34,6 +34,10 @@ class Limits:
     """Rows, columns and depth of one cooperative-matrix product."""
     int8_matrix_shape: tuple[int, int, int] | None = None
     """The same for 8-bit integers."""
+    has_half_sums: bool = True
+    """Whether the sums of a product of `matrix_shape` may also be float16."""
+    registers: int = 255
+    """About how many 32-bit registers an invocation can use before it spills."""
 
 
 @dataclass(frozen=True, slots=True)

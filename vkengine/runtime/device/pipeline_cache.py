@@ -10,8 +10,10 @@ from vkengine.runtime.device.objects import Objects
 class PipelineCache:
     def __init__(self, objects: Objects, adapter: Adapter) -> None:
         self._device = objects.device
-        driver = bytes(adapter.properties.pipelineCacheUUID).hex()
-        self._path = toolchain.cache_dir() / "pipelines" / f"{driver}.bin"
+        # Some drivers have one UUID for all their chips, but discard what another chip stored.
+        found = adapter.properties
+        name = f"{found.vendorID:04x}-{found.deviceID:04x}-{bytes(found.pipelineCacheUUID).hex()}"
+        self._path = toolchain.cache_dir() / "pipelines" / f"{name}.bin"
         stored = read_checked(self._path)
         info = vk.VkPipelineCacheCreateInfo()
         info.initialDataSize = self._saved_bytes = len(stored)

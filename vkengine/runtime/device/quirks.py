@@ -1,34 +1,109 @@
 """What Vulkan cannot be asked in a portable way. Only this module may look at the vendor."""
 
-from vkengine.runtime.device.api import Handle, chain, vk
+import re
+from typing import NamedTuple
+
 from vkengine.runtime.device.info import DeviceInfo
 
+AMD, APPLE, INTEL, NVIDIA = 0x1002, 0x106B, 0x8086, 0x10DE
+NVIDIA_DRIVER, MOLTENVK = 4, 14  # by VkDriverId
+
+# Earlier ones ignore the specialization constants that size arrays, and give wrong answers.
+_OLDEST_MOLTENVK = (1, 3)
+_WITHOUT_TENSOR_CORES = re.compile(r"GTX 16|MX ?[45]50|\bT(400|5[05]0|600|1[02]00|2000)\b")
 _TYPICAL_COMPUTE_UNITS = {"discrete": 32, "integrated": 8}
+# The GPU cores or Xe cores of the smallest part that is sold under each name. The first match wins.
+_COMPUTE_UNITS_BY_NAME = {
+    r"Apple M\d+ Ultra": 48,
+    r"Apple M\d+ Max": 24,
+    r"Apple M\d+ Pro": 14,
+    r"Arc.* A7\d0": 24,
+    r"Arc.* (A5\d0|B[5-7]\d0)": 16,
+    r"Arc.* A3\d0": 6,
+    r"Iris": 5,
+    r"Intel.* U?HD Graphics": 2,
+}
+# A compute unit does at least this many float32 operations in half a second.
+_OPERATIONS_PER_UNIT = {"discrete": 16 * 10**9, "integrated": 6 * 10**9}
 
 
-def compute_units(physical: Handle, extensions: frozenset[str], kind: str) -> int:
+class Chip(NamedTuple):
+    """What a driver says about itself and its hardware."""
+
+    vendor: int
+    driver: int
+    driver_version: str
+    name: str
+    kind: str
+    subgroup_size: int
+    subgroup_range: tuple[int, int] | None = None
+    """The smallest and the largest size that a pipeline may ask for, if it may."""
+    compute_units: int | None = None
+    has_mixed_dot_products: bool = False
+    """Whether the hardware multiplies packed signed bytes by unsigned ones."""
+
+
+def refusal(chip: Chip) -> str | None:
+    """Why the device must not be used at all."""
+    version = tuple(map(int, re.findall(r"\d+", chip.driver_version)[:2]))
+    if chip.driver == MOLTENVK and version < _OLDEST_MOLTENVK:
+        oldest = ".".join(map(str, _OLDEST_MOLTENVK))
+        return (
+            f"MoltenVK {chip.driver_version} gives wrong answers on {chip.name}; vkengine needs "
+            f"MoltenVK {oldest} or newer. Run `brew upgrade molten-vk`, or update the Vulkan SDK."
+        )
+    return None
+
+
+def has_steady_subgroups(chip: Chip) -> bool:
+    """Metal picks 8, 16 or 32 for each pipeline on Intel's GPUs, which no one check can cover."""
+    return not (chip.driver == MOLTENVK and chip.vendor == INTEL)
+
+
+def subgroup_size(chip: Chip) -> int:
+    """Intel's lanes share one thread's registers, so its default of 32 leaves each too few."""
+    if chip.vendor == INTEL and chip.subgroup_range:
+        return max(chip.subgroup_range[0], 16)
+    return chip.subgroup_size
+
+
+def registers(chip: Chip) -> int:
+    """The 32-bit registers that an invocation can use at `subgroup_size` before it spills."""
+    if chip.vendor == INTEL:
+        return 128 * (16 if _is_xe2(chip) else 8) // subgroup_size(chip)
+    return 255 if chip.vendor in (AMD, NVIDIA) or chip.kind == "software" else 128
+
+
+def matrices_pay(chip: Chip) -> bool:
+    """Whether the cooperative matrices that a driver offers are worth using."""
+    if chip.vendor == INTEL:  # Before Xe2 they are emulated, or spill at every size of tile.
+        return _is_xe2(chip)
+    if chip.vendor == AMD:  # RDNA3 brought both. Windows' driver has emulated matrices before it.
+        return chip.has_mixed_dot_products
+    return not (chip.vendor == NVIDIA and _WITHOUT_TENSOR_CORES.search(chip.name))
+
+
+def _is_xe2(chip: Chip) -> bool:
+    """Or newer. Its registers are twice as wide, and it has no subgroups of 8."""
+    return chip.subgroup_range is not None and chip.subgroup_range[0] >= 16
+
+
+def compute_units(chip: Chip) -> int:
     """How many workgroups it takes to give every part of the device one."""
-    properties = vk.VkPhysicalDeviceProperties2()
-    if "VK_NV_shader_sm_builtins" in extensions:
-        nvidia = vk.VkPhysicalDeviceShaderSMBuiltinsPropertiesNV()
-        vk.vkGetPhysicalDeviceProperties2(physical, chain(properties, nvidia))
-        return int(nvidia.shaderSMCount)
-    if "VK_AMD_shader_core_properties" in extensions:
-        amd = vk.VkPhysicalDeviceShaderCorePropertiesAMD()
-        vk.vkGetPhysicalDeviceProperties2(physical, chain(properties, amd))
-        arrays = amd.shaderEngineCount * amd.shaderArraysPerEngineCount
-        return int(arrays * amd.computeUnitsPerShaderArray)
-    return _TYPICAL_COMPUTE_UNITS.get(kind, 4)
+    named = (n for pattern, n in _COMPUTE_UNITS_BY_NAME.items() if re.search(pattern, chip.name))
+    return chip.compute_units or next(named, _TYPICAL_COMPUTE_UNITS.get(chip.kind, 4))
 
 
 def submission_budget(info: DeviceInfo) -> int:
-    """The operations that the slowest device of this class does in about half a second.
+    """The operations that the device does in about half a second, without matrix units.
 
     Watchdogs reset a GPU after as little as two seconds in one submission.
     """
-    if info.kind == "discrete":
-        return 2 * 10**12 if "coopmat" in info.features else 3 * 10**11
-    return 5 * 10**9 if info.kind == "software" else 5 * 10**10
+    if info.kind not in _OPERATIONS_PER_UNIT:
+        return 5 * 10**9 if info.kind == "software" else 5 * 10**10
+    # GPUs without matrix units may be old, and the number of their compute units only a guess.
+    most = 2 * 10**12 if "coopmat" in info.features else 3 * 10**11
+    return min(info.limits.compute_units * _OPERATIONS_PER_UNIT[info.kind], most)
 
 
 def most_recorded_dispatches(info: DeviceInfo) -> int:

@@ -2,11 +2,13 @@
 
 import os
 import struct
+import time
 from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from vkengine.core import dtypes
+from vkengine.runtime.device import inspection
 from vkengine.runtime.device.api import Handle, check, vk
 from vkengine.runtime.device.context import Context
 from vkengine.runtime.parallel import call_each
@@ -105,8 +107,33 @@ class Pipelines:
                     call_each(threads, build, missing)
 
     def _create(self, module: Module, dispatch: Dispatch) -> Pipeline:
+        values = dict(self._constant_values(module, dispatch))
+        context, shader = self._context, module.shader
+        if (inspector := context.inspector) is None:
+            return Pipeline(self._compile(module, values, context.disk_cache.handle), module)
+        flags = (
+            inspection.CAPTURE_STATISTICS | inspection.CAPTURE_ASSEMBLY * inspector.wants_assembly
+        )
+        started = time.thread_time()
+        handle = self._compile(module, values, vk.ffi.NULL, flags * context.has_statistics)
+        seconds, statistics, assembly = time.thread_time() - started, {}, ""
+        if context.has_statistics:
+            statistics = inspection.statistics(context.handle, handle)
+            assembly = (
+                inspection.assembly(context.handle, handle) if inspector.wants_assembly else ""
+            )
+        inspector.on_pipeline(
+            inspection.PipelineReport(
+                shader.name, shader.features, values, seconds, statistics, assembly
+            )
+        )
+        return Pipeline(handle, module)
+
+    def _compile(
+        self, module: Module, values: dict[str, Any], cache: Handle, flags: int = 0
+    ) -> Handle:
         entries, data = [], b""
-        for name, value in self._constant_values(module, dispatch):
+        for name, value in values.items():
             constant = module.interface.constants[name]
             packed = struct.pack(f"<{constant.format}", value)
             entries.append((constant.id, len(data), len(packed)))
@@ -126,18 +153,13 @@ class Pipelines:
             stage.flags = _REQUIRE_FULL_SUBGROUPS
             if self._context.adapter.can_fix_subgroup_size:
                 stage.pNext = vk.ffi.addressof(fixed_size)
-        info = vk.VkComputePipelineCreateInfo(stage=stage, layout=module.layout)
+        info = vk.VkComputePipelineCreateInfo(flags=flags, stage=stage, layout=module.layout)
         handle = self._context.objects.slot("Pipeline")
         result = vk.vkCreateComputePipelines(
-            self._context.handle,
-            self._context.disk_cache.handle,
-            1,
-            vk.ffi.addressof(info),
-            vk.ffi.NULL,
-            handle,
+            self._context.handle, cache, 1, vk.ffi.addressof(info), vk.ffi.NULL, handle
         )
-        check(result, f"compile shader '{dispatch.name}'")
-        return Pipeline(handle[0], module)
+        check(result, f"compile shader '{module.shader.name}'")
+        return handle[0]
 
     def _constant_values(self, module: Module, dispatch: Dispatch) -> Iterator[tuple[str, Any]]:
         """The dispatch's own constants, and those that the runtime fills in where declared."""
