@@ -76,11 +76,14 @@ vec4 unpack_halves(uint type, uvec2 words) {
     return uintBitsToFloat(words.xxyy << uvec4(16, 0, 16, 0) & 0xffff0000u);
 }
 
+layout(constant_id = 298) const bool PACKS_TO_NEAREST = false;  // The runtime sets this.
+
 uvec2 pack_halves(vec4 x) {
     uvec4 cleared = uvec4(0);
-#ifndef DEVICE_ROUNDING  // Matrix kernels define this: their sums are inexact anyway.
-    x = round_to_half(x);
+#ifdef DEVICE_ROUNDING  // Matrix kernels define this, to save the instructions where that is safe.
+    if (!PACKS_TO_NEAREST)
 #endif
+    x = round_to_half(x);
 #if !defined(DEVICE_ROUNDING) || !defined(NARROW)
     // SwiftShader, which has no 16-bit storage, packs an infinity as NaN.
     cleared = uvec4(is_infinite(x)) * 0x3ffu;

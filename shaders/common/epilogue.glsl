@@ -7,6 +7,9 @@
 #define HALF_RESULT (y_type == F16)
 #include "basic_ops.glsl"
 
+// `precise` only fixes the order here: a fused multiply-add would do no harm. See tailoring.py.
+layout(constant_id = 299) const bool PRECISE_ALLOWS_FMA = true;
+
 INPUT(extra0, 1)
 INPUT(extra1, 2)
 INPUT(extra2, 3)
@@ -46,7 +49,8 @@ mat4 fetch_extras(int row, int column, mat4 earlier, bool in_same_column) {
 
 vec4 apply_epilogue(vec4 results, mat4 extras) {
     registers[0] = quad_of(results);
-    [[unroll]] for (int i = 0; i < 4; i++) registers[1 + i] = quad_of(extras[i]);
+    #define LOAD_EXTRA(i) registers[1 + i] = quad_of(extras[i]);
+    LOAD_EXTRA(0) LOAD_EXTRA(1) LOAD_EXTRA(2) LOAD_EXTRA(3)
     return floats(evaluate());
 }
 

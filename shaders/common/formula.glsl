@@ -1,9 +1,14 @@
 // Evaluates a chain of elementwise operations that arrives in specialization constants.
 //
-// The driver unrolls the loop and keeps one branch of each step, so a fused chain costs what
-// hand-written code would, and needs no compiler at run time. Before including this, define
+// The driver keeps one branch of each step, so a fused chain costs what hand-written code would,
+// and needs no compiler at run time. Before including this, define
 // `Quad execute(uint op, uint type, uint source_type, Quad a, Quad b, Quad c)`, and a parameter
 // `uvec2 scalars[12]`.
+//
+// Only constant expressions may index `registers`, or some compilers put them all in memory. So
+// every step is written out. To spare the driver their inlining, tailoring.py cuts the calls of
+// `do_stepN` that a pipeline does not need, and the cases of each `switch (op)` that no step has:
+// so pass only a step's own operation as `op`.
 
 // Registers hold widened values: the tensor operands, then the scalars, then each step's result.
 const uint FIRST_SCALAR = 8, FIRST_RESULT = 20, MAX_STEPS = 24;
@@ -11,30 +16,31 @@ Quad registers[FIRST_RESULT + MAX_STEPS];
 
 layout(constant_id = 99) const uint STEPS = 0;
 
+#define EACH_OF_12(F) F(0) F(1) F(2) F(3) F(4) F(5) F(6) F(7) F(8) F(9) F(10) F(11)
+#define EACH_OF_24(F) \
+    EACH_OF_12(F) F(12) F(13) F(14) F(15) F(16) F(17) F(18) F(19) F(20) F(21) F(22) F(23)
+
 // A step's bits, from the lowest: 7 of operation, 7 of type, 6 for each of three registers. A
 // cast has its source type in place of the last two.
-#define STEP(n) layout(constant_id = 100 + n) const uint STEP##n = 0;
-STEP(0) STEP(1) STEP(2) STEP(3) STEP(4) STEP(5) STEP(6) STEP(7) STEP(8) STEP(9) STEP(10) STEP(11)
-STEP(12) STEP(13) STEP(14) STEP(15) STEP(16) STEP(17) STEP(18) STEP(19) STEP(20) STEP(21) STEP(22)
-STEP(23)
+#define OPERAND(step, shift) registers[step >> ((step & 127u) == CAST ? 14 : shift) & 63u]
+#define DECLARE_STEP(n)                                                                         \
+    layout(constant_id = 100 + n) const uint STEP##n = 0;                                       \
+    void do_step##n() {                                                                         \
+        registers[FIRST_RESULT + n] = result_of(                                                \
+            STEP##n, registers[STEP##n >> 14 & 63u], OPERAND(STEP##n, 20), OPERAND(STEP##n, 26)); \
+    }
+
+Quad result_of(const uint step, const Quad a, const Quad b, const Quad c) {
+    return execute(step & 127u, step >> 7 & 127u, step >> 20, a, b, c);
+}
+
+EACH_OF_24(DECLARE_STEP)
 
 // The last step's result, or register 0 if there are no steps.
 Quad evaluate() {
-    uint steps[MAX_STEPS] = uint[](
-        STEP0, STEP1, STEP2, STEP3, STEP4, STEP5, STEP6, STEP7, STEP8, STEP9, STEP10, STEP11,
-        STEP12, STEP13, STEP14, STEP15, STEP16, STEP17, STEP18, STEP19, STEP20, STEP21, STEP22,
-        STEP23);
-    [[unroll]] for (uint i = 0; i < FIRST_RESULT - FIRST_SCALAR; i++) {
-        registers[FIRST_SCALAR + i] = repeated(scalars[i]);
-    }
-    Quad result = registers[0];
-    [[unroll]] for (uint i = 0; i < STEPS; i++) {
-        uint step = steps[i], op = step & 127u;
-        uvec3 operands = uvec3(step) >> uvec3(14, 20, 26) & 63u;
-        if (op == CAST) operands = operands.xxx;
-        result = execute(op, step >> 7 & 127u, step >> 20, registers[operands.x],
-                         registers[operands.y], registers[operands.z]);
-        registers[FIRST_RESULT + i] = result;
-    }
-    return result;
+    #define LOAD_SCALAR(n) registers[FIRST_SCALAR + n] = repeated(scalars[n]);
+    if (STEPS > 0) { EACH_OF_12(LOAD_SCALAR) }
+    #define RUN_STEP(n) do_step##n();
+    EACH_OF_24(RUN_STEP)
+    return registers[STEPS == 0 ? 0 : FIRST_RESULT + STEPS - 1];
 }

@@ -15,6 +15,9 @@
 #include "extended_ops.glsl"
 #include "float_functions.glsl"
 #include "integer_functions.glsl"
+#else
+// `precise` only fixes the order here: a fused multiply-add would do no harm. See tailoring.py.
+layout(constant_id = 299) const bool PRECISE_ALLOWS_FMA = true;
 #endif
 #ifdef FLOAT64
 #include "double_ops.glsl"

@@ -90,6 +90,7 @@ class Adapter:
             self._sizes.requiredSubgroupSizeStages & vk.VK_SHADER_STAGE_COMPUTE_BIT
         )
         self.chip = self._identify()
+        self.float_controls = quirks.float_controls(self.chip)
         self.info = self._describe(index)
 
     def requested(self, statistics: bool) -> tuple[_Features, list[str]]:
@@ -136,6 +137,8 @@ class Adapter:
             has_mixed_dot_products=bool(
                 dots.integerDotProduct4x8BitPackedMixedSignednessAccelerated
             ),
+            can_keep_infinities=bool(self._v12.shaderSignedZeroInfNanPreserveFloat32),
+            can_round_halves_to_even=bool(self._v12.shaderRoundingModeRTEFloat16),
         )
 
     def _describe(self, index: int) -> DeviceInfo:

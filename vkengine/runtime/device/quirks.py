@@ -41,6 +41,20 @@ class Chip(NamedTuple):
     compute_units: int | None = None
     has_mixed_dot_products: bool = False
     """Whether the hardware multiplies packed signed bytes by unsigned ones."""
+    can_keep_infinities: bool = False
+    can_round_halves_to_even: bool = False
+
+
+class FloatControls(NamedTuple):
+    """What a device's shaders ask of its compiler."""
+
+    keep_infinities: bool = False
+    """And NaN and the sign of zero, in float32."""
+    round_halves_to_even: bool = False
+    drop_precise: bool = False
+    """For a compiler that reorders nothing once it keeps infinities, and is slow with `precise`."""
+    packs_to_nearest: bool = False
+    """Whether `packHalf2x16` is known to. AMD's truncates, whatever the rounding mode."""
 
 
 def refusal(chip: Chip) -> str | None:
@@ -53,6 +67,15 @@ def refusal(chip: Chip) -> str | None:
             f"MoltenVK {oldest} or newer. Run `brew upgrade molten-vk`, or update the Vulkan SDK."
         )
     return None
+
+
+def float_controls(chip: Chip) -> FloatControls:
+    """NVIDIA's own driver and the software ones pass the tests without being asked for anything."""
+    if chip.driver == NVIDIA_DRIVER or chip.kind == "software":
+        return FloatControls(packs_to_nearest=chip.driver == NVIDIA_DRIVER)
+    # Metal's fast math is off in a shader that keeps infinities, and `precise` becomes a call.
+    drop_precise = chip.driver == MOLTENVK and chip.can_keep_infinities
+    return FloatControls(chip.can_keep_infinities, chip.can_round_halves_to_even, drop_precise)
 
 
 def has_steady_subgroups(chip: Chip) -> bool:

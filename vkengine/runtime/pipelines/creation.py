@@ -12,7 +12,7 @@ from vkengine.runtime.device import inspection
 from vkengine.runtime.device.api import Handle, check, vk
 from vkengine.runtime.device.context import Context
 from vkengine.runtime.parallel import call_each
-from vkengine.runtime.pipelines import shaders
+from vkengine.runtime.pipelines import shaders, tailoring
 from vkengine.runtime.pipelines.shaders import Shader
 from vkengine.runtime.pipelines.work import Dispatch
 
@@ -35,8 +35,6 @@ class Module:
         self.slots = list(kinds)
         self.uniforms = [interface.uniforms[slot] for slot in sorted(interface.uniforms)]
 
-        code = vk.VkShaderModuleCreateInfo(codeSize=len(shader.code), pCode=shader.code)
-        self.handle = create("ShaderModule", code)
         stage = vk.VK_SHADER_STAGE_COMPUTE_BIT
         bindings = [(slot, kind, 1, stage) for slot, kind in kinds.items()]
         set_info = vk.VkDescriptorSetLayoutCreateInfo(pBindings=bindings)
@@ -108,14 +106,30 @@ class Pipelines:
 
     def _create(self, module: Module, dispatch: Dispatch) -> Pipeline:
         values = dict(self._constant_values(module, dispatch))
+        code = module.shader.code
+        if isinstance(dispatch.shader, str):
+            code = tailoring.with_float_controls(code, self._context.adapter.float_controls)
+            if "STEP0" in module.interface.constants:
+                code = tailoring.for_formula(code, dispatch.constants.get("STEP", ()))
+        # Each pipeline has a VkShaderModule of its own. MoltenVK could not share one among threads.
+        objects = self._context.objects
+        info = vk.VkShaderModuleCreateInfo(codeSize=len(code), pCode=code)
+        slot = objects.slot("ShaderModule")
+        try:
+            handle = objects.create("ShaderModule", info, slot)
+            return Pipeline(self._compile_and_report(module, handle, values), module)
+        finally:
+            objects.destroy(slot)
+
+    def _compile_and_report(self, module: Module, code: Handle, values: dict[str, Any]) -> Handle:
         context, shader = self._context, module.shader
         if (inspector := context.inspector) is None:
-            return Pipeline(self._compile(module, values, context.disk_cache.handle), module)
+            return self._compile(module, code, values, context.disk_cache.handle)
         flags = (
             inspection.CAPTURE_STATISTICS | inspection.CAPTURE_ASSEMBLY * inspector.wants_assembly
         )
         started = time.thread_time()
-        handle = self._compile(module, values, vk.ffi.NULL, flags * context.has_statistics)
+        handle = self._compile(module, code, values, vk.ffi.NULL, flags * context.has_statistics)
         seconds, statistics, assembly = time.thread_time() - started, {}, ""
         if context.has_statistics:
             statistics = inspection.statistics(context.handle, handle)
@@ -127,10 +141,10 @@ class Pipelines:
                 shader.name, shader.features, values, seconds, statistics, assembly
             )
         )
-        return Pipeline(handle, module)
+        return handle
 
     def _compile(
-        self, module: Module, values: dict[str, Any], cache: Handle, flags: int = 0
+        self, module: Module, code: Handle, values: dict[str, Any], cache: Handle, flags: int = 0
     ) -> Handle:
         entries, data = [], b""
         for name, value in values.items():
@@ -142,7 +156,7 @@ class Pipelines:
         specialization.pData = vk.ffi.from_buffer(data)
         stage = vk.VkPipelineShaderStageCreateInfo(
             stage=vk.VK_SHADER_STAGE_COMPUTE_BIT,
-            module=module.handle,
+            module=code,
             pName="main",
             pSpecializationInfo=specialization,
         )
@@ -171,5 +185,8 @@ class Pipelines:
         if isinstance(dispatch.shader, str):
             for name, tensor in dispatch.tensors.items():
                 yield f"{name}_type", dtypes.shader_code(tensor.dtype)
-            if "SUBGROUP_SIZE" in module.interface.constants:
-                yield "SUBGROUP_SIZE", self._context.info.limits.subgroup_size
+            facts = {
+                "SUBGROUP_SIZE": self._context.info.limits.subgroup_size,
+                "PACKS_TO_NEAREST": self._context.adapter.float_controls.packs_to_nearest,
+            }
+            yield from (fact for fact in facts.items() if fact[0] in module.interface.constants)
