@@ -35,7 +35,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "workloads",
         nargs="*",
-        help=f"any of {', '.join(WORKLOADS)}, or scripts of your own; times are judged only by default",
+        help=f"some of {', '.join(WORKLOADS)}, or your own scripts; times are then not judged",
     )
     parser.add_argument("--on", action="append", choices=[*CHIPS, _METAL], help="default: all")
     parser.add_argument("--each", action="store_true", help="print every pipeline")
@@ -105,7 +105,7 @@ def print_outcomes(outcomes: list[Outcome], each: bool) -> None:
         if each:
             print_table([outcome.chip.title, "Compile", *figures], outcome.pipelines)
         _, seconds, registers, spills, scratch, occupancy = zip(*outcome.pipelines, strict=True)
-        matrix = "x".join(map(str, outcome.matrix or ["none"]))
+        matrix = "x".join(map(str, outcome.matrix or ())) or "none"
         worst = max(registers), max(spills), max(scratch), min(occupancy)
         times = outcome.median_seconds, max(seconds)
         rows.append(

@@ -1,5 +1,6 @@
 """What is planned on each chip, at the sizes of real work. Nothing runs, so all data is zero."""
 
+import logging
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -68,7 +69,9 @@ def decoder(precision: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         onnx_files.write(sizes, folder := Path(scratch, "decoder"))
         name = onnx_files.BUILDER if precision == "fp16" else onnx_files.REFERENCE
+        logging.disable(logging.WARNING)  # the advice to run float16 weights at "fp16"
         session = vke.Session(folder / name, precision=precision)
+        logging.disable(logging.NOTSET)
         for new, past in (512, 0), (1, 16), (1, 4096):
             cache = np.zeros(sizes.cache_shape(past), _DTYPES[precision])
             feeds: dict[str, Any] = dict.fromkeys(onnx_files.cache_names(sizes), cache)

@@ -134,6 +134,7 @@ class Adapter:
             subgroup_size=self._v11.subgroupSize,
             subgroup_range=sizes if self.can_fix_subgroup_size else None,
             compute_units=nvidia.shaderSMCount or amd_arrays * amd.computeUnitsPerShaderArray,
+            has_dot_products=bool(dots.integerDotProduct4x8BitPackedSignedAccelerated),
             has_mixed_dot_products=bool(
                 dots.integerDotProduct4x8BitPackedMixedSignednessAccelerated
             ),
@@ -178,6 +179,7 @@ class Adapter:
                 has_half_sums=shape is not None
                 and shape in self._matrix_shapes("FLOAT16", "FLOAT16"),
                 registers=quirks.registers(chip),
+                fast_int8_dot="int8_dot" in features and chip.has_dot_products,
             ),
         )
 

@@ -38,6 +38,8 @@ class Limits:
     """Whether the sums of a product of `matrix_shape` may also be float16."""
     registers: int = 255
     """About how many 32-bit registers an invocation can use before it spills."""
+    fast_int8_dot: bool = False
+    """Whether the hardware has the dot products of "int8_dot", which a driver may emulate."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -39,8 +39,10 @@ class Chip(NamedTuple):
     subgroup_range: tuple[int, int] | None = None
     """The smallest and the largest size that a pipeline may ask for, if it may."""
     compute_units: int | None = None
+    has_dot_products: bool = False
+    """Whether the hardware multiplies packed signed bytes."""
     has_mixed_dot_products: bool = False
-    """Whether the hardware multiplies packed signed bytes by unsigned ones."""
+    """Whether it also multiplies them by unsigned ones."""
     can_keep_infinities: bool = False
     can_round_halves_to_even: bool = False
 

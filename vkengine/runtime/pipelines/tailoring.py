@@ -50,7 +50,9 @@ def for_formula(code: bytes, steps: Sequence[int]) -> bytes:
             start = switch.start("switch")
             length = struct.unpack_from("<2H", code, start)[1]
             _, selector, default, *cases = struct.unpack_from(f"<{length}I", code, start)
-            kept = [x for i in range(0, len(cases), 2) if cases[i] in used for x in cases[i : i + 2]]
+            kept = [
+                x for i in range(0, len(cases), 2) if cases[i] in used for x in cases[i : i + 2]
+            ]
             shorter = _words(3 + len(kept) << 16 | _SWITCH, selector, default, *kept)
             code = code[:start] + shorter + code[start + 4 * length :]
     return code
