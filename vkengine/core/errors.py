@@ -48,6 +48,10 @@ class DeviceError(Error):
     """No device could be opened, or the driver reported a failure."""
 
 
+class CompilerError(DeviceError):
+    """The driver could not compile a shader."""
+
+
 class DeviceLostError(DeviceError):
     """The driver reset the device, and everything on it is gone."""
 

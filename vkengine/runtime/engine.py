@@ -14,11 +14,12 @@ from vkengine.runtime.commands.transfers import Transfers
 from vkengine.runtime.device.api import DRIVER_ADVICE
 from vkengine.runtime.device.capabilities import Adapter, adapters
 from vkengine.runtime.device.context import Context
-from vkengine.runtime.device.info import KINDS, DeviceInfo
+from vkengine.runtime.device.info import KINDS, DeviceInfo, without_subgroups
 from vkengine.runtime.device.instance import instance
-from vkengine.runtime.memory.blocks import Purpose
+from vkengine.runtime.memory.heaps import Purpose
 from vkengine.runtime.memory.pool import Pool
 from vkengine.runtime.pipelines.creation import Pipelines
+from vkengine.runtime.subgroup_check import subgroups_work
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,10 +51,14 @@ class Device:
 
     def __init__(self, choice: int | str | None = None) -> None:
         self.context = Context(_choose(choice))
-        self.info = self.context.info
         self.pipelines = Pipelines(self.context)
         debug = os.environ.get("VKENGINE_DEBUG", "0") not in ("", "0")
         self.stream = (DebugStream if debug else Stream)(self.context, self.pipelines)
+        if "subgroups" in self.context.info.features and not subgroups_work(
+            self.context, self.stream
+        ):
+            self.context.info = without_subgroups(self.context.info)
+        self.info = self.context.info
         self.pool = Pool(
             self.context, Purpose.DEVICE, self.stream, _memory_limit(), GUARD_BYTES * debug
         )

@@ -13,7 +13,7 @@ from vkengine.core.errors import Error
 from vkengine.runtime.commands.binding import Bound
 from vkengine.runtime.commands.stream import BoundWork, Callback, Recording, Run, Stream, Work
 from vkengine.runtime.device.context import Context
-from vkengine.runtime.memory.blocks import Purpose
+from vkengine.runtime.memory.heaps import Purpose
 from vkengine.runtime.memory.pool import Buffer, Pool
 from vkengine.runtime.memory.tensor import Memory, Region
 from vkengine.runtime.pipelines.creation import Pipelines
@@ -30,7 +30,7 @@ class DebugStream(Stream):
     def __init__(self, context: Context, pipelines: Pipelines) -> None:
         super().__init__(context, pipelines)
         self._host = Pool(context, Purpose.DOWNLOAD, self)
-        self._poison = self._host.allocate(_POISON_BYTES, separate=True)
+        self._poison = Pool(context, Purpose.UPLOAD, self).allocate(_POISON_BYTES, separate=True)
         self._poison.mapped[:] = _POISON
         self._used_buffers: WeakSet[Memory] = WeakSet()
         self._overruns: list[str] = []
@@ -58,6 +58,9 @@ class DebugStream(Stream):
             if fetched:
                 checked.append(Callback(partial(_check_guards, fetched, self._overruns)))
             return super().enqueue(checked, submit)
+
+    def is_idle(self) -> bool:
+        return False  # What the host wrote directly would be taken for unwritten, and poisoned.
 
     def wait(self, submission: int) -> None:
         super().wait(submission)
@@ -107,7 +110,7 @@ def _on_device(item: BoundWork) -> list[Memory]:
     used = [item.source, item.target] if isinstance(item, Copy) else []
     if (bound := _dispatch_of(item)) is not None:
         used = [bound.memories[number] for number, *_ in bound.encoding.ranges]
-    return [memory for memory in used if _is_watched(memory) and not memory.block.is_mapped]
+    return [memory for memory in used if _is_watched(memory) and not memory.block.is_for_host]
 
 
 def _is_watched(memory: Memory) -> bool:

@@ -86,7 +86,7 @@ class CommandList:
         self._hazards = Hazards()
         self._barrier = self._barriers.between_anything.arguments(self.handle)
         self._pipeline: Pipeline | None = None
-        self._host_reads = False
+        self.host_reads = False
         self.cost = self.dispatches = 0
         self._begin_info.flags = (
             vk.VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT
@@ -102,7 +102,7 @@ class CommandList:
     def end(self) -> None:
         if not self._is_open:
             return
-        if self._host_reads:
+        if self.host_reads:
             vk.vkCmdPipelineBarrier(*self._barriers.before_host_reads.arguments(self.handle))
         end = vk.vkEndCommandBuffer
         self._is_open = False  # Python raises Ctrl-C only around calls, so not between these lines.
@@ -133,7 +133,7 @@ class CommandList:
             if nbytes:
                 region[0] = source.offset + source_offset, target.offset + target_offset, nbytes
                 record(commands, source.block.handle, target.block.handle, 1, region)
-                self._host_reads |= target.block.is_mapped
+                self.host_reads |= target.block.is_for_host
                 moved += nbytes
         self.cost += cost(0, 2 * moved)
 

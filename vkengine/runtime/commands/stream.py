@@ -23,7 +23,8 @@ from vkengine.runtime.commands.timestamps import Stopwatch
 from vkengine.runtime.device import quirks
 from vkengine.runtime.device.api import vk
 from vkengine.runtime.device.context import Context
-from vkengine.runtime.memory.blocks import Block, Purpose
+from vkengine.runtime.memory.blocks import Block
+from vkengine.runtime.memory.heaps import Purpose
 from vkengine.runtime.memory.pool import ALIGNMENT, Buffer, Pool
 from vkengine.runtime.pipelines.creation import Pipelines
 from vkengine.runtime.pipelines.work import Copy, Dispatch
@@ -61,8 +62,12 @@ class Callback(NamedTuple):
     call: Callable[[], None]
 
 
-Work: TypeAlias = Bound | Dispatch | Copy | Recording | Run | Callback
-BoundWork: TypeAlias = Bound | Copy | Recording | Run | Callback
+class HostRead:
+    """Lets the host see all that the work before it wrote, once that has finished."""
+
+
+BoundWork: TypeAlias = Bound | Copy | Recording | Run | Callback | HostRead
+Work: TypeAlias = BoundWork | Dispatch
 
 
 class _Batch(NamedTuple):
@@ -122,6 +127,8 @@ class Stream:
                     self._replay(item)
                 elif isinstance(item, Callback):
                     self._when_idle(item.call)
+                elif isinstance(item, HostRead):
+                    self._commands().host_reads = True
                 elif item.nbytes:
                     self._copy(item)
             if submit:
@@ -161,6 +168,11 @@ class Stream:
     def retired(self) -> int:
         """The last submission that is known to have finished."""
         return self._batches[0].number - 1
+
+    def is_idle(self) -> bool:
+        """Whether all work that was enqueued before the call has finished."""
+        with self._context.lock:
+            return not self._batches[-1].lists and self.queue.finished() == self.queue.submitted
 
     def synchronize(self) -> None:
         """Wait for everything enqueued so far."""

@@ -1,4 +1,7 @@
-"""Moves data between NumPy arrays and device memory, through mapped staging buffers."""
+"""Moves data between NumPy arrays and device memory.
+
+It goes through mapped staging buffers, unless the host can reach an integrated GPU's memory itself.
+"""
 
 import os
 from collections.abc import Callable
@@ -11,9 +14,9 @@ from numpy.typing import NDArray
 from vkengine.core.dtypes import DType
 from vkengine.core.layout import Layout, Shape
 from vkengine.core.mapped_files import contiguous, file_behind
-from vkengine.runtime.commands.stream import Stream
+from vkengine.runtime.commands.stream import HostRead, Stream
 from vkengine.runtime.device.context import Context
-from vkengine.runtime.memory.blocks import Purpose
+from vkengine.runtime.memory.heaps import Purpose
 from vkengine.runtime.memory.pool import Buffer, Pool
 from vkengine.runtime.memory.tables import LARGEST_TABLE_BYTES, TablePool
 from vkengine.runtime.memory.tensor import Tensor
@@ -53,19 +56,12 @@ class Transfers:
     def stage(self, array: NDArray[Any], copy: Callable[..., None] = np.copyto) -> Buffer:
         """A copy of the array's elements in C order, ready to be the source of a `Copy`."""
         staging = self.uploads.allocate(array.nbytes)
-        if array.nbytes >= 2 * _SHARE_BYTES and _COPYING_THREADS > 1 and array.flags.c_contiguous:
-            shares = min(array.nbytes // _SHARE_BYTES, _COPYING_THREADS)
-            # After a Ctrl-C the threads go on copying, so their shares must keep the buffer.
-            target = np.asarray(_Lent(staging)).view(array.dtype)
-            parts = np.array_split(target, shares), np.array_split(array.reshape(-1), shares)
-            call_each(self._copiers, copy, *parts)
-        else:
-            copy(staging.mapped.view(array.dtype).reshape(array.shape), array)
+        self._fill(staging, array, copy)
         return staging
 
     def unstage(self, staging: Buffer, shape: Shape, dtype: DType) -> NDArray[Any]:
         """The array that a finished `Copy` left in a download buffer, which it may go on using."""
-        large = staging.nbytes >= _SMALLEST_LENT_BYTES
+        large = staging.nbytes >= _SMALLEST_LENT_BYTES and staging.block.is_like_host_memory
         lent = large and self.downloads.bytes_in_use <= _MOST_LENT_BYTES
         data = np.asarray(_Lent(staging)) if lent else staging.mapped.copy()
         return data.view(dtype).reshape(shape)
@@ -85,6 +81,10 @@ class Transfers:
         array = np.empty(tensor.shape, tensor.dtype)
         data = array.reshape(-1).view(np.uint8)
         first = tensor.layout.offset * tensor.dtype.itemsize
+        if (block := tensor.memory.block).is_mapped and block.is_like_host_memory:
+            self._stream.wait(self._stream.enqueue([HostRead()], submit=True))
+            data[:] = block.mapped[tensor.memory.offset + first :][: array.nbytes]
+            return array
         for start in range(0, array.nbytes, _STAGED_BYTES):
             staging = self.downloads.allocate(min(_STAGED_BYTES, array.nbytes - start))
             copy = Copy(tensor.memory, staging, staging.nbytes, first + start)
@@ -96,9 +96,26 @@ class Transfers:
         buffer = pool.allocate(array.nbytes)
         data = contiguous(array).reshape(-1).view(np.uint8)
         copy = np.copyto if (file := file_behind(data)) is None else file.copy
+        tensor = Tensor(buffer, array.dtype, Layout.dense(array.shape))
+        if buffer.block.is_mapped and array.nbytes >= _PIECE_BYTES:
+            self._stream.synchronize()
+        # Queued work may still use what lay in this range before.
+        if buffer.block.is_mapped and self._stream.is_idle():
+            self._fill(buffer, data, copy)
+            return tensor
         for start in range(0, array.nbytes, _PIECE_BYTES):
             if self.uploads.bytes_in_use >= _STAGED_BYTES:
                 self._stream.synchronize()
             staging = self.stage(data[start : start + _PIECE_BYTES], copy)
             self._stream.enqueue([Copy(staging, buffer, staging.nbytes, 0, start)])
-        return Tensor(buffer, array.dtype, Layout.dense(array.shape))
+        return tensor
+
+    def _fill(self, buffer: Buffer, array: NDArray[Any], copy: Callable[..., None]) -> None:
+        if array.nbytes >= 2 * _SHARE_BYTES and _COPYING_THREADS > 1 and array.flags.c_contiguous:
+            shares = min(array.nbytes // _SHARE_BYTES, _COPYING_THREADS)
+            # After a Ctrl-C the threads go on copying, so their shares must keep the buffer.
+            target = np.asarray(_Lent(buffer)).view(array.dtype)
+            parts = np.array_split(target, shares), np.array_split(array.reshape(-1), shares)
+            call_each(self._copiers, copy, *parts)
+        else:
+            copy(buffer.mapped.view(array.dtype).reshape(array.shape), array)

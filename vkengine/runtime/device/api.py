@@ -46,7 +46,7 @@ class _Api:
 vk = _Api()
 
 
-def check(result: int, action: str) -> None:
+def check(result: int, action: str, otherwise: type[DeviceError] = DeviceError) -> None:
     """Raise the error that a VkResult stands for. `action` completes "could not ..."."""
     if result >= 0:
         return
@@ -56,7 +56,7 @@ def check(result: int, action: str) -> None:
         raise DeviceLostError(message)
     if result in (vk.VK_ERROR_OUT_OF_DEVICE_MEMORY, vk.VK_ERROR_OUT_OF_HOST_MEMORY):
         raise OutOfMemoryError(message)
-    raise DeviceError(message)
+    raise otherwise(message)
 
 
 def query(function: Callable[..., Any], kind: str, *arguments: Any, **preset: Any) -> Any:

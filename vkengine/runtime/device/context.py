@@ -32,6 +32,7 @@ class Context:
         self.info = adapter.info
         self.queue_family, self.timestamp_bits = _compute_family(adapter)
         self.inspector = inspection.current
+        self.runs_nothing = bool(self.inspector and self.inspector.fragment_places)
         self.has_statistics = self.inspector is not None and adapter.has_statistics
         features, extensions = adapter.requested(self.has_statistics)
         queue_info = vk.VkDeviceQueueCreateInfo(

@@ -1,6 +1,6 @@
 """What a device is and what it can do, as plain data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 # What `DeviceInfo.features` may hold, and `VKENGINE_DISABLE` may name.
 FEATURES = {
@@ -61,3 +61,10 @@ class DeviceInfo:
     driver: str
     features: frozenset[str]
     limits: Limits
+
+
+def without_subgroups(info: DeviceInfo) -> DeviceInfo:
+    """Matrix units go with them."""
+    lost = {name for name in info.features if name.startswith(("subgroups", "coopmat"))}
+    limits = replace(info.limits, matrix_shape=None, int8_matrix_shape=None)
+    return replace(info, features=info.features - lost, limits=limits)

@@ -71,10 +71,15 @@ def refusal(chip: Chip) -> str | None:
     return None
 
 
+def is_proven(chip: Chip) -> bool:
+    """Whether the tests have passed on such hardware, so that the slower checks can be spared."""
+    return chip.driver == NVIDIA_DRIVER
+
+
 def float_controls(chip: Chip) -> FloatControls:
-    """NVIDIA's own driver and the software ones pass the tests without being asked for anything."""
-    if chip.driver == NVIDIA_DRIVER or chip.kind == "software":
-        return FloatControls(packs_to_nearest=chip.driver == NVIDIA_DRIVER)
+    """The drivers that the tests run on pass them without being asked for anything."""
+    if is_proven(chip) or chip.kind == "software":
+        return FloatControls(packs_to_nearest=is_proven(chip))
     # Metal's fast math is off in a shader that keeps infinities, and `precise` becomes a call.
     drop_precise = chip.driver == MOLTENVK and chip.can_keep_infinities
     return FloatControls(chip.can_keep_infinities, chip.can_round_halves_to_even, drop_precise)

@@ -1,8 +1,6 @@
-"""Allocations from the driver, and the choice of memory type for each purpose."""
+"""Allocations from the driver."""
 
-from enum import Enum, auto
 from itertools import count
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,34 +8,24 @@ from numpy.typing import NDArray
 from vkengine.core.errors import OutOfMemoryError
 from vkengine.runtime.device.api import address, check, vk
 from vkengine.runtime.device.context import Context
-
-# Without resizable BAR the host sees only 256 MiB of a discrete GPU: too little to stage data in.
-_ROOMY_HEAP_BYTES = 1 << 30
-
-
-class Purpose(Enum):
-    DEVICE = auto()
-    UPLOAD = auto()
-    DOWNLOAD = auto()
-    UNIFORM = auto()
-    TABLE = auto()
-
-    @property
-    def is_mapped(self) -> bool:
-        return self not in (Purpose.DEVICE, Purpose.TABLE)
+from vkengine.runtime.memory import heaps
+from vkengine.runtime.memory.heaps import Property, Purpose
 
 
 class Block:
-    """One allocation with one VkBuffer over all of it, mapped unless it is for the device alone."""
+    """One allocation with one VkBuffer over all of it.
+
+    It is mapped if it is for the host, or if the GPU has no memory but the host's and allows it.
+    """
 
     _numbers = count()
 
-    def __init__(self, context: Context, size: int, purpose: Purpose) -> None:
+    def __init__(self, context: Context, size: int, purpose: Purpose, is_short: bool) -> None:
         self._context = context  # The device stays open for as long as its memory is mapped.
         self._device = context.handle
         self.number = next(self._numbers)
         self.size = size
-        self.is_destroyed, self.is_mapped = False, purpose.is_mapped
+        self.is_destroyed, self.is_for_host = False, purpose.is_for_host
         usage = (
             vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT
             | vk.VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT
@@ -47,26 +35,41 @@ class Block:
         )
         info = vk.VkBufferCreateInfo(size=size, usage=usage)
         self._buffer, self._memory = map(context.objects.slot, ("Buffer", "DeviceMemory"))
+        is_unified = context.info.kind == "integrated"
         try:
             self.handle = context.objects.create("Buffer", info, self._buffer)
             self.address = address(self.handle)
-            self._allocate(context, purpose)
-            self.mapped = self._map() if purpose.is_mapped else np.empty(0, np.uint8)
+            properties = self._allocate(purpose, is_unified, is_short)
+            self.is_mapped = self.is_for_host or (is_unified and Property.WRITABLE in properties)
+            self.mapped = self._map() if self.is_mapped else np.empty(0, np.uint8)
         except BaseException:
             self.destroy()
             raise
+        self.is_local = Property.LOCAL in properties
+        self.is_coherent = Property.COHERENT in properties
+        # Uncached memory is too slow to compute on. What the host wrote to incoherent memory could
+        # leave its cache at any later time, over the GPU's next results.
+        self.is_like_host_memory = self.is_coherent and Property.CACHED in properties
 
     def destroy(self) -> None:
         self._context.objects.destroy(self._buffer)
         self._context.objects.destroy(self._memory)
         self.is_destroyed = True
 
-    def _allocate(self, context: Context, purpose: Purpose) -> None:
+    def invalidate(self, offset: int, size: int) -> None:
+        """Drop an aligned range from the host's caches, so that it sees what the GPU wrote."""
+        stale = vk.VkMappedMemoryRange(memory=self._memory[0], offset=offset, size=size)
+        result = vk.vkInvalidateMappedMemoryRanges(self._device, 1, vk.ffi.addressof(stale))
+        check(result, "read mapped memory")
+
+    def _allocate(self, purpose: Purpose, is_unified: bool, is_short: bool) -> Property:
         needs = vk.ffi.new("VkMemoryRequirements*")
         vk.vkGetBufferMemoryRequirements(self._device, self.handle, needs)
+        types = heaps.memory_types(self._context.adapter)
+        types = [kind for kind in types if needs.memoryTypeBits >> kind.number & 1]
         result = vk.VK_ERROR_OUT_OF_DEVICE_MEMORY
-        for index in _memory_types(context, purpose, needs):
-            info = vk.VkMemoryAllocateInfo(allocationSize=needs.size, memoryTypeIndex=index)
+        for kind in heaps.ranked(types, purpose, needs.size, is_unified, is_short):
+            info = vk.VkMemoryAllocateInfo(allocationSize=needs.size, memoryTypeIndex=kind.number)
             result = vk.vkAllocateMemory(
                 self._device, vk.ffi.addressof(info), vk.ffi.NULL, self._memory
             )
@@ -75,37 +78,11 @@ class Block:
             self._memory[0] = vk.ffi.NULL
         if result == vk.VK_ERROR_TOO_MANY_OBJECTS:
             raise OutOfMemoryError("the driver allows no more allocations.")
-        context.check(result, f"allocate {self.size:,} bytes")
+        self._context.check(result, f"allocate {self.size:,} bytes")
         check(vk.vkBindBufferMemory(self._device, self.handle, self._memory[0], 0), "bind memory")
+        return kind.properties
 
     def _map(self) -> NDArray[np.uint8]:
         pointer = vk.ffi.new("void**")
         check(vk.vkMapMemory(self._device, self._memory[0], 0, self.size, 0, pointer), "map memory")
         return np.frombuffer(vk.ffi.buffer(pointer[0], self.size), np.uint8)
-
-
-def _memory_types(context: Context, purpose: Purpose, needs: Any) -> list[int]:
-    """The memory types that serve `purpose`, best first."""
-    memory = vk.ffi.new("VkPhysicalDeviceMemoryProperties*")
-    vk.vkGetPhysicalDeviceMemoryProperties(context.adapter.physical, memory)
-    local = vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
-    cached = vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT
-    mappable = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
-    required = mappable if purpose.is_mapped else local
-    ranked = []
-    for index in range(memory.memoryTypeCount):
-        flags = memory.memoryTypes[index].propertyFlags
-        heap_bytes = memory.memoryHeaps[memory.memoryTypes[index].heapIndex].size
-        usable = flags & required == required and not flags & ~(local | cached | mappable)
-        if usable and needs.memoryTypeBits >> index & 1 and needs.size <= heap_bytes:
-            preferred = {
-                Purpose.DEVICE: True,
-                Purpose.TABLE: True,
-                # The host writes device memory faster than the GPU fetches host memory...
-                Purpose.UPLOAD: bool(flags & local) and heap_bytes >= _ROOMY_HEAP_BYTES,
-                # ...but reads it hundreds of times slower than cached memory.
-                Purpose.DOWNLOAD: bool(flags & cached),
-                Purpose.UNIFORM: bool(flags & local),
-            }[purpose]
-            ranked.append((not preferred, index))
-    return [index for _, index in sorted(ranked)]

@@ -6,7 +6,9 @@ host, so the stream keeps those buffers alive until the GPU is done. A block goe
 driver only after all work that was queued before it emptied.
 """
 
+import contextlib
 import gc
+import logging
 from collections import deque
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -18,7 +20,8 @@ from numpy.typing import NDArray
 from vkengine.core.errors import InputError, InputTypeError, OutOfMemoryError
 from vkengine.core.ranges import FreeRanges
 from vkengine.runtime.device.context import Context
-from vkengine.runtime.memory.blocks import Block, Purpose
+from vkengine.runtime.memory.blocks import Block
+from vkengine.runtime.memory.heaps import Purpose
 
 ALIGNMENT = 256  # The largest offset alignment that Vulkan lets a device demand.
 _BLOCK_BYTES = {
@@ -59,6 +62,9 @@ class Buffer:
 
     @property
     def mapped(self) -> NDArray[np.uint8]:
+        """Its bytes. What the GPU writes is seen only by a view that is taken afterwards."""
+        if not self.block.is_coherent:
+            self.block.invalidate(self.offset, footprint(self.nbytes))
         return self.block.mapped[self.offset : self.offset + self.nbytes]
 
     def __repr__(self) -> str:
@@ -101,6 +107,7 @@ class Pool:
         self._free = FreeRanges()
         self._bytes_in_use = 0
         self._changing = False
+        self._has_overflowed = False
         timeline.pools.append(self)
 
     def allocate(self, nbytes: int, separate: bool = False) -> Buffer:
@@ -123,8 +130,12 @@ class Pool:
             return self._allocate_when_short(int(nbytes), separate)
         except OutOfMemoryError:
             gc.collect()  # Arrays in reference cycles, and dropped devices, hold on to memory.
-        try:
+        with contextlib.suppress(OutOfMemoryError):
             return self._allocate_when_short(int(nbytes), separate)
+        with contextlib.suppress(OutOfMemoryError):
+            return self._allocate(int(nbytes), separate, is_short=True)
+        try:
+            return self._allocate(int(nbytes), separate, exact=True, is_short=True)
         except OutOfMemoryError as error:
             raise OutOfMemoryError(
                 f"no room for {nbytes:,} bytes on {self._context.info.name}, "
@@ -179,7 +190,9 @@ class Pool:
             self._collect()
             return sum(block.size for block in self._blocks.values())
 
-    def _allocate(self, nbytes: int, separate: bool, exact: bool = False) -> Buffer:
+    def _allocate(
+        self, nbytes: int, separate: bool, exact: bool = False, is_short: bool = False
+    ) -> Buffer:
         size = footprint(nbytes, self.guard_bytes)
         with self._context.lock:
             self._context.ensure_usable()
@@ -190,7 +203,7 @@ class Pool:
             if not separate and (found := found or self._free.take(size)):
                 block, offset = self._blocks[found[0]], found[1]
             else:
-                block, offset = self._new_block(size, separate, exact), 0
+                block, offset = self._new_block(size, separate, exact, is_short), 0
             buffer = Buffer(self, block, offset, nbytes)
             self._taken[ref(buffer, self._dropped.append)] = block.number, offset, size
             self._bytes_in_use += size
@@ -203,8 +216,8 @@ class Pool:
             self.clear()
         return self._allocate(nbytes, separate, exact=True)
 
-    def _new_block(self, size: int, separate: bool, exact: bool) -> Block:
-        """A block whose first `size` bytes are taken. Memory is short if it must be `exact`."""
+    def _new_block(self, size: int, separate: bool, exact: bool, is_short: bool) -> Block:
+        """A block whose first `size` bytes are taken, and which has no more if `exact`."""
         if size > (largest := self._context.info.limits.allocation_bytes):
             raise OutOfMemoryError(f"one allocation holds at most {largest:,} bytes.")
         if not separate:
@@ -215,8 +228,14 @@ class Pool:
         held = sum(block.size for block in (*self._blocks.values(), *self._departing))
         if self._limit is not None and held + block_size > self._limit:
             raise OutOfMemoryError(f"VKENGINE_MEMORY_LIMIT allows {self._limit:,} bytes.")
-        block = Block(self._context, block_size, self._purpose)
+        block = Block(self._context, block_size, self._purpose, is_short)
         self._blocks[block.number] = block
+        if is_short and not (block.is_local or block.is_mapped or self._has_overflowed):
+            self._has_overflowed = True
+            logging.getLogger("vkengine").warning(
+                "The memory of %s is full. Further arrays go in the host's, which is much slower.",
+                self._context.info.name,
+            )
         if separate:
             self._releasing.add(block.number)
         if block_size > size:

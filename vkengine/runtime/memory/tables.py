@@ -3,7 +3,7 @@
 from collections import deque
 
 from vkengine.runtime.device.context import Context
-from vkengine.runtime.memory.blocks import Purpose
+from vkengine.runtime.memory.heaps import Purpose
 from vkengine.runtime.memory.pool import Buffer, Pool, Timeline
 
 LARGEST_TABLE_BYTES = 128 << 10

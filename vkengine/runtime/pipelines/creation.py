@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from vkengine.core import dtypes
+from vkengine.core.errors import CompilerError
 from vkengine.runtime.device import inspection
 from vkengine.runtime.device.api import Handle, check, vk
 from vkengine.runtime.device.context import Context
@@ -172,7 +173,7 @@ class Pipelines:
         result = vk.vkCreateComputePipelines(
             self._context.handle, cache, 1, vk.ffi.addressof(info), vk.ffi.NULL, handle
         )
-        check(result, f"compile shader '{module.shader.name}'")
+        check(result, f"compile shader '{module.shader.name}'", CompilerError)
         return handle[0]
 
     def _constant_values(self, module: Module, dispatch: Dispatch) -> Iterator[tuple[str, Any]]:
