@@ -36,9 +36,17 @@ Quad result_of(const uint step, const Quad a, const Quad b, const Quad c) {
 
 EACH_OF_24(DECLARE_STEP)
 
+// The result of the steps from `first` up to `end`, for constants that hold several formulas.
+#define RUN_STEP_BETWEEN(n) if (n >= first && n < end) do_step##n();
+#define LOAD_SCALAR(n) registers[FIRST_SCALAR + n] = repeated(scalars[n]);
+Quad evaluate_part(const uint first, const uint end) {
+    EACH_OF_12(LOAD_SCALAR)
+    EACH_OF_24(RUN_STEP_BETWEEN)
+    return registers[end == first ? 0 : FIRST_RESULT + end - 1];
+}
+
 // The last step's result, or register 0 if there are no steps.
 Quad evaluate() {
-    #define LOAD_SCALAR(n) registers[FIRST_SCALAR + n] = repeated(scalars[n]);
     if (STEPS > 0) { EACH_OF_12(LOAD_SCALAR) }
     #define RUN_STEP(n) do_step##n();
     EACH_OF_24(RUN_STEP)

@@ -1,9 +1,7 @@
 // y = epilogue((x - mean) / sqrt(variance + epsilon)), where a statistic spans all rows of a matrix
 // and GROUP neighbouring columns, or else the WHOLE matrix.
 //
-// A slab is what a workgroup finds statistics of: a WHOLE matrix, or all rows of QUADS quads of
-// columns. It is read in steps of HELD quads for each invocation. The tensors that are bound choose
-// what a dispatch does:
+// See slabs.glsl for the division of work. The tensors that are bound choose what a dispatch does:
 //
 //   neither        one workgroup normalises a slab, and reads only its last step once
 //   found          `parts` workgroups each write the moments of their steps
@@ -14,24 +12,16 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
 
-#define DEVICE_ROUNDING
-#define KERNEL_PARAMS float epsilon; int slabs, steps, parts, known_parts;
-#include "epilogue.glsl"
+#define SLAB_PARAMS float epsilon; int known_parts;
+#include "slabs.glsl"
 
-const int X = 5, THREADS = 256;
-INPUT(x, 5)
 INPUT(known, 6)
 OUTPUT(found, 7)
 
-layout(local_size_x = THREADS) in;
-layout(constant_id = 20) const bool WHOLE = false;
-layout(constant_id = 21) const int QUADS = 8;
 layout(constant_id = 22) const int GROUP = 1;  // all columns of the QUADS, if WHOLE
-layout(constant_id = 23) const int HELD = 8;
 layout(constant_id = 24) const bool CENTRED = true;  // Without the mean, this is the RMS norm.
 layout(constant_id = 25) const bool MERGED = false;  // whether `known` has one part
 
-const int LANES = THREADS / QUADS, WIDTH = 4 * QUADS;
 const int BATCH = 4;  // parts whose loads are in flight together
 
 // `squares` is the sum of squared deviations, since a difference of two large sums would cancel.
@@ -41,30 +31,6 @@ struct Moments {
 
 shared vec4 terms[2][THREADS];
 shared vec2 column_sums[WIDTH];
-
-int slab, lane, quad, own_column;
-vec4 held[HELD];
-
-// The row and the column of one of this invocation's quads. The row may lie past the end.
-ivec2 locate(int step, int turn) {
-    int index = (step * HELD + turn) * (WHOLE ? THREADS : LANES) + (WHOLE ? LOCAL_INDEX : lane);
-    int column = WHOLE ? 4 * take_coordinate(index, columns + 3 >> 2) : own_column;
-    return ivec2(lane < LANES ? index : rows, column);
-}
-
-// Clamped rather than skipped, so that all loads can be in flight together.
-void hold(int step) {
-    [[unroll]] for (int turn = 0; turn < HELD; turn++) {
-        ivec2 at = min(locate(step, turn), ivec2(rows - 1, columns - 1 & ~3));
-        held[turn] = READ_FLOATS(x, X, at.x, at.y, columns);
-    }
-}
-
-vec4 if_inside(ivec2 at, vec4 values) {
-    bvec4 inside = bvec4(at.x < rows);
-    if (WHOLE && !WHOLE_QUADS) inside = both(inside, lessThan(ivec4(0, 1, 2, 3), ivec4(columns - at.y)));
-    return mix(vec4(0.0), values, inside);
-}
 
 Moments moments_held(int step) {
     Moments own = Moments(vec4(0.0), vec4(0.0), vec4(0.0));
@@ -131,26 +97,11 @@ Moments of_groups(Moments own) {
     return all;
 }
 
-void write_held(int step, vec4 mean, vec4 scale, mat4 first_extras) {
-    mat4 extras[HELD];
-    [[unroll]] for (int turn = 0; turn < HELD; turn++) {
-        ivec2 at = locate(step, turn);
-        extras[turn] = fetch_extras(at.x, at.y, first_extras, !WHOLE);
-    }
-    [[unroll]] for (int turn = 0; turn < HELD; turn++) {
-        ivec2 at = locate(step, turn);
-        finish(at.x, at.y, (held[turn] - mean) * scale, extras[turn]);
-    }
-}
+vec4 finished(vec4 values, mat4 extras) { return apply_epilogue(values, extras); }
 
 void main() {
-    int part = GROUP_INDEX;
-    int matrix = slab = take_coordinate(part, slabs);
-    lane = LOCAL_INDEX;
-    quad = take_coordinate(lane, QUADS);
-    if (!WHOLE) own_column = take_coordinate(matrix, ceil_div(columns, WIDTH)) * WIDTH + 4 * quad;
-    enter_batch(matrix);
-    mat4 first_extras = fetch_extras(0, WHOLE ? 0 : own_column);
+    int part = enter_slab();
+    mat4 first_extras = fetch_extras(0, own_column);
 
     Moments moments = Moments(vec4(0.0), vec4(0.0), vec4(0.0));
     // The last steps come first, since the cache still has them.
@@ -181,7 +132,8 @@ void main() {
     }
     vec4 scale = inversesqrt(moments.squares / moments.count + epsilon);
     for (int step = last_step; ; hold(--step)) {
-        write_held(step, moments.mean, scale, first_extras);
+        [[unroll]] for (int turn = 0; turn < HELD; turn++) held[turn] = (held[turn] - moments.mean) * scale;
+        write_held(step, first_extras);
         if (known_type != ABSENT || step == 0) break;
     }
 }

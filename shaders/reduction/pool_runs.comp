@@ -4,20 +4,28 @@
 
 // A mean counts the taps from `counted_from` up to `counted_to`, unless it has a divisor.
 #define STENCIL_PARAMS ivec3 counted_from, counted_to; float divisor;
+#define WEIGHTED false
 #include "stencil.glsl"
 
 layout(constant_id = 30) const bool AVERAGES = false;
 
-vec4 start_value() { return vec4(AVERAGES ? 0.0 : -INFINITY); }
-vec4 tap_weights(int tap) { return vec4(1.0); }
+// Maxima are taken of integers in the order of the floats, with NaN of either sign at the top.
+const int NEGATIVE_NANS = 0x7fffff;
+ivec4 mirrored(ivec4 bits) { return bits ^ bits >> 31 & 0x7fffffff; }
+
+vec4 padding_value() { return vec4(AVERAGES ? 0.0 : -INFINITY); }
+vec4 tap_weights(int kernel_line, int first_tap, int tap) { return vec4(1.0); }
+
+vec4 prepare(vec4 values) {
+    return AVERAGES ? values : intBitsToFloat(mirrored(floatBitsToInt(values)) - NEGATIVE_NANS);
+}
 
 vec4 combine(vec4 total, vec4 values, vec4 weights) {
-    if (AVERAGES) return total + values;
-    return mix(total, values, either(is_nan(values), lessThan(total, values)));
+    return AVERAGES ? total + values : intBitsToFloat(max(floatBitsToInt(total), floatBitsToInt(values)));
 }
 
 vec4 complete(vec4 total, ivec3 pixel) {
-    if (!AVERAGES) return total;
+    if (!AVERAGES) return intBitsToFloat(mirrored(floatBitsToInt(total) + NEGATIVE_NANS));
     vec4 counts;
     [[unroll]] for (int lane = 0; lane < 4; lane++) {
         ivec3 low = (pixel + ivec3(PLANAR ? lane : 0, 0, 0)) * stride - padding;

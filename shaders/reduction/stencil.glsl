@@ -4,7 +4,7 @@
 // A quad is four channels of a channels-last image, where y is a batch of (pixel, channel). If
 // PLANAR, it is four neighbours along x, and y is a batch of planes. Axes are ordered x, y, z.
 //
-// Define STENCIL_PARAMS first, and the functions declared below afterwards.
+// Define STENCIL_PARAMS and WEIGHTED first, and the functions declared below afterwards.
 #define DEVICE_ROUNDING
 #define KERNEL_PARAMS                                               \
     ivec3 in_size, in_strides, out_size, stride, dilation, padding; \
@@ -35,27 +35,42 @@ layout(constant_id = 22) const int SKEW = 0;
 const int PIXELS = PLANAR ? 4 : 1;  // in a quad
 const int LINES = (ROWS - 1) * STRIDE1 + KERNEL1;
 const int SPAN = (SKEW + (RUN * PIXELS - 1) * STRIDE0 + (UNROLLED_TAPS - 1) * DILATION) / PIXELS + 1;
+// Then each invocation's columns of padding are the same in every line, and are filled only once.
+const bool LINE_BY_LINE = UNROLLED_LINES > 1 ? false : UNROLLED_TAPS == KERNEL0;
 
-vec4 start_value();  // which padding has too
-vec4 tap_weights(int tap);
+vec4 padding_value();
+vec4 prepare(vec4 values);  // once for each element that is read
+vec4 tap_weights(int kernel_line, int first_tap, int tap);
 vec4 combine(vec4 total, vec4 values, vec4 weights);
 vec4 complete(vec4 total, ivec3 pixel);
 
 int channel;  // the first of four, or 0 if PLANAR
+uvec4 words[SPAN];  // as loaded, since converting within a condition would wait for each load
 vec4 line[SPAN];
 
-void read_line(ivec3 first) {
-    bool inside = uint(first.y) < uint(in_size.y) && uint(first.z) < uint(in_size.z);
-    int start = origins[X] + channel + first.y * in_strides.y + first.z * in_strides.z;
-    uint width = inside ? in_size.x : 0;
+void fill_with_padding() {
+    uvec4 raw = raw_of(x_type, quad_of(padding_value())).low;
     [[unroll]] for (int i = 0; i < SPAN; i++) {
-        int at = first.x - SKEW + i * PIXELS;
-        line[i] = start_value();
-        if (ALIGNED) {
-            if (uint(at) < width) line[i] = x_load4(start + at * (PLANAR ? 1 : in_strides.x));
-        } else [[unroll]] for (int lane = 0; lane < 4; lane++) {
-            if (uint(at + lane) < width) line[i][lane] = x_load(start + at + lane);
+        words[i] = ALIGNED && IS_HALF(x_type) ? join_shorts(raw).xyxy : raw;
+    }
+}
+
+void read_line(ivec3 first, uint width) {
+    int start = x_offset() + origins[X] + channel + first.y * in_strides.y + first.z * in_strides.z;
+    first.x -= SKEW;
+    start += first.x * (PLANAR ? 1 : in_strides.x);
+    [[unroll]] for (int i = 0; i < SPAN; i++) {
+        int at = first.x + i * PIXELS, quad = (start >> 2) + i * (PLANAR ? 1 : in_strides.x >> 2);
+        if (!ALIGNED) [[unroll]] for (int lane = 0; lane < 4; lane++) {
+            if (uint(at + lane) < width) words[i][lane] = x_raw(start - x_offset() + 4 * i + lane).x;
+        } else if (uint(at) < width) {
+            if (IS_HALF(x_type)) words[i].xy = x_pairs[quad];
+            else words[i] = x_quads[quad];
         }
+    }
+    [[unroll]] for (int i = 0; i < SPAN; i++) {
+        bool is_packed = ALIGNED && IS_HALF(x_type);
+        line[i] = prepare(is_packed ? unpack_halves(x_type, words[i].xy) : decode(x_type, words[i]));
     }
 }
 
@@ -101,21 +116,35 @@ void main() {
     ivec3 first = locate(GLOBAL_INDEX), corner = first * stride - padding;
     mat4 first_extras = fetch_extras(place(first).x, place(first).y);
     vec4 totals[ROWS * RUN];
-    [[unroll]] for (int i = 0; i < ROWS * RUN; i++) totals[i] = start_value();
+    [[unroll]] for (int i = 0; i < ROWS * RUN; i++) totals[i] = prepare(padding_value());
+    fill_with_padding();
 
     for (int z = 0; z < KERNEL2; z++)
     for (int first_line = 0; first_line < LINES; first_line += UNROLLED_LINES)
     for (int first_tap = 0; first_tap < KERNEL0; first_tap += UNROLLED_TAPS)
     [[unroll]] for (int next = 0; next < UNROLLED_LINES; next++) {
-        read_line(corner + ivec3(first_tap, first_line + next, z) * dilation);
+        ivec3 at = corner + ivec3(first_tap, first_line + next, z) * dilation;
+        bool inside = uint(at.y) < uint(in_size.y) && uint(at.z) < uint(in_size.z);
+        if (LINE_BY_LINE && KERNEL1 > 1 && !inside) continue;
+        if (!LINE_BY_LINE || KERNEL1 == 1) fill_with_padding();
+        read_line(at, inside ? in_size.x : 0);
+        #define FOR_EACH_TAP(first) [[unroll]] for (int tap = first; tap < UNROLLED_TAPS; tap++) \
+            if (tap < KERNEL0 % UNROLLED_TAPS || first_tap + tap < KERNEL0)
+
+        vec4 across[RUN];  // Without weights, all rows share what this line gives.
+        if (!WEIGHTED) [[unroll]] for (int i = 0; i < RUN; i++) {
+            across[i] = under(i, 0);
+            FOR_EACH_TAP(1) across[i] = combine(across[i], under(i, tap), vec4(1.0));
+        }
         [[unroll]] for (int row = 0; row < ROWS; row++) {
-            int kernel_line = first_line + next - row * STRIDE1;
+            int kernel_line = first_line + next - row * STRIDE1, own = row * RUN;
             if (ROWS > 1 && uint(kernel_line) >= uint(KERNEL1)) continue;
-            [[unroll]] for (int tap = 0; tap < UNROLLED_TAPS; tap++) {
-                if (tap >= KERNEL0 % UNROLLED_TAPS && first_tap + tap >= KERNEL0) continue;
-                vec4 weights = tap_weights((z * KERNEL1 + kernel_line) * KERNEL0 + first_tap + tap);
+            if (!WEIGHTED) [[unroll]] for (int i = 0; i < RUN; i++) {
+                totals[own + i] = combine(totals[own + i], across[i], vec4(1.0));
+            } else FOR_EACH_TAP(0) {
+                vec4 weights = tap_weights(z * KERNEL1 + kernel_line, first_tap, tap);
                 [[unroll]] for (int i = 0; i < RUN; i++) {
-                    totals[row * RUN + i] = combine(totals[row * RUN + i], under(i, tap), weights);
+                    totals[own + i] = combine(totals[own + i], under(i, tap), weights);
                 }
             }
         }

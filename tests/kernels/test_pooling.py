@@ -6,14 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import vkengine as vke
-from support import assert_same, random_array
+from support import assert_same, channels_last, device_posing_as, random_array
 from vkengine.ops.nn import pooling as nn
-
-
-def channels_last(array):
-    """The array on the device, with the strides that a convolution's result has."""
-    stored = vke.asarray(np.ascontiguousarray(np.moveaxis(array, 1, -1)))
-    return vke.permute_dims(stored, (0, array.ndim - 1, *range(1, array.ndim - 1)))
 
 
 def windows(x, size, kernel, stride, padding, dilation=1):
@@ -49,6 +43,23 @@ def test_max_pool_and_its_indices(rng, shape, dtype, place, arguments, size):
         expected_indices[position] = taps[window.argmax(-1)]
     assert_same(values, expected_values)
     assert_same(indices, expected_indices)
+
+
+@pytest.mark.parametrize("layout", [vke.asarray, channels_last])
+@pytest.mark.parametrize(
+    ("width", "dtype", "window"), [(20, np.float16, (3, 2, 1)), (19, np.float32, (5, 1, 2))]
+)
+def test_small_windows_in_either_layout_on_a_busy_device(rng, width, dtype, window, layout):
+    x = random_array(rng, (4, 64, 17, width), dtype) - 2
+    x[0, :4, 5, 6], x[1, 0] = [np.nan, -np.nan, np.inf, -np.inf], -np.inf
+    image = layout(x, device=device_posing_as(compute_units=1))
+    maxima, means = nn.max_pool2d(image, *window), nn.avg_pool2d(image, *window, False, False)
+    expected_maxima, expected_means = np.empty((2, *maxima.shape), dtype)
+    for position, values, _ in windows(x, maxima.shape[2:], *window):
+        expected_maxima[position] = values.max(-1)
+        expected_means[position] = values.astype(float).mean(-1)
+    assert_same(maxima, expected_maxima)
+    assert_allclose(means, expected_means, rtol=8 * np.finfo(dtype).eps)
 
 
 @pytest.mark.parametrize("count_include_pad", [False, True])

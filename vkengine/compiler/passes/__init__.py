@@ -10,6 +10,7 @@ from vkengine.compiler.passes.projections import fuse_projections
 from vkengine.compiler.passes.quantized import fold_quantization
 from vkengine.compiler.passes.quantized.exact import attach_epilogues
 from vkengine.compiler.passes.simplify import extend_concatenations, simplify
+from vkengine.compiler.passes.squeeze_excite import fuse_squeeze_excite
 from vkengine.compiler.passes.weights import join_first_taps, merge_projections, pack_weights
 from vkengine.kernels.common.builder import KernelBuilder
 
@@ -28,6 +29,7 @@ _PASSES = (
     fuse_epilogues,
     fuse_cache_writes,
     choose_storage,
+    fuse_squeeze_excite,
     extend_concatenations,
 )
 

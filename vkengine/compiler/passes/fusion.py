@@ -77,7 +77,7 @@ def fuse_epilogues(graph: Graph) -> None:
     def rule(node: Node) -> Node | None:
         if not isinstance(node.primitive, Elementwise) or node in constants:
             return None
-        if not _can_be_epilogue(node.primitive.formula):
+        if not can_be_epilogue(node.primitive.formula):
             return None
         for source in node.inputs:
             producer = source.inputs[0] if isinstance(source.primitive, Reshape) else source
@@ -102,7 +102,7 @@ def fuse_epilogues(graph: Graph) -> None:
     graph.rewrite(rule)
 
 
-def _can_be_epilogue(formula: Formula) -> bool:
+def can_be_epilogue(formula: Formula) -> bool:
     """An epilogue holds all values as float32, so it casts only to and from quantized codes."""
     available, terms = operation_codes("normalize"), formula.terms
     for op, dtype, arguments in formula.operations:

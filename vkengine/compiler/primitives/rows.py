@@ -6,8 +6,8 @@ from typing import NamedTuple
 from vkengine.compiler.ir import Operand, Spec
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.formula import Formula
+from vkengine.kernels.reduction.map_norms import Norm, normalize_columns, normalize_groups
 from vkengine.kernels.reduction.rows import normalize, softmax
-from vkengine.kernels.reduction.slabs import Norm, normalize_columns, normalize_groups
 from vkengine.runtime.memory.tensor import Tensor
 
 

@@ -58,10 +58,11 @@ def _of_planes(
     epilogue: Formula | None,
     extras: Sequence[Tensor],
 ) -> Tensor:
-    taps = reshape(builder, weights, (1, y.shape[1], prod(window.kernel)))
+    lines = reshape(builder, weights, (1, y.shape[1], prod(window.kernel[:-1]), window.kernel[-1]))
+    taps = chunked(builder, lines, 4)
     origins = taps.layout.broadcast((y.shape[0], *taps.shape[1:]))
     dispatch = stencil(builder, "depthwise", True, x, window, [y, *extras], epilogue, [origins])
-    _emit(builder, dispatch, taps, taps.strides[2])
+    _emit(builder, dispatch, taps, taps.strides[2] * (taps.shape[2] > 1))
     return y
 
 
@@ -70,8 +71,8 @@ def _without_group_axis(tensor: Tensor) -> Tensor:
     return tensor.view(Layout(shape[1:], strides[1:], offset))
 
 
-def _emit(builder: KernelBuilder, dispatch: Dispatch, filters: Tensor, tap_stride: int) -> None:
+def _emit(builder: KernelBuilder, dispatch: Dispatch, filters: Tensor, stride: int) -> None:
     dispatch.tensors["filters"] = filters
-    dispatch.params["tap_stride"] = tap_stride
+    dispatch.params["filters_stride"] = stride
     dispatch.flops *= 2
     builder.emit(dispatch)

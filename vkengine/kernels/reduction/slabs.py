@@ -1,232 +1,79 @@
-"""Normalisation whose statistics do not run along one row of memory; see `normalize_slabs.comp`.
+"""The Python side of `slabs.glsl`: statistics of the columns of matrices."""
 
-That is group and instance norms, and a norm over the channels of planes. The result keeps the
-input's layout.
-"""
-
-from collections.abc import Sequence
 from functools import lru_cache
 from math import lcm, prod
 from typing import Any, NamedTuple
 
-from vkengine.core.dtypes import FLOAT32, DType
 from vkengine.core.integers import ceil_div
-from vkengine.core.layout import Layout, Shape, collapse
 from vkengine.core.symbolic import apply, decide
-from vkengine.kernels.common.batched_matrices import matrices_frame
-from vkengine.kernels.common.binding_splits import fits, split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
-from vkengine.kernels.common.formula import Formula
-from vkengine.kernels.movement.chunks import widest_chunk
-from vkengine.kernels.movement.copy import dense_copy
-from vkengine.kernels.reduction.sliding import memory_order
 from vkengine.runtime.memory.tensor import Tensor
-from vkengine.runtime.pipelines.work import Dispatch
 
-_THREADS = 256
+THREADS = 256
+MOST_QUADS = THREADS // 4  # One invocation sums each column of a slab.
+# One workgroup reads this many steps twice sooner than a second dispatch starts.
+FEW_STEPS = 2
 _HELD = 8
 _HELD_IN_SOFTWARE = 2  # where more would only take longer to compile
-_MOST_QUADS = _THREADS // 4  # One invocation sums each column of a slab.
 _QUADS_IF_WHOLE = 8
 _WIDE_QUADS = 1024
 _SECTOR_BYTES, _LINE_BYTES = 32, 128
 _RESIDENT_GROUPS = 4  # on one compute unit
-# One workgroup reads this many steps twice sooner than a second dispatch starts.
-_FEW_STEPS = 2
-# With enough slabs to fill the device, this many steps of each are still in the cache.
-_CACHED_STEPS = 8
 _MOST_STEPS_EACH = 256  # far below the loop limit of software drivers
-_PARTS_FOR_EACH_LANE = 4  # as BATCH in the shader
-_NARROWEST_COLUMNS = 16  # With fewer, most of each cache line would be read for nothing.
-_FLOPS_PER_ELEMENT = 5
 
 
-class Norm(NamedTuple):
-    centred: bool
-    epsilon: float
-    epilogue: Formula | None
+class Division(NamedTuple):
+    quads: int
+    slabs: int
+    steps: int
+    constants: dict[str, Any]
+
+    def parts(self, groups: int, most: int) -> int:
+        """Enough for about so many workgroups, unless that is more than `most` or the steps."""
+        wanted = apply(min, self.steps, groups // self.slabs, most)
+        parts: int = apply(max, wanted, ceil_div(self.steps, _MOST_STEPS_EACH))
+        return parts
 
 
-def normalize_groups(
-    builder: KernelBuilder,
-    x: Tensor,
-    groups: int,
-    dtype: DType,
-    norm: Norm,
-    extras: Sequence[Tensor],
-) -> Tensor:
-    """Over each group of the channels of (batch, channels, *pixels), with all their pixels."""
-    batch, channels, *plane = x.shape
-    each, pixels = channels // groups, prod(plane)
-    order, chunk = memory_order(x, x.ndim), widest_chunk(dtype)
-    # Padded channels let the next convolution read this result as it is.
-    pad_to = chunk if order is not None and channels > chunk else 1
-    image = Layout.dense((1, *x.shape[1:]), order, pad_to)
-    if order is not None and not fits(builder, Tensor(x.memory, FLOAT32, image)):
-        order, pad_to = None, 1  # Only planes can be cut between their groups.
-    result = builder.empty(x.shape, dtype, order, pad_to)
-
-    def by_group(tensor: Tensor) -> Tensor:
-        """As (batch, group, channel of the group, pixel)."""
-        flat = tensor.layout.reshape((batch, channels, pixels))
-        if flat is None or not _can_be_cut(builder, tensor, order):
-            return by_group(dense_copy(builder, tensor, order=order))
-        (_, _, _), (between, step, along), offset = flat
-        strides = (between, each * step, step, along)
-        return tensor.view(Layout((batch, groups, each, pixels), strides, offset))
-
-    tensors = [by_group(t.broadcast(x.shape)) for t in (x, result, *extras)]
-    if order is None:
-        _normalize(builder, tensors, None, norm)
-    elif groups > 1 and decide(lcm, each, 4) <= 4 * _MOST_QUADS:
-        _normalize(builder, [_with_pixels_as_rows(t) for t in tensors], int(each), norm)
-    else:
-        _normalize(builder, [t.permute((0, 1, 3, 2)) for t in tensors], None, norm)
-    return result
+def resident_groups(builder: KernelBuilder) -> int:
+    return _RESIDENT_GROUPS * builder.info.limits.compute_units
 
 
-def _can_be_cut(builder: KernelBuilder, tensor: Tensor, order: Shape | None) -> bool:
-    """Whether cuts between images, or between the groups of planes, may make it fit a binding."""
-    if fits(builder, tensor) or tensor.layout == Layout.dense(tensor.shape, order):
-        return True
-    return fits(builder, tensor.slice(0, 0, 1))
+def divide(builder: KernelBuilder, x: Tensor, group: int | None, in_one_dispatch: bool) -> Division:
+    """Slabs of whole groups of columns, or without a `group` whole matrices.
 
-
-def _with_pixels_as_rows(tensor: Tensor) -> Tensor:
-    (batch, groups, each, pixels), (between, _, step, along), offset = tensor.layout
-    return tensor.view(Layout((batch, pixels, groups * each), (between, along, step), offset))
-
-
-def normalize_columns(
-    builder: KernelBuilder,
-    x: Tensor,
-    axis: int,
-    dtype: DType,
-    norm: Norm,
-    extras: Sequence[Tensor],
-) -> Tensor | None:
-    """Along an axis that is not contiguous. None unless many elements lie side by side."""
-    order = x.layout.order()
-    others = [a for a in order if a != axis]
-    if not others or x.strides[axis] == 1:
-        return None
-    layouts = [x.layout, Layout.dense(x.shape, order)]
-    layouts += [extra.layout.broadcast(x.shape) for extra in extras]
-    sizes, strides = collapse(
-        [x.shape[a] for a in others], [[layout.strides[a] for a in others] for layout in layouts]
-    )
-    if sizes[-1] < _NARROWEST_COLUMNS or strides[0][-1] != 1 or strides[1][-1] != 1:
-        return None
-    if not all(fits(builder, t.broadcast(x.shape)) for t in (x, *extras)):
-        return None
-    if not fits(builder, Tensor(x.memory, dtype, layouts[1])):
-        return None
-    result = builder.empty(x.shape, dtype, order)
-    shape = (*sizes[:-1], x.shape[axis], sizes[-1])
-    tensors = [
-        tensor.view(Layout(shape, (*steps[:-1], layout.strides[axis], steps[-1]), layout.offset))
-        for tensor, layout, steps in zip((x, result, *extras), layouts, strides, strict=True)
-    ]
-    _normalize(builder, tensors, 1, norm)
-    return result
-
-
-def _normalize(
-    builder: KernelBuilder, tensors: Sequence[Tensor], group: int | None, norm: Norm
-) -> None:
-    """`tensors` are batches of matrices: the input, the result and the epilogue's extras.
-
-    A statistic spans all rows and `group` columns, or without it a whole matrix.
+    `in_one_dispatch` favours slabs so narrow that one workgroup can take all their rows.
     """
-    cuts = [[axis] * len(tensors) for axis in range(tensors[0].ndim - 2)]
-    for x, y, *extras in split_to_fit(builder, tensors, cuts):
-        _emit(builder, x, y, extras, group, norm)
-
-
-def _emit(
-    builder: KernelBuilder,
-    x: Tensor,
-    y: Tensor,
-    extras: Sequence[Tensor],
-    group: int | None,
-    norm: Norm,
-) -> None:
-    rows, columns = x.shape[-2:]
-    frame, tensors = matrices_frame(y, norm.epilogue, extras, [x.layout])
+    *batch, rows, columns = x.shape
     held = _HELD_IN_SOFTWARE if builder.info.kind == "software" else _HELD
     if group is None:
-        quads, slabs = _QUADS_IF_WHOLE, frame.batch
-        steps = ceil_div(rows * ceil_div(columns, 4), _THREADS * held)
+        quads, slabs = _QUADS_IF_WHOLE, prod(batch)
+        steps = ceil_div(rows * ceil_div(columns, 4), THREADS * held)
     else:
         # In a wide matrix the ragged end matters little, and must not select pipelines.
-        across = apply(min, ceil_div(columns, 4), _WIDE_QUADS)
-        quads = decide(_slab_quads, group, across, (rows - 1).bit_length(), x.dtype.itemsize)
-        slabs = frame.batch * ceil_div(columns, 4 * quads)
-        steps = ceil_div(rows, _THREADS // quads * held)
-    constants = frame.constants | {
-        "WHOLE": group is None,
-        "QUADS": quads,
-        "GROUP": group or 4 * quads,
-        "HELD": held,
-        "CENTRED": norm.centred,
-    }
-    params = frame.params | {"epsilon": norm.epsilon, "slabs": slabs, "steps": steps}
-
-    def emit(bound: dict[str, Tensor], parts: int, more: dict[str, Any]) -> None:
-        known_parts = bound["known"].shape[1] if "known" in bound else 0
-        builder.emit(
-            Dispatch(
-                "normalize_slabs",
-                slabs * parts,
-                bound,
-                constants | more,
-                params | {"parts": parts, "known_parts": known_parts},
-                _FLOPS_PER_ELEMENT * x.size if "x" in bound else 0,
-            )
-        )
-
-    def moments(source: dict[str, Tensor], parts: int) -> dict[str, Tensor]:
-        found = builder.empty((slabs, parts, 3, 4 * quads), FLOAT32)
-        emit({"found": found, **source}, parts, _WITHOUT_EPILOGUE)
-        return {"known": found}
-
-    resident = _RESIDENT_GROUPS * builder.info.limits.compute_units
-    dispatches = decide(_dispatch_count, slabs, steps, resident)
-    tensors["x"] = x
-    if dispatches == 1:
-        emit(tensors, 1, {})
-        return
-    parts = apply(min, steps, apply(max, resident // slabs, ceil_div(steps, _MOST_STEPS_EACH)))
-    if dispatches == 2:
-        known = moments({"x": x}, apply(min, parts, _THREADS // quads * _PARTS_FOR_EACH_LANE))
-    else:
-        known = moments(moments({"x": x}, parts), 1)
-    emit(tensors | known, steps, {"MERGED": dispatches == 3})
-
-
-# So that norms which differ only in their epilogues share the pipelines that find moments.
-_WITHOUT_EPILOGUE = {"STEPS": 0, "STEP": ()}
-
-
-def _dispatch_count(slabs: int, steps: int, resident: int) -> int:
-    """Merging the parts once takes a dispatch, which pays when many workgroups need them."""
-    if steps <= (_CACHED_STEPS if slabs >= resident else _FEW_STEPS):
-        return 1
-    return 2 if slabs * steps <= 2 * resident else 3
+        across, row_bits = apply(min, ceil_div(columns, 4), _WIDE_QUADS), (rows - 1).bit_length()
+        quads = decide(_slab_quads, group, across, row_bits, x.dtype.itemsize, in_one_dispatch)
+        slabs = prod(batch) * ceil_div(columns, 4 * quads)
+        steps = ceil_div(rows, THREADS // quads * held)
+    return Division(quads, slabs, steps, {"WHOLE": group is None, "QUADS": quads, "HELD": held})
 
 
 @lru_cache(maxsize=1024)
-def _slab_quads(group: int, across: int, row_bits: int, itemsize: int) -> int:
+def _slab_quads(
+    group: int, across: int, row_bits: int, itemsize: int, in_one_dispatch: bool
+) -> int:
     """A width of whole groups that wastes few invocations and few bytes of each sector."""
     unit, quad_bytes = lcm(group, 4) // 4, 4 * itemsize
 
     def merit(quads: int) -> float:
-        lanes, slabs, nbytes = _THREADS // quads, ceil_div(across, quads), quads * quad_bytes
+        lanes, slabs, nbytes = THREADS // quads, ceil_div(across, quads), quads * quad_bytes
         steps = ceil_div(1 << row_bits, lanes * _HELD)
-        used = across * (1 << row_bits) / (slabs * steps * _THREADS * _HELD)
+        used = across * (1 << row_bits) / (slabs * steps * THREADS * _HELD)
         if slabs > 1:
             used *= nbytes / (nbytes + (_SECTOR_BYTES if nbytes % _SECTOR_BYTES else 0))
             used *= min(nbytes / _LINE_BYTES, 1) ** 0.25
-        return float(used * (2 if steps == 1 else 1.5 if steps <= _FEW_STEPS else 1))
+        if in_one_dispatch and steps <= FEW_STEPS:
+            used *= 1 + 1 / steps
+        return used
 
-    return max(range(unit, _MOST_QUADS + 1, unit), key=merit)
+    return max(range(unit, MOST_QUADS + 1, unit), key=merit)

@@ -19,6 +19,7 @@ from vkengine.ops.nn.sliding import (
     per_axis,
     symmetric_window,
 )
+from vkengine.ops.reductions import mean
 
 OutputSize: TypeAlias = int | Sequence[int | None]  # None keeps the input's size
 
@@ -96,4 +97,6 @@ def adaptive_mean(x: Array, output_size: OutputSize) -> Array:
     window = symmetric_window(len(sizes), largest, 1, 0, 1)
     check_window(window, x, "pooling")
     check_float(x, "pooling")
+    if all(count == 1 for count in counts) and 0 not in sizes:
+        return mean(x, tuple(range(2, x.ndim)), keepdims=True)
     return apply(Pooled(Statistic(PoolMode.ADAPTIVE_MEAN), window, counts), x)
