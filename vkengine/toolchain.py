@@ -166,6 +166,7 @@ GLSLANG_FLAGS = ("--quiet", "--target-env", "vulkan1.2", "-S", "comp")
 # Distributions patch and renumber glslang, so ask what it can compile, not what version it is.
 _NEWEST_SYNTAX = """#version 450
 #extension GL_KHR_cooperative_matrix : require
+#extension GL_EXT_bfloat16 : require
 void main() {}
 """
 

@@ -1,4 +1,4 @@
-// The product of vectors.glsl on matrix units, with weights in strips of float16 or of codes.
+// The product of vectors.glsl on matrix units, with weights in strips of halves or of codes.
 //
 // A workgroup owns ACROSS strips, and its subgroups take turns along the sum. In a turn, a subgroup
 // loads DEEP runs of four fragments from each strip, and passes its part of `a` through shared
@@ -53,9 +53,13 @@ uvec4 load_chunk(int row, int depth) {
     if (NORM == NO_NORM) return a_quads[a_offset() + first >> 3];
     vec4 low = normalised(LOAD_QUAD(a, first, 0), row, depth, 0);
     vec4 high = normalised(LOAD_QUAD(a, first, 1), row, depth, 1);
+#ifdef BFLOAT16
+    return uvec4(join_shorts(encode(BF16, low)), join_shorts(encode(BF16, high)));
+#else
     watch_operand(low, 4);
     watch_operand(high, 4);
     return uvec4(pack_halves(low), pack_halves(high));
+#endif
 }
 
 void place(int first_depth) {

@@ -1,6 +1,6 @@
 // y = x as strips (see packed_weights.glsl). Each subgroup makes one fragment, by way of shared memory.
 //
-// x is a batch of float16 matrices, whose summed axis is made of taps and channels as in
+// x is a batch of matrices of halves, whose summed axis is made of taps and channels as in
 // matmul.glsl. It lies in aligned chunks along its channels or, if TRANSPOSED, along its columns.
 #version 450
 #extension GL_GOOGLE_include_directive : require

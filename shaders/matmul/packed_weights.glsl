@@ -17,7 +17,7 @@ bool in_invocation_order() { return CHUNK_FOR_EACH && RIGHT(0.0).length() == 8; 
 uvec4 my_chunk(RIGHT fragment) {
     uvec4 chunk;
     [[unroll]] for (int i = 0; i < min(fragment.length() / 2, 4); i++) {
-        chunk[i] = packFloat2x16(f16vec2(fragment[2 * i], fragment[2 * i + 1]));
+        chunk[i] = JOIN_PAIR(fragment[2 * i], fragment[2 * i + 1]);
     }
     return chunk;
 }
@@ -25,9 +25,8 @@ uvec4 my_chunk(RIGHT fragment) {
 RIGHT from_my_chunk(uvec4 chunk) {
     RIGHT fragment;
     [[unroll]] for (int i = 0; i < min(fragment.length() / 2, 4); i++) {
-        f16vec2 pair = unpackFloat2x16(chunk[i]);
-        fragment[2 * i] = pair.x;
-        fragment[2 * i + 1] = pair.y;
+        fragment[2 * i] = SPLIT_PAIR(chunk[i]).x;
+        fragment[2 * i + 1] = SPLIT_PAIR(chunk[i]).y;
     }
     return fragment;
 }

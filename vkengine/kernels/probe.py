@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vkengine.core.dtypes import FLOAT16, FLOAT32, INT32
+from vkengine.core.dtypes import FLOAT16, FLOAT32, INT32, DType, bfloat16
 from vkengine.kernels.common import fragment_layout
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.matmul.matrices import matmul
@@ -32,11 +32,11 @@ class MatrixUnits:
     @cached_property
     def trusted(self) -> bool:
         """Some drivers advertise cooperative matrices, and then get them wrong."""
-        a, b = (_noise() // 16).astype(FLOAT16)  # Sums are exact.
-        builder = self._trusting_plan()
-        result = builder.empty(a.shape, FLOAT32)
-        matmul(builder, builder.upload(a), builder.upload(b).permute((1, 0)), result)
-        return self._check("matrix units", builder, result, a.astype(FLOAT32) @ b.T)
+        return self._multiplies("matrix units", FLOAT16)
+
+    @cached_property
+    def bfloat16_trusted(self) -> bool:
+        return self._multiplies("bfloat16 matrix units", bfloat16())
 
     @cached_property
     def int8_trusted(self) -> bool:
@@ -66,9 +66,17 @@ class MatrixUnits:
         builder.emit(Dispatch("locate_elements", 1, {"y": places}, sizes))
         return self._run(builder, places)
 
+    def _multiplies(self, units: str, dtype: DType) -> bool:
+        small = (_noise() // 16).astype(FLOAT32)  # Sums are exact.
+        a, b = small.astype(dtype)
+        builder = self._trusting_plan()
+        result = builder.empty(a.shape, FLOAT32)
+        matmul(builder, builder.upload(a), builder.upload(b).permute((1, 0)), result)
+        return self._check(units, builder, result, small[0] @ small[1].T)
+
     def _trusting_plan(self) -> KernelBuilder:
         device = self._device
-        trusting: Any = SimpleNamespace(trusted=True, int8_trusted=True)
+        trusting: Any = SimpleNamespace(trusted=True, bfloat16_trusted=True, int8_trusted=True)
         return KernelBuilder(device.info, device.pool.allocate, device.transfers, trusting)
 
     def _check(

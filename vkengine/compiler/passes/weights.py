@@ -15,6 +15,7 @@ from vkengine.core.attributes import Window
 from vkengine.core.integers import round_up
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.matmul.blocks import can_be_strips
+from vkengine.kernels.matmul.packed_weights import strip_dtype
 
 _ALIGNED_COLUMNS = 8
 _MOST_PEAK_RATIO = 32
@@ -136,12 +137,13 @@ def pack_weights(graph: Graph, builder: KernelBuilder) -> None:
             if weights not in constants:
                 continue
             order = product.weight_order(weights.shape)
-            half = product.half or x.dtype == weights.dtype == dtypes.FLOAT16
-            if half and (column_axis := product.strip_axis(builder, weights.shape)) is not None:
+            half = strip_dtype(builder, x.dtype, weights.dtype, product.half)
+            column_axis = None if half is None else product.strip_axis(builder, weights.shape)
+            if half is not None and column_axis is not None:
                 node.primitive = product._replace(packed=True)
-                node.inputs[1] = node.derive(PackStrips(order, column_axis), weights)
+                node.inputs[1] = node.derive(PackStrips(order, column_axis, half), weights)
             else:
-                dtype = dtypes.FLOAT16 if half else weights.dtype
+                dtype = weights.dtype if half is None else half
                 node.inputs[1] = node.derive(Pack(order, dtype), weights)
 
 

@@ -155,10 +155,13 @@ class PackStrips(NamedTuple):
 
     order: Shape
     column_axis: int  # in that order
+    dtype: DType = FLOAT16
 
     def infer(self, weights: Operand) -> Spec:
-        return Spec(weights.shape, FLOAT16)
+        return Spec(weights.shape, self.dtype)
 
     def lower(self, builder: KernelBuilder, out: Spec, weights: Tensor) -> Tensor:
-        packed = packed_weights.pack(builder, weights.permute(self.order), self.column_axis)
+        packed = packed_weights.pack(
+            builder, weights.permute(self.order), self.column_axis, self.dtype
+        )
         return packed.permute([self.order.index(axis) for axis in range(weights.ndim)])

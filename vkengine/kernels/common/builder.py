@@ -29,6 +29,9 @@ class MatrixFacts(Protocol):
     def trusted(self) -> bool: ...
 
     @property
+    def bfloat16_trusted(self) -> bool: ...
+
+    @property
     def int8_trusted(self) -> bool: ...
 
     @property

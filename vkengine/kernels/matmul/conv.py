@@ -16,7 +16,7 @@ from vkengine.kernels.matmul.matrices import (
     emit_product,
     matmul,
     operand,
-    uses_matrix_units,
+    unit_dtype,
 )
 from vkengine.kernels.movement.chunks import widest_chunk
 from vkengine.kernels.movement.copy import dense_copy, within_reach
@@ -61,15 +61,17 @@ def convolve(
         matmul(builder, x, weights.view(matrix), results[0], epilogue, results[1:], half, packed)
         return
 
-    allowed = uses_matrix_units(builder, x, weights, half)
-    on_matrix_units = packed or (allowed and packed_weights.can_hold(builder, weights.shape[1:]))
-    x = operand(builder, by_group(x, groups), on_matrix_units)
+    units = unit_dtype(builder, x, weights, half, packed)
+    on_matrix_units = packed or (
+        units is not None and packed_weights.can_hold(builder, weights.shape[1:])
+    )
+    x = operand(builder, by_group(x, groups), on_matrix_units, units)
     if not on_matrix_units:
         weights = filters_by_group(tap_by_tap(builder, operand(builder, weights, False)), groups)
     else:
         weights = filters_by_group(weights, groups)
         weights = packed_weights.whole(
-            builder, weights if packed else packed_weights.pack(builder, weights, 1), 1
+            builder, weights if packed else packed_weights.pack(builder, weights, 1, x.dtype), 1
         )
     for image, filters, moved, written in split(builder, x, weights, window, results):
         _emit(builder, image, filters, moved, written, epilogue, on_matrix_units)

@@ -27,15 +27,32 @@ NOT_SPATIAL = dict.fromkeys(
 
 
 def uses_matrix_units(builder: KernelBuilder, a: Tensor, b: Tensor, half: bool) -> bool:
-    """Products of float16 values are exact in float32, so those never need permission."""
+    """Whether it may use those for float16."""
     allowed = half or a.dtype == b.dtype == dtypes.FLOAT16
     return allowed and b.size > 0 and packed_weights.strip_width(builder) > 0
 
 
-def operand(builder: KernelBuilder, tensor: Tensor, on_matrix_units: bool) -> Tensor:
+def unit_dtype(
+    builder: KernelBuilder, a: Tensor, b: Tensor, half: bool, packed: bool
+) -> dtypes.DType | None:
+    """The type in which matrix units take these operands, or None if they may not."""
+    if packed:
+        return b.dtype
+    dtype = packed_weights.strip_dtype(builder, a.dtype, b.dtype, half)
+    return (
+        dtype if dtype is not None and b.size > 0 and packed_weights.strip_width(builder) else None
+    )
+
+
+def operand(
+    builder: KernelBuilder,
+    tensor: Tensor,
+    on_matrix_units: bool,
+    dtype: dtypes.DType | None = dtypes.FLOAT16,
+) -> Tensor:
     """A tensor that the product shaders can read along its last axis."""
     if on_matrix_units:
-        return chunked(builder, tensor, WIDEST_CHUNK, dtypes.FLOAT16)
+        return chunked(builder, tensor, WIDEST_CHUNK, dtype)
     return chunked(builder, tensor, 4)
 
 
@@ -57,18 +74,17 @@ def matmul(
         total = _summed_in_parts(builder, a, b, y.shape, half)
         evaluate(builder, epilogue or identity_formula(total.dtype), [total, *extras], y)
         return
-    on_matrix_units = packed or (
-        uses_matrix_units(builder, a, b, half) and _pays_to_pack(builder, b, y)
-    )
+    units = unit_dtype(builder, a, b, half, packed)
+    on_matrix_units = packed or (units is not None and _pays_to_pack(builder, b, y))
     *batch, rows, _ = y.shape
     depth = a.shape[-1]
     b = b.permute([*range(b.ndim - 2), b.ndim - 1, b.ndim - 2])
-    a = operand(builder, a, on_matrix_units).broadcast((*batch, rows, depth))
+    a = operand(builder, a, on_matrix_units, units).broadcast((*batch, rows, depth))
     if not on_matrix_units:
         b = operand(builder, b, on_matrix_units)
     else:
         b = packed_weights.reaching(
-            builder, b if packed else packed_weights.pack(builder, b, b.ndim - 2)
+            builder, b if packed else packed_weights.pack(builder, b, b.ndim - 2, a.dtype)
         )
     b = b.broadcast((*batch, *b.shape[-2:]))
     tensors = [a, b, y, *[extra.broadcast(y.shape) for extra in extras]]
@@ -130,9 +146,10 @@ def emit_product(
 
     def with_tile(tile: tiles.Tile) -> Dispatch:
         sizes = tile.constants(limits)
-        return Dispatch(
-            tile.shader, tile.groups(problem), tensors, constants | sizes, params, flops
+        shader = (
+            packed_weights.shader_for(tile.shader, tensors["b"]) if on_matrix_units else tile.shader
         )
+        return Dispatch(shader, tile.groups(problem), tensors, constants | sizes, params, flops)
 
     chosen, nominal = tuning.of(builder.info), tuning.nominal(problem, builder.fixed_size)
     if chosen.seen is not None:

@@ -7,6 +7,7 @@ within each strip of columns. So it can be sliced between strips, and nowhere el
 from math import prod
 
 from vkengine.core import dtypes
+from vkengine.core.dtypes import DType
 from vkengine.core.integers import ceil_div, round_up
 from vkengine.core.layout import Layout, Shape
 from vkengine.kernels.common.batched_matrices import frame
@@ -28,6 +29,22 @@ def strip_width(builder: KernelBuilder) -> int:
     return shape[1] if shape and builder.matrix_units.trusted else 0
 
 
+def strip_dtype(builder: KernelBuilder, a: DType, b: DType, half: bool) -> DType | None:
+    """The type in which matrix units would multiply such operands, or None if they may not.
+
+    Products of halves are exact in float32, so only rounding to float16 needs `half`.
+    """
+    has_units = "coopmat_bf16" in builder.info.features
+    if a == b and dtypes.is_bfloat16(a) and has_units and builder.matrix_units.bfloat16_trusted:
+        return a
+    return dtypes.FLOAT16 if half or a == b == dtypes.FLOAT16 else None
+
+
+def shader_for(name: str, weights: Tensor) -> str:
+    """The form of a shader of matrix units that reads these strips."""
+    return f"{name}.bfloat16" if dtypes.is_bfloat16(weights.dtype) else name
+
+
 def can_hold(builder: KernelBuilder, summed: Shape) -> bool:
     """Whether there are matrix units, and a binding has the room that `reaching` asks for."""
     if not strip_width(builder):
@@ -36,23 +53,23 @@ def can_hold(builder: KernelBuilder, summed: Shape) -> bool:
     return 2 * strip_bytes <= max_binding_bytes(builder)
 
 
-def pack(builder: KernelBuilder, b: Tensor, column_axis: int) -> Tensor:
-    """`b`, whose axes are (*batch, columns, *kernel, channels), as float16 strips."""
+def pack(
+    builder: KernelBuilder, b: Tensor, column_axis: int, dtype: DType = dtypes.FLOAT16
+) -> Tensor:
+    """`b`, whose axes are (*batch, columns, *kernel, channels), as strips of `dtype`."""
     shape, (*kernel, channels) = b.shape, b.shape[column_axis + 1 :]
     for axis, stride in enumerate(b.strides[:column_axis]):
         if stride == 0:
             b = b.slice(axis, 0, 1)
-    memory = builder.empty(_padded_shape(builder, b, column_axis), dtypes.FLOAT16)
+    memory = builder.empty(_padded_shape(builder, b, column_axis), dtype)
     within = Layout.dense((*kernel, channels), pad_to=WIDEST_CHUNK).strides
     y = memory.view(Layout(b.shape, (*memory.strides[:-1], *within)))
 
     x = reshape(builder, b, (*b.shape[: column_axis + 1], prod(kernel), channels))
     columns_last = x.permute([*range(column_axis), column_axis + 1, column_axis + 2, column_axis])
-    transposed = (
-        x.dtype == dtypes.FLOAT16 and is_chunked(columns_last, WIDEST_CHUNK) and fits(builder, x)
-    )
+    transposed = x.dtype == dtype and is_chunked(columns_last, WIDEST_CHUNK) and fits(builder, x)
     if not transposed:
-        x = chunked(builder, x, WIDEST_CHUNK, dtypes.FLOAT16)
+        x = chunked(builder, x, WIDEST_CHUNK, dtype)
     target = reaching(builder, memory.slice(column_axis, 0, shape[column_axis]))
     cuts = [[axis, axis] for axis in range(column_axis + 1)]
     for source, piece in split_to_fit(builder, [x, target], cuts):
@@ -114,4 +131,6 @@ def _emit(builder: KernelBuilder, x: Tensor, y: Tensor, transposed: bool) -> Non
         "channel_stride": x.strides[-1],
     }
     groups = described.batch * across * ceil_div(along, _SUBGROUPS)
-    builder.emit(Dispatch("pack_strips", groups, {"y": y, "x": x}, constants, params))
+    builder.emit(
+        Dispatch(shader_for("pack_strips", y), groups, {"y": y, "x": x}, constants, params)
+    )

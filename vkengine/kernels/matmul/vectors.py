@@ -10,6 +10,7 @@ from vkengine.kernels.common.batched_matrices import result_frame
 from vkengine.kernels.common.binding_splits import fits, fits_densely, max_binding_bytes
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.formula import Formula
+from vkengine.kernels.matmul.packed_weights import shader_for
 from vkengine.kernels.matmul.tiles import CHUNK_BYTES, strip_constants
 from vkengine.kernels.matmul.weights import Weights
 from vkengine.kernels.movement.chunks import WIDEST_CHUNK, chunked
@@ -76,8 +77,8 @@ def matvec(
     If `gated`, the weights have twice the columns of `y`, and `can_gate`. The product's
     halves are then the epilogue's inputs, and there are no `extras`.
     """
-    as_halves = weights.in_strips and norm is None
-    a = chunked(builder, a, WIDEST_CHUNK, dtypes.FLOAT16 if as_halves else None)
+    halves = dtypes.FLOAT16 if weights.blocks else weights.tensors["b"].dtype
+    a = chunked(builder, a, WIDEST_CHUNK, halves if weights.in_strips and norm is None else None)
     depth, operands = a.shape[-1], {"a": a}
     if norm is not None:
         vectors = {"gain": norm.gain, "shift": norm.shift}
@@ -177,7 +178,8 @@ def _on_matrix_units(
         "SHARED_CHUNKS": slices * share,
         **strip_constants(limits),
     }
-    return Plan("matmul_vector_strips", across * fragment_columns // (1 + gated), constants)
+    shader = shader_for("matmul_vector_strips", weights.tensors["b"])
+    return Plan(shader, across * fragment_columns // (1 + gated), constants)
 
 
 def _share(total: int, sharers: int, fewest: int, most: int) -> int:

@@ -14,6 +14,9 @@ _VULKAN_1_3 = 1 << 22 | 3 << 12
 _KINDS = ("other", "integrated", "discrete", "virtual", "software")  # by VkPhysicalDeviceType
 _MATRICES = "VK_KHR_cooperative_matrix"
 _MATRICES_NEED = {"coopmat", "fp16", "narrow", "subgroups"}
+_BFLOAT16 = "VK_KHR_shader_bfloat16"
+# That extension is newer than the bindings. Its features and its component type have this number.
+_BFLOAT16_NUMBER = 1000141000
 _DOT_PRODUCTS = "VK_KHR_shader_integer_dot_product"
 _SIZE_CONTROL = "VK_EXT_subgroup_size_control"
 _PORTABILITY = "VK_KHR_portability_subset"
@@ -30,6 +33,8 @@ class _Features:
         self.sizes = vk.VkPhysicalDeviceSubgroupSizeControlFeatures()
         self.matrices = vk.VkPhysicalDeviceCooperativeMatrixFeaturesKHR()
         self.dots = vk.VkPhysicalDeviceShaderIntegerDotProductFeatures()
+        # Like this struct, it has three flags: the type, dot products, and cooperative matrices.
+        self.bfloat16 = vk.VkPhysicalDeviceVulkanMemoryModelFeatures(sType=_BFLOAT16_NUMBER)
         self.statistics = vk.VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR(
             pipelineExecutableInfo=True
         )
@@ -54,13 +59,21 @@ class _Features:
                 # Once the memory model is on, GLSL's ordinary atomics need this too.
                 (self.v12, "vulkanMemoryModelDeviceScope"),
             ],
+            "coopmat_bf16": [
+                (self.bfloat16, "vulkanMemoryModel"),
+                (self.bfloat16, "vulkanMemoryModelAvailabilityVisibilityChains"),
+                (self.core.features, "shaderInt16"),
+            ],
             "coopmat_int8": [(self.v12, "shaderInt8")],
             "int8_dot": [(self.dots, "shaderIntegerDotProduct")],
         }
 
-    def linked(self, sizes: bool, matrices: bool, dots: bool, statistics: bool = False) -> Any:
+    def linked(
+        self, sizes: bool, matrices: bool, dots: bool, bfloat16: bool, statistics: bool = False
+    ) -> Any:
         optional = [self.sizes] * sizes + [self.matrices] * matrices + [self.dots] * dots
-        return chain(self.core, self.v11, self.v12, *optional, *[self.statistics] * statistics)
+        optional += [self.bfloat16] * bfloat16 + [self.statistics] * statistics
+        return chain(self.core, self.v11, self.v12, *optional)
 
 
 class Adapter:
@@ -100,15 +113,18 @@ class Adapter:
         for name, switches in wanted.switches().items():
             for struct, field in switches:
                 setattr(struct, field, name in self.info.features)
-        sizes, matrices, dots = (
-            name in self.info.features for name in ("subgroups", "coopmat", "int8_dot")
+        sizes, matrices, dots, bfloat16 = (
+            name in self.info.features
+            for name in ("subgroups", "coopmat", "int8_dot", "coopmat_bf16")
         )
-        wanted.linked(sizes, matrices, dots, statistics)
+        wanted.linked(sizes, matrices, dots, bfloat16, statistics)
         useful = {_PORTABILITY, _SIZE_CONTROL, _DOT_PRODUCTS, _MEMORY_BUDGET}
         if statistics:
             useful.add(inspection.EXTENSION)
         if "coopmat" in self.info.features:
             useful.add(_MATRICES)
+        if bfloat16:
+            useful.add(_BFLOAT16)
         return wanted, sorted(useful & self._extensions)
 
     def _identify(self) -> quirks.Chip:
@@ -152,6 +168,9 @@ class Adapter:
         )
         if shape is None:
             features.discard("coopmat")
+        has_bfloat16 = features >= {"coopmat", "coopmat_bf16"}
+        if not has_bfloat16 or shape not in self._matrix_shapes("BFLOAT16", "FLOAT32"):
+            features.discard("coopmat_bf16")
         has_int8 = features >= {"coopmat", "coopmat_int8"}
         int8_shapes = self._matrix_shapes("SINT8", "SINT32", depths=(8, 16, 32)) if has_int8 else []
         if not int8_shapes:
@@ -186,7 +205,10 @@ class Adapter:
     def _features(self) -> set[str]:
         offered = _Features()
         linked = offered.linked(
-            self._has_size_control, _MATRICES in self._extensions, _DOT_PRODUCTS in self._extensions
+            self._has_size_control,
+            _MATRICES in self._extensions,
+            _DOT_PRODUCTS in self._extensions,
+            _BFLOAT16 in self._extensions,
         )
         vk.vkGetPhysicalDeviceFeatures2(self.physical, linked)
         features = {
@@ -212,13 +234,17 @@ class Adapter:
         return [
             (product.MSize, product.NSize, product.KSize)
             for product in products
-            if product.AType == product.BType == getattr(vk, f"VK_COMPONENT_TYPE_{operands}_KHR")
-            and product.CType == product.ResultType == getattr(vk, f"VK_COMPONENT_TYPE_{sums}_KHR")
+            if product.AType == product.BType == _component_type(operands)
+            and product.CType == product.ResultType == _component_type(sums)
             and product.scope == vk.VK_SCOPE_SUBGROUP_KHR
             and not product.saturatingAccumulation
             and {product.MSize, product.NSize} <= {8, 16}
             and product.KSize in depths
         ]
+
+
+def _component_type(name: str) -> int:
+    return _BFLOAT16_NUMBER if name == "BFLOAT16" else getattr(vk, f"VK_COMPONENT_TYPE_{name}_KHR")
 
 
 def _api_version(physical: Handle) -> int:

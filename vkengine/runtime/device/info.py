@@ -10,6 +10,7 @@ FEATURES = {
     "float64": "float64 arithmetic",
     "subgroups": "subgroup arithmetic and shuffles, at a known subgroup size",
     "coopmat": "float16 cooperative matrices that accumulate in float32",
+    "coopmat_bf16": "bfloat16 cooperative matrices of the same shape",
     "coopmat_int8": "int8 cooperative matrices that accumulate in int32",
     "int8_dot": "dot products of four packed 8-bit integers",
 }

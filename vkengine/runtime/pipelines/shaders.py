@@ -21,7 +21,11 @@ class Shader:
 
 @cache
 def builtin(name: str, features: frozenset[str] = frozenset()) -> Shader:
-    """The variant of a built-in shader that uses the most of a device's `features`."""
+    """The variant of a built-in shader that uses the most of a device's `features`.
+
+    A name such as "pack_strips.bfloat16" asks for a variant with that option.
+    """
+    features |= set(name.split(".")[1:])
     variants = {
         frozenset(path.name.split(".")[1:-1]): path
         for pattern in (f"{name}.spv", f"{name}.*.spv")
