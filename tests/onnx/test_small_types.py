@@ -62,8 +62,10 @@ def test_float64_is_rounded_once():
 def test_powers_of_two(mode):
     powers = np.exp2(np.arange(-130, 128, dtype=np.float32))
     x = around(np.concatenate([powers, 1.5 * powers]))
-    expected = onnx.numpy_helper.to_float8e8m0(x, round_mode=mode)
-    assert_same_codes(cast(x, "FLOAT8E8M0", round_mode=mode), expected)
+    fractions, exponents = np.frexp(x.astype(np.float64))  # Fractions run from 0.5 up to 1.
+    is_raised = {"up": fractions > 0.5, "down": False, "nearest": fractions >= 0.75}[mode]
+    codes = np.clip(exponents - 1 + is_raised + 127, 0, 254).astype(np.uint8)
+    assert_same(cast(x, "FLOAT8E8M0", round_mode=mode).view(np.uint8), codes)
 
 
 def test_powers_of_two_out_of_range():

@@ -134,6 +134,8 @@ def test_pytorch_tensors_keep_their_bits(rng):
     assert_same_values(vke.asarray(tensor[1, 2]), x[1, 2])
     assert_same_values(vke.from_dlpack(tensor), x)
     assert_same(vke.asarray(tensor, vke.float32), x.astype(np.float32))
+    for exported in (vke.asarray(x), vke.asarray(x).__dlpack__()):  # with and without a version
+        torch.testing.assert_close(torch.from_dlpack(exported), tensor, rtol=0, atol=0)
 
 
 def test_it_prints_and_pickles():

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike as NumPyLike
 from numpy.typing import DTypeLike, NDArray
 
+from vkengine.array.dlpack import capsule_of
 from vkengine.array.operations import ops
 from vkengine.core.dtypes import DType
 from vkengine.core.errors import ExportError, InputError, InputTypeError
@@ -349,7 +350,7 @@ class Array:
         """Exports a copy on the host."""
         if options.pop("copy", None) is False:
             raise ExportError("an array on the GPU cannot be exported without a copy.")
-        return self.numpy().__dlpack__(**options)
+        return capsule_of(self.numpy(), **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return np.empty(0).__dlpack_device__()

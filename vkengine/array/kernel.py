@@ -200,7 +200,8 @@ class Kernel:
             )
         array = value if isinstance(value, Array) else asarray(value, device=device)
         declared = np.dtype(self._interface.elements.get(name, array.dtype))
-        if array.dtype != declared and (array.dtype, declared) != (dtypes.BOOL, dtypes.UINT8):
+        as_bits = array.dtype == dtypes.BOOL or dtypes.is_bfloat16(array.dtype)
+        if array.dtype != declared and not (as_bits and declared == f"u{array.itemsize}"):
             raise InputTypeError(
                 f"{self.name}: '{name}' holds {declared}, not {array.dtype}; use astype."
             )

@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from vkengine.core import dtypes
-
 if TYPE_CHECKING:
     import onnx
 
@@ -45,7 +43,7 @@ def relative_error(actual: Any, expected: Any) -> float:
         return max(errors, default=0) if len(actual) == len(expected) else _UNLIKE
     if actual.shape != expected.shape:
         return _UNLIKE
-    if not dtypes.is_float(expected.dtype):
+    if "float" not in expected.dtype.name:
         return float(np.count_nonzero(actual != expected) / max(expected.size, 1))
     finite = np.isfinite(actual) & np.isfinite(expected)
     if not np.array_equal(actual[~finite], expected[~finite], equal_nan=True):

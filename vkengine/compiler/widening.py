@@ -29,7 +29,7 @@ class Site(NamedTuple):
 
 
 class Widening:
-    """The sites that stay in float32 from now on. Any thread may add one; none is removed."""
+    """The sites that avoid float16 from now on. Any thread may add one; none is removed."""
 
     def __init__(self) -> None:
         self.sites: dict[Site, None] = {}
@@ -54,13 +54,13 @@ class RangeCheck:
         new = [x for x in self._sites if x not in known and x.counterpart() not in known]
         known.update(dict.fromkeys(self._sites))
         if new:
-            _log.warning("%s, so it stays in float32 from now on.", _problem(new, number))
+            _log.warning("%s, so it is no longer stored in that type.", _problem(new, number))
         return True
 
     def error(self, number: int) -> HalfRangeError:
         return HalfRangeError(
             f"{_problem(self._sites, number)}, so what that run computed or wrote is wrong. "
-            "It stays in float32 from now on: run again."
+            "It is no longer stored in float16: run again."
         )
 
 

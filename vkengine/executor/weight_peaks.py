@@ -12,6 +12,7 @@ from vkengine.compiler.primitives.movement import Concat
 from vkengine.compiler.primitives.reduce import Reduce
 from vkengine.compiler.primitives.sources import Literal
 from vkengine.compiler.primitives.views import Broadcast, Permute, Reshape
+from vkengine.core.dtypes import is_half
 from vkengine.core.mapped_files import contiguous, file_behind
 from vkengine.executor import eager
 from vkengine.executor.folding import Constants, Folded, entry_of
@@ -85,5 +86,8 @@ def _on_host(flat: NDArray[Any]) -> float:
         if file is not None:
             file.copy(buffer[: piece.size].view(np.uint8), piece.view(np.uint8))
             piece = buffer[: piece.size]
-        peaks += piece.max(), -piece.min()
+        if is_half(piece.dtype):  # Their bits order their magnitudes, and compare far faster.
+            peaks.append((piece.view(np.uint16) & 0x7FFF).max().view(piece.dtype).item())
+        else:
+            peaks += piece.max(), -piece.min()
     return float(np.max(peaks))

@@ -83,7 +83,12 @@ def choose_storage(graph: Graph) -> None:
                 others = {stored[x] for x in _other_inputs(node, operands) if x not in constants}
                 harmless = not needs[node] and node not in too_wide
                 halves = harmless and _gains(node, uses[node], others, node in operands)
-            stored[node] = first if lossless else _HALF if halves else _SINGLE
+            wide = (
+                _with_more_range(node, uses[node])
+                if result in widening.sites and not needs[node]
+                else _SINGLE
+            )
+            stored[node] = first if lossless else _HALF if halves else wide
             node.dtype = _SINGLE if survey else stored[node]
         if halves or rounds:
             checks = [
@@ -141,6 +146,12 @@ def _uses(
 def _other_inputs(node: Node, operands: dict[Node, int]) -> list[Node]:
     """Those that the result is as precise as: all but what is multiplied or normalised."""
     return node.inputs[1 if isinstance(node.primitive, Normalize) else operands.get(node, 0) :]
+
+
+def _with_more_range(node: Node, uses: list[_Use]) -> DType:
+    """For a result that float16 cannot hold. A factor in bfloat16 can still use matrix units."""
+    is_factor = all(multiplies for _, multiplies in uses)
+    return node.dtype if is_factor and dtypes.is_bfloat16(node.dtype) else _SINGLE
 
 
 def _gains(node: Node, uses: list[_Use], others: set[DType], is_product: bool) -> bool:
