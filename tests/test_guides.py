@@ -9,7 +9,8 @@ DOCS = Path(__file__).parents[1] / "docs"
 
 
 @pytest.mark.parametrize("guide", ["arrays.md", "images.md", "indexing.md", "kernels.md"])
-def test_the_code_runs(guide):
+def test_the_code_runs(guide, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     text = (DOCS / guide).read_text(encoding="utf-8")
     blocks = list(re.finditer(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL))
     assert blocks

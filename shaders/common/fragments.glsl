@@ -10,11 +10,11 @@
 #ifdef BFLOAT16
 #extension GL_EXT_bfloat16 : require
 #extension GL_EXT_shader_explicit_arithmetic_types_int16 : require
-#define OPERAND bfloat16_t
+#define FACTOR bfloat16_t
 #define JOIN_PAIR(low, high) pack32(bfloat16BitsToUintEXT(bf16vec2(low, high)))
 #define SPLIT_PAIR(word) uintBitsToBFloat16EXT(unpack16(word))
 #else
-#define OPERAND float16_t
+#define FACTOR float16_t
 #define JOIN_PAIR(low, high) packFloat2x16(f16vec2(low, high))
 #define SPLIT_PAIR(word) unpackFloat2x16(word)
 #endif
@@ -24,8 +24,8 @@ layout(constant_id = 41) const int FRAGMENT_ROWS = 16;
 layout(constant_id = 42) const int FRAGMENT_COLUMNS = 16;
 layout(constant_id = 43) const int FRAGMENT_DEPTH = 16;
 
-#define LEFT coopmat<OPERAND, gl_ScopeSubgroup, FRAGMENT_ROWS, FRAGMENT_DEPTH, gl_MatrixUseA>
-#define RIGHT coopmat<OPERAND, gl_ScopeSubgroup, FRAGMENT_DEPTH, FRAGMENT_COLUMNS, gl_MatrixUseB>
+#define LEFT coopmat<FACTOR, gl_ScopeSubgroup, FRAGMENT_ROWS, FRAGMENT_DEPTH, gl_MatrixUseA>
+#define RIGHT coopmat<FACTOR, gl_ScopeSubgroup, FRAGMENT_DEPTH, FRAGMENT_COLUMNS, gl_MatrixUseB>
 #define RESULT(T) \
     coopmat<T, gl_ScopeSubgroup, FRAGMENT_ROWS, FRAGMENT_COLUMNS, gl_MatrixUseAccumulator>
 #define SUMS RESULT(float)

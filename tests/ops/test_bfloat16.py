@@ -142,3 +142,17 @@ def test_it_prints_and_pickles():
     x = vke.asarray([1.5, -2], vke.bfloat16)
     assert repr(x).endswith("dtype=bfloat16)")
     assert_same_values(pickle.loads(pickle.dumps(x)), np.array([1.5, -2], bfloat16))
+
+
+def test_a_custom_kernel_gets_the_bits():
+    if "narrow" not in vke.default_device().info.features:
+        pytest.skip("the device has no 16-bit buffer access")
+    negate = vke.Kernel("""#version 450
+        #extension GL_EXT_shader_16bit_storage : require
+        layout(local_size_x = 2) in;
+        layout(binding = 0) buffer X { uint16_t x[]; };
+        void main() { uint i = gl_LocalInvocationID.x; x[i] = uint16_t(uint(x[i]) ^ 0x8000u); }
+    """)
+    x = vke.asarray([1.5, -2], vke.bfloat16)
+    negate(2, x=x)
+    assert x.tolist() == [-1.5, 2]

@@ -65,10 +65,10 @@ def test_the_real_devices_are_described(device):
 @pytest.mark.parametrize(
     ("setting", "gone"),
     [
-        ("coopmat", {"coopmat", "coopmat_int8"}),
+        ("coopmat", {"coopmat", "coopmat_bf16", "coopmat_int8"}),
         ("coopmat_int8,int8_dot", {"coopmat_int8", "int8_dot"}),
-        ("fp16", {"fp16", "coopmat", "coopmat_int8"}),
-        ("subgroups, narrow", {"subgroups", "narrow", "coopmat", "coopmat_int8"}),
+        ("fp16", {"fp16", "coopmat", "coopmat_bf16", "coopmat_int8"}),
+        ("subgroups, narrow", {"subgroups", "narrow", "coopmat", "coopmat_bf16", "coopmat_int8"}),
         (",".join(FEATURES), set(FEATURES)),
     ],
 )

@@ -19,7 +19,6 @@ from vkengine.cli.picture_runs import PictureModel
 from vkengine.cli.pictures import SUFFIXES
 from vkengine.cli.preprocessing import ChannelOrder, Preprocessing
 from vkengine.cli.shapes import shape_text
-from vkengine.core import dtypes
 
 
 def _for_pictures(text: str, *names: str, **settings: Any) -> Any:
@@ -124,22 +123,12 @@ def _print(
 def named_arrays(
     names: Sequence[str], results: Sequence[Any]
 ) -> Iterator[tuple[str, NDArray[Any]]]:
-    """A sequence's items are numbered, and an absent optional is left out.
-
-    Types that NumPy's files lack, such as bfloat16, are widened.
-    """
+    """A sequence's items are numbered, and an absent optional is left out."""
     for name, result in zip(names, results, strict=True):
         if isinstance(result, list):
-            yield from (
-                (f"{name}.{position}", _widened(item)) for position, item in enumerate(result)
-            )
+            yield from ((f"{name}.{position}", item) for position, item in enumerate(result))
         elif result is not None:
-            yield name, _widened(result)
-
-
-def _widened(array: NDArray[Any]) -> NDArray[Any]:
-    wide = dtypes.FLOAT32 if dtypes.is_bfloat16(array.dtype) else dtypes.array_dtype(array.dtype)
-    return array.astype(wide, copy=False)
+            yield name, result
 
 
 def _number(text: str) -> float:
