@@ -16,6 +16,21 @@ def parse(text, opset=21, **weights):
     return model
 
 
+def classifier(last="label = Identity(name)"):
+    """Its labels are strings, and its scores, which equal its input, come as dicts."""
+    labels = 'classlabels_strings = ["cat", "dog"]'
+    model = parse(
+        f"""(float[n, 2] x) => (string[n] label, seq(map(string, float[])) scores) {{
+            name, rows = ai.onnx.ml.LinearClassifier
+                <coefficients = [1.0, 0.0, 0.0, 1.0], intercepts = [0.0, 0.0], {labels}> (x)
+            scores = ai.onnx.ml.ZipMap <{labels}> (rows)
+            {last}
+        }}"""
+    )
+    model.opset_import.add(domain="ai.onnx.ml", version=1)
+    return model
+
+
 def run(model, **feeds):
     return vke.Session(model).run(None, feeds)
 

@@ -10,6 +10,9 @@ import numpy as np
 import onnx
 import pytest
 
+from layer_support import node_model
+from onnx_text import classifier
+from support import random_array
 from vkengine.cli import app
 
 LAYER = "(float[batch, 40] x) => (float[batch, 40] y) { product = MatMul(x, w) y = Relu(product) }"
@@ -86,6 +89,35 @@ def test_verify_names_the_first_node_that_diverges(vkengine, model, position):
     report = vkengine("verify", path, "--json", status=1).json
     assert report["errors"]["same"] == 0
     assert report["first_diverging_node"] == {"name": f"v{position + 1}", "op": "RandomNormalLike"}
+
+
+def test_verify_says_when_onnxruntime_has_rounded(vkengine, rng):
+    inputs = [
+        random_array(rng, (3, 64)),
+        random_array(rng, (40, 2, 16), np.uint8),
+        random_array(rng, 80),
+    ]
+    options = {"K": 64, "N": 40, "block_size": 32, "accuracy_level": 4}
+    content, feeds = node_model("com.microsoft:MatMulNBits", inputs, **options)
+    onnx.save(
+        onnx.load_from_string(content), "q4.onnx", save_as_external_data=True, location="data"
+    )
+    np.save("x.npy", feeds["x0"])
+    result = vkengine("verify", "q4.onnx", "-i", "x.npy", status=1)
+    assert "The difference comes from onnxruntime, which this model's accuracy_level" in result.out
+    report = vkengine("verify", "q4.onnx", "-i", "x.npy", "--json", status=1).json
+    assert report["errors_without_accuracy_level"]["y0"] < 1e-6 < report["errors"]["y0"]
+    assert report["first_diverging_node"] is None
+
+
+def test_a_classifier_with_strings_and_dicts(vkengine):
+    onnx.save(classifier(), "labels.onnx")
+    np.save("x.npy", np.float32([[2, 1], [0, 3]]))
+    assert "matches" in vkengine("verify", "labels.onnx").out
+    vkengine("run", "labels.onnx", "-i", "x.npy", "-o", "out.npz")
+    with np.load("out.npz") as saved:
+        assert saved["label"].tolist() == ["cat", "dog"]
+        assert saved["scores"].tolist() == [[2, 1], [0, 3]]
 
 
 def test_verify_finds_where_half_precision_is_too_coarse(vkengine, model):

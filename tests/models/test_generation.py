@@ -119,6 +119,61 @@ def test_t5_writes_what_transformers_writes(transformers):
     assert list(separate.stream_ids(feeds.input_ids[0].tolist())) == expected
 
 
+TINY = {
+    "vocab_size": 96,
+    "hidden_size": 64,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 64,
+    "num_experts_per_tok": 2,
+    "max_position_embeddings": 256,
+    "initializer_range": 0.15,
+    "bos_token_id": 1,
+    "eos_token_id": 2,
+}
+
+
+def tiny_gpt_oss(transformers):
+    sizes = {"intermediate_size": 96, "num_local_experts": 8, "sliding_window": 6}
+    return transformers.GptOssForCausalLM(transformers.GptOssConfig(**TINY, **sizes))
+
+
+def tiny_qwen3_5(transformers):
+    rotary = {"rope_type": "default", "partial_rotary_factor": 0.25, "mrope_section": [3, 3, 2]}
+    text = TINY | {
+        "layer_types": ["linear_attention", "full_attention"],
+        "linear_num_key_heads": 2,
+        "linear_num_value_heads": 4,
+        "num_experts": 8,
+        "moe_intermediate_size": 32,
+        "rope_parameters": rotary | {"rope_theta": 1e4, "mrope_interleaved": True},
+    }
+    vision = {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2}
+    config = transformers.Qwen3_5MoeConfig(text_config=text, vision_config=vision)
+    return transformers.Qwen3_5MoeForConditionalGeneration(config)
+
+
+@pytest.mark.parametrize("make", [tiny_gpt_oss, tiny_qwen3_5])
+def test_experts_with_sliding_or_recurrent_state(transformers, tmp_path, make):
+    import tokenizers
+    import torch
+
+    torch.manual_seed(0)
+    reference = make(transformers).eval()
+    reference.save_pretrained(tmp_path)
+    words = tokenizers.models.WordLevel({f"w{n}": n for n in range(96)}, "w0")
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizers.Tokenizer(words))
+    tokenizer.save_pretrained(tmp_path)
+    command = "onnxruntime_genai.models.builder", "-i", tmp_path, "-p", "fp32", "-e", "cpu"
+    options = "--extra_options", "exclude_embeds=false", "hf_token=false", "-o"
+    folder = exported(f"{make.__name__}-genai", ["onnxruntime-genai==0.18.*"], *command, *options)
+    lm = vke.LanguageModel(folder, "fp32")
+    for ids in ([5, 9, 33], list(range(3, 60, 3))):
+        written = reference.generate(torch.tensor([ids]), max_new_tokens=12, do_sample=False)
+        assert list(lm.stream_ids(ids, 12)) == [n for n in written[0, len(ids) :] if n != 2]
+
+
 @pytest.mark.usefixtures("transformers")
 def test_four_bit_smollm2_writes_what_onnxruntime_writes():
     command = "onnxruntime_genai.models.builder", "-m", SMOLLM2, "-p", "int4", "-e", "cpu"

@@ -131,9 +131,15 @@ def test_errors_name_the_node_and_the_cause(operator, inputs, attributes, messag
 def test_every_attribute_of_every_opset_has_a_parameter():
     lacking = set()
     for domain, name in registry.listed():
-        for opset in range(7, onnx.defs.onnx_opset_version() + 1):
+        for opset in range(6, onnx.defs.onnx_opset_version() + 1):
             if onnx.defs.has(name, opset, domain):
                 declared = onnx.defs.get_schema(name, opset, domain).attributes
                 accepted = registry.find(domain, name, opset).attributes
                 lacking |= {(name, attribute) for attribute in declared.keys() - accepted.keys()}
-    assert lacking == {("Constant", "value_string"), ("Constant", "value_strings")}
+    assert lacking == {
+        ("Constant", "value_string"),
+        ("Constant", "value_strings"),
+        ("LabelEncoder", "keys_strings"),
+        ("LabelEncoder", "values_strings"),
+        ("OneHotEncoder", "cats_strings"),
+    }

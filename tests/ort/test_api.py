@@ -12,7 +12,7 @@ from packaging.version import Version
 
 import vkengine as vke
 import vkengine.ort
-from onnx_text import parse
+from onnx_text import classifier, parse
 from support import assert_same
 
 CPU = ["CPUExecutionProvider"]
@@ -176,3 +176,63 @@ def test_a_subclass_pickles_with_its_attributes_and_options(path):
 def test_bad_options_of_the_vulkan_provider_are_refused(path, options):
     with pytest.raises(vkengine.ort.capi.onnxruntime_pybind11_state.InvalidArgument):
         vkengine.ort.InferenceSession(path, providers=[("VulkanExecutionProvider", options)])
+
+
+def test_a_classifier_describes_and_gives_strings_and_dicts(ort):
+    session = ort.InferenceSession(classifier().SerializeToString(), providers=CPU)
+    types = ["tensor(string)", "seq(map(string,tensor(float)))"]
+    assert [x.type for x in session.get_outputs()] == types
+    label, scores = session.run(None, {"x": np.float32([[1, 2]])})
+    assert_same(label, np.array(["dog"], object))
+    assert scores == [{"cat": 1.0, "dog": 2.0}]
+
+
+def test_dlpack_shares_memory_on_the_host(ort):
+    x = np.float32([1, 2, 3])
+    values = [ort.OrtValue.from_dlpack(source) for source in (x, x.__dlpack__())]
+    exported = np.from_dlpack(values[0])
+    x[0] = 7
+    for view in (exported, *(value.numpy() for value in values)):
+        assert_same(view, np.float32([7, 2, 3]))
+    assert values[0].__dlpack_device__() == (1, 0)
+
+
+def test_dlpack_and_the_device():
+    value = vkengine.ort.OrtValue.from_dlpack(vke.asarray(X))
+    assert value.device_name() == "vulkan"
+    assert_same(np.from_dlpack(value), X)
+    with pytest.raises(vke.InputError, match="takes a tensor"):
+        vkengine.ort.OrtValue.from_dlpack([1.0])
+
+
+def test_devices_and_memory_are_described(ort, session):
+    gpu, cpu = ort.OrtDevice.make("cuda", 1, 7), ort.OrtDevice.make("cpu", 0)
+    assert (gpu.device_type(), gpu.device_id(), gpu.device_vendor_id()) == (1, 1, 7)
+    assert (cpu.device_type(), cpu.device_mem_type()) == (0, 0)
+    arena, pinned = (
+        ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR,
+        ort.OrtDeviceMemoryType.HOST_ACCESSIBLE,
+    )
+    info = ort.OrtMemoryInfo("Cpu", arena, 0, ort.OrtMemType.DEFAULT)
+    assert (info.name, info.allocator_type, info.device_mem_type) == (
+        "Cpu",
+        arena,
+        ort.OrtDeviceMemoryType.DEFAULT,
+    )
+    info = ort.OrtMemoryInfo.create_v2("A", ort.OrtMemoryInfoDeviceType.GPU, 7, 1, pinned, 0, arena)
+    assert (info.device_vendor_id, info.device_id, info.device_mem_type) == (7, 1, pinned)
+    assert len(session.get_output_memory_infos()) == 2
+
+
+def test_memory_info_places_a_value(path):
+    ort = vkengine.ort
+    session, arena = ort.InferenceSession(path), ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR
+    places = [
+        ort.OrtMemoryInfo(name, arena, 0, ort.OrtMemType.DEFAULT)
+        for name in ("Cpu", "CudaPinned", "Cuda")
+    ]
+    values = [
+        ort.OrtValue.ortvalue_from_shape_and_type([2], np.float32, memory_info=place)
+        for place in (*places, session.get_input_memory_infos()[0])
+    ]
+    assert [x.device_name() for x in values] == ["cpu", "cpu", "vulkan", "vulkan"]

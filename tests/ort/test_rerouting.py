@@ -7,6 +7,8 @@ import sys
 import onnx
 import pytest
 
+import vkengine as vke
+import vkengine.ort
 from onnx_text import parse
 
 APP = """
@@ -82,3 +84,49 @@ def test_a_late_install_warns_and_leaves_the_python_tools(python):
     )
     assert result.stdout == "True\n", result.stderr
     assert "imported before" in result.stderr
+
+
+ODD_APP = """
+import pickle, numpy, onnxruntime
+from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
+
+options = onnxruntime.SessionOptions()
+options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+for name, x in [("model", [1.0]), ("text", ["A"]), ("text", ["B"]), ("late", [[[2.0]]])]:
+    session = onnxruntime.InferenceSession(f"{name}.onnx", options, ["CPUExecutionProvider"])
+    y = session.run(None, {"x": x})[0].ravel().tolist()
+    print(y, session.get_providers()[0], session.get_inputs()[0].type)
+try:
+    pickle.loads(pickle.dumps(session)).run(None, {"x": numpy.zeros((1, 1, 1), int)})
+except InvalidArgument:
+    print("caught")
+"""
+
+
+def test_with_a_fallback_only_the_odd_models_go_to_onnxruntime(python, tmp_path):
+    text = """(string[n] x) => (string[n] y) {
+        y = StringNormalizer <case_change_action = "LOWER", locale = "C"> (x)
+    }"""
+    # This one opens, and is refused only when it runs.
+    late = "(double[a, b, c] x) => (double[a, b, c] y) { y = LayerNormalization(x, one, one) }"
+    onnx.save(parse(text), tmp_path / "text.onnx")
+    onnx.save(parse(late, one=[1.0]), tmp_path / "late.onnx")
+    (tmp_path / "odd.py").write_text(ODD_APP)
+    result = python("-m", "vkengine", "exec", "--fallback", "odd.py")
+    assert result.stdout.splitlines() == [
+        "[-1.0] VulkanExecutionProvider tensor(float)",
+        "['a'] CPUExecutionProvider tensor(string)",
+        "['b'] CPUExecutionProvider tensor(string)",
+        "[1.0] CPUExecutionProvider tensor(double)",
+        "caught",
+    ], result.stderr
+    assert result.stderr.count("vkengine leaves") == 2
+    assert "'text.onnx' to onnxruntime: this model needs 1 operator" in result.stderr
+    assert "lacks: StringNormalizer" in python("-m", "vkengine", "exec", "odd.py").stderr
+
+
+def test_a_fallback_needs_onnxruntime(monkeypatch):
+    monkeypatch.delitem(sys.modules, "onnxruntime")
+    monkeypatch.setattr(sys, "path", [])
+    with pytest.raises(vke.InputError, match="needs onnxruntime"):
+        vkengine.ort.install(fallback=True)

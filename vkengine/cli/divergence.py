@@ -38,6 +38,11 @@ def relative_error(actual: Any, expected: Any) -> float:
     """The norm of the difference over that of `expected`; for integers, the share that differ."""
     if actual is None or expected is None:
         return 0 if actual is expected else _UNLIKE
+    if isinstance(expected, list) and expected and isinstance(expected[0], dict):
+        keys = list(expected[0])
+        actual, expected = (
+            np.array([[*map(x.get, keys)] for x in xs]) for xs in (actual, expected)
+        )
     if isinstance(expected, list):
         errors = map(relative_error, actual, expected)
         return max(errors, default=0) if len(actual) == len(expected) else _UNLIKE

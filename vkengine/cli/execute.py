@@ -18,11 +18,16 @@ def execute(
         typer.Argument(help="A script, -m and a module, or a command on PATH; then its arguments."),
     ],
     fp16: Annotated[bool, typer.Option("--fp16", help="Compute in half precision.")] = False,
+    fallback: Annotated[
+        bool,
+        typer.Option("--fallback", help="Leave a model that vkengine cannot run to onnxruntime."),
+    ] = False,
 ) -> None:
     """Run a Python program that uses onnxruntime, and its workers, on the GPU."""
     inherited = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
     os.environ["PYTHONPATH"] = os.pathsep.join([str(_STARTUP), *inherited])
     os.environ["VKENGINE_EXEC_PRECISION"] = "fp16" if fp16 else "fp32"
+    os.environ["VKENGINE_EXEC_FALLBACK"] = "1" if fallback else ""
     command = _command(*program)
     if os.name == "nt":  # Windows has no real exec: the shell would not wait for the program.
         raise typer.Exit(subprocess.call(command))

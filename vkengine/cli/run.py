@@ -123,12 +123,17 @@ def _print(
 def named_arrays(
     names: Sequence[str], results: Sequence[Any]
 ) -> Iterator[tuple[str, NDArray[Any]]]:
-    """A sequence's items are numbered, and an absent optional is left out."""
+    """A sequence's items are numbered, and an absent optional is left out.
+
+    A classifier's dicts become the rows of a matrix, and its strings get a dtype that files hold.
+    """
     for name, result in zip(names, results, strict=True):
-        if isinstance(result, list):
+        if isinstance(result, list) and result and isinstance(result[0], dict):
+            yield name, np.array([list(row.values()) for row in result], np.float32)
+        elif isinstance(result, list):
             yield from ((f"{name}.{position}", item) for position, item in enumerate(result))
         elif result is not None:
-            yield name, result
+            yield name, result.astype(str) if result.dtype == object else result
 
 
 def _number(text: str) -> float:
@@ -144,7 +149,8 @@ def _numbers(text: str) -> tuple[float, ...]:
 
 def _summary(name: str, array: NDArray[Any]) -> dict[str, Any]:
     """The extremes are those of the finite elements: JSON has no others."""
-    finite = array[np.isfinite(array)]
+    is_text = array.dtype.kind == "U"
+    finite = np.empty(0) if is_text else array[np.isfinite(array)]
     return {
         "name": name,
         "dtype": str(array.dtype),
@@ -152,7 +158,7 @@ def _summary(name: str, array: NDArray[Any]) -> dict[str, Any]:
         "min": _plain(finite.min()) if finite.size else None,
         "max": _plain(finite.max()) if finite.size else None,
         "argmax": int(np.argmax(array == finite.max())) if finite.size else None,
-        "not_finite": array.size - finite.size,
+        "not_finite": 0 if is_text else array.size - finite.size,
     }
 
 

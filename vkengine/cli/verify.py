@@ -4,6 +4,7 @@ import functools
 import importlib.util
 from collections.abc import Callable, Sequence
 from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 import typer
@@ -17,6 +18,8 @@ from vkengine.cli.options import Precision
 from vkengine.cli.output import JsonOption, print_json, print_note, print_table, working
 
 if TYPE_CHECKING:
+    import onnx
+
     from vkengine.onnx.loading.files import Source
 
 _Runner: TypeAlias = Callable[[Sequence[str]], list[Any]]
@@ -56,20 +59,29 @@ def verify(
     session = options.open_session(source, precision, gpu)
     feeds = sample_feeds(session, model, inputs, shapes)
 
-    def comparison(ours: "vke.Session", source: "Source") -> Comparison:
-        expected = _runner(reference, source, feeds, gpu)
+    def comparison(ours: "vke.Session", theirs: "Source") -> Comparison:
+        expected = _runner(reference, theirs, Path(str(source)).parent, feeds, gpu)
         return Comparison(lambda names: ours.run(names, feeds), expected, limit)
 
+    names, exact_errors = [x.name for x in session.outputs], None
     with session, working("Comparing"):
-        errors = comparison(session, source).errors([x.name for x in session.outputs])
-    differing = [name for name, error in errors.items() if error > limit]
+        errors = comparison(session, source).errors(names)
+        differing = [name for name, error in errors.items() if error > limit]
+        if differing and reference is Reference.ONNXRUNTIME:
+            import onnx
+
+            exact = onnx.load(str(source), "protobuf", load_external_data=False)
+            if _ask_for_full_accuracy(exact.graph):
+                exact_errors = comparison(session, exact).errors(names)
+    unexplained = [name for name, error in (exact_errors or errors).items() if error > limit]
     culprit = None
-    if differing:
+    if unexplained:
         try:
             with working("Looking for the first node that diverges") as report:
                 opened, nodes = opened_up(source)
+                _ask_for_full_accuracy(opened.graph)
                 probe = comparison(vke.Session(opened, precision.value, gpu), opened)
-                culprit = first_diverging_node(nodes, differing, probe, report)
+                culprit = first_diverging_node(nodes, unexplained, probe, report)
         except vke.UnsupportedError as error:
             print_note(f"The node that diverges could not be found: {error}")
 
@@ -82,6 +94,7 @@ def verify(
                 "against": reference,
                 "tolerance": limit,
                 "errors": errors,
+                "errors_without_accuracy_level": exact_errors,
                 "agrees": not differing,
                 "first_diverging_node": culprit and {"name": culprit.name, "op": culprit.operator},
             }
@@ -92,6 +105,12 @@ def verify(
         print_table(["Output", "Relative error"], [(n, f"{e:.1e}") for n, e in worst.items()])
         verdict = f"differs from {reference} by over" if differing else f"matches {reference} to"
         print(f"{subject} {verdict} {limit:g}.")
+        if exact_errors:
+            start = "Part of the difference may come" if unexplained else "The difference comes"
+            print(
+                f"{start} from onnxruntime, which this model's accuracy_level lets round its "
+                f"activations. At level 0, the largest error is {max(exact_errors.values()):.1e}."
+            )
         if culprit:
             print(f"The first node that diverges is {culprit}.")
     raise typer.Exit(1 if differing else 0)
@@ -107,7 +126,21 @@ def _reference(against: Reference | None, precision: Precision) -> Reference:
     )
 
 
-def _runner(reference: Reference, source: "Source", feeds: Feeds, gpu: vke.Device) -> _Runner:
+def _ask_for_full_accuracy(graph: "onnx.GraphProto") -> bool:
+    """Reset each `accuracy_level` that lets onnxruntime compute below float32. False if none."""
+    found = False
+    for attribute in (x for node in graph.node for x in node.attribute):
+        if attribute.name == "accuracy_level" and attribute.i > 1:
+            attribute.i, found = 0, True
+        elif attribute.HasField("g"):
+            found |= _ask_for_full_accuracy(attribute.g)
+    return found
+
+
+def _runner(
+    reference: Reference, source: "Source", folder: Path, feeds: Feeds, gpu: vke.Device
+) -> _Runner:
+    """`folder` holds the external data of a `source` that is no longer a file."""
     if reference is Reference.FP32:
         session = vke.Session(source, device=gpu)
         return lambda names: session.run(names, feeds)
@@ -116,6 +149,9 @@ def _runner(reference: Reference, source: "Source", feeds: Feeds, gpu: vke.Devic
 
     settings = onnxruntime.SessionOptions()
     settings.log_severity_level = 4  # Its errors come as exceptions too.
+    if isinstance(source, onnx.ModelProto):
+        key = "session.model_external_initializers_file_folder_path"
+        settings.add_session_config_entry(key, str(folder))
 
     @functools.cache
     def opened() -> Any:

@@ -16,6 +16,7 @@ from vkengine.core.dtypes import DType
 from vkengine.core.errors import InputError, InputTypeError
 from vkengine.core.symbolic import Number
 from vkengine.onnx.feeds import checked, checker
+from vkengine.onnx.labels import finishers
 from vkengine.onnx.loading import hub
 from vkengine.onnx.loading.files import Source, open_model
 from vkengine.onnx.loading.importer import import_model
@@ -70,7 +71,8 @@ class Session:
         self._declared = {x.name: value_info(x) for x in proto.graph.input}
         self.inputs = [x for x in self._declared.values() if x.name not in graph.constants]
         self.outputs = list(graph.declared)
-        for info in (*self.inputs, *self.outputs):
+        self._finishers = {name: f for name, f in finishers(graph).items() if name in graph.outputs}
+        for info in (*self.inputs, *(x for x in self.outputs if x.name not in self._finishers)):
             refuse_unsupported(info)
         self.precision = precision
         self.device = as_device(device)
@@ -103,7 +105,8 @@ class Session:
         """The named outputs (all, if None) as NumPy arrays, or as Arrays without waiting.
 
         `feeds` maps the names of inputs to NumPy arrays or Arrays of the declared types. Sizes that
-        the model leaves open may change from run to run. `on_device` selects Arrays.
+        the model leaves open may change from run to run. `on_device` selects Arrays, but a
+        classifier's strings and dicts always come to the host.
 
         >>> session = vke.Session("double.onnx")  # y = 2 * x
         >>> (y,) = session.run(["y"], {"x": np.float32([1, 2])}, on_device=True)
@@ -133,9 +136,11 @@ class Session:
                 options.setdefault("on_host", []).append(_OnHost(position, feed.shape))
                 numbers += feed.ravel().tolist()
         results: list[Any] = compiled.run(arguments, options, not on_device, numbers)
-        if self._small_outputs and not on_device:
+        if self._finishers or (self._small_outputs and not on_device):
             for position, name in enumerate(options.get("outputs", [x.name for x in self.outputs])):
-                if name in self._small_outputs and results[position] is not None:
+                if name in self._finishers:
+                    results[position] = self._finishers[name](np.asarray(results[position]))
+                elif name in self._small_outputs and isinstance(results[position], np.ndarray):
                     results[position] = results[position].astype(self._small_outputs[name])
         return results
 

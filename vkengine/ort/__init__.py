@@ -6,6 +6,14 @@
 from vkengine.ort import capi
 from vkengine.ort.binding import IOBinding, SessionIOBinding
 from vkengine.ort.description import ModelMetadata, NodeArg
+from vkengine.ort.devices import (
+    OrtAllocatorType,
+    OrtDevice,
+    OrtDeviceMemoryType,
+    OrtMemoryInfo,
+    OrtMemoryInfoDeviceType,
+    OrtMemType,
+)
 from vkengine.ort.environment import (
     disable_telemetry_events,
     enable_telemetry_events,
@@ -33,7 +41,9 @@ __version__ = get_version_string()
 
 __all__ = [
     "ExecutionMode", "ExecutionOrder", "GraphOptimizationLevel", "IOBinding", "InferenceSession",
-    "ModelMetadata", "NodeArg", "OrtValue", "RunOptions", "SessionIOBinding", "SessionOptions",
+    "ModelMetadata", "NodeArg", "OrtAllocatorType", "OrtDevice", "OrtDeviceMemoryType",
+    "OrtMemType", "OrtMemoryInfo", "OrtMemoryInfoDeviceType", "OrtValue", "RunOptions",
+    "SessionIOBinding", "SessionOptions",
     "capi", "disable_telemetry_events", "enable_telemetry_events", "get_all_providers",
     "get_available_providers", "get_device", "get_version_string", "install", "preload_dlls",
     "set_default_logger_severity", "set_default_logger_verbosity", "set_seed",

@@ -6,7 +6,7 @@ from typing import Self
 
 from vkengine.core.dtypes import DType
 from vkengine.onnx.messages import protos
-from vkengine.onnx.types import ValueInfo, element_type_of, value_info
+from vkengine.onnx.types import dtype_of, element_type_of, value_info
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Description:
         graph = model.graph
         stored = {x.name for x in graph.initializer}
         stored |= {x.values.name for x in graph.sparse_initializer}
-        declared = [_node_arg(value_info(x), axis_sizes) for x in graph.input]
+        declared = [_node_arg(x, axis_sizes) for x in graph.input]
         metadata = ModelMetadata(
             producer_name=model.producer_name,
             graph_name=graph.name,
@@ -56,7 +56,7 @@ class Description:
         return cls(
             inputs=[x for x in declared if x.name not in stored],
             overridable=[x for x in declared if x.name in stored],
-            outputs=[_node_arg(value_info(x), axis_sizes) for x in graph.output],
+            outputs=[_node_arg(x, axis_sizes) for x in graph.output],
             metadata=metadata,
         )
 
@@ -67,8 +67,12 @@ def tensor_type(dtype: DType | None) -> str:
     return f"tensor({protos.TensorProto.DataType.Name(number).lower()})"
 
 
-def _node_arg(info: ValueInfo, axis_sizes: Mapping[str, int]) -> NodeArg:
+def _node_arg(proto: protos.ValueInfoProto, axis_sizes: Mapping[str, int]) -> NodeArg:
+    info = value_info(proto)
     name, shape = tensor_type(info.dtype), info.shape or ()
+    if (item := proto.type.sequence_type.elem_type).HasField("map_type"):
+        key = protos.TensorProto.DataType.Name(item.map_type.key_type).lower()
+        name = f"map({key},{tensor_type(dtype_of(item.map_type.value_type.tensor_type.elem_type))})"
     if info.kind == "sequence":
         name, shape = f"seq({name})", ()
     sizes = [axis_sizes.get(size, size) if isinstance(size, str) else size for size in shape]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NoReturn
 
-from vkengine.ort import errors
+from vkengine.ort import errors, providers
 
 
 class GraphOptimizationLevel(IntEnum):
@@ -71,6 +71,7 @@ class SessionOptions(_Options):
     use_deterministic_compute: bool = False
     use_per_session_threads: bool = True
     _axis_sizes: dict[str, int] = field(default_factory=dict)
+    _libraries: tuple[str, ...] = ()
 
     add_session_config_entry = _Options._add_entry
     get_session_config_entry = _Options._get_entry
@@ -82,9 +83,11 @@ class SessionOptions(_Options):
     def add_free_dimension_override_by_denotation(self, denotation: str, size: int) -> None:
         """Has no effect: every run is specialised to its sizes anyway."""
 
-    def register_custom_ops_library(self, path: str) -> NoReturn:
-        """Always an error, since such a library holds code for the CPU or for CUDA."""
-        raise errors.NotImplemented(f"the operators in {path} cannot run on a Vulkan device.")
+    def register_custom_ops_library(self, path: str) -> None:
+        """An error without a fallback, since such a library holds code for the CPU or for CUDA."""
+        if providers.defaults.fallback is None:
+            raise errors.NotImplemented(f"the operators in {path} cannot run on a Vulkan device.")
+        self._libraries += (path,)
 
     def add_initializer(self, *_: object) -> NoReturn:
         """Always an error: weights must be in the model or in its external data."""

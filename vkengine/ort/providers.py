@@ -7,6 +7,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from types import ModuleType
 from typing import Any, TypeAlias
 
 from vkengine.onnx.loading.files import Source
@@ -20,6 +21,7 @@ PROVIDERS = (VULKAN, "CPUExecutionProvider")
 
 Providers: TypeAlias = Sequence[str | tuple[str, Mapping[str, Any]]] | None
 ProviderOptions: TypeAlias = Sequence[Mapping[str, Any]] | None
+Requested: TypeAlias = Sequence[tuple[str, dict[str, Any]]]
 
 _log = logging.getLogger("vkengine")
 
@@ -30,19 +32,28 @@ class Defaults:
 
     precision: str = "fp32"
     announcement_level: int = logging.INFO
+    fallback: ModuleType | None = None  # the real onnxruntime, if it is to take what we cannot
 
 
 defaults = Defaults()
 
 
-def vulkan_options(providers: Providers, options: ProviderOptions) -> dict[str, str]:
-    """The `precision`, and any `device_id`, from either of the places where options may be."""
-    chosen = {"precision": defaults.precision}
+def requested(providers: Providers, options: ProviderOptions) -> Requested:
+    """Each provider with its options, from either of the places where those may be."""
+    pairs = []
     for position, provider in enumerate(providers or ()):
         name, own = (provider, None) if isinstance(provider, str) else provider
+        given = own or (options[position] if options and position < len(options) else {})
+        pairs.append((name, {key: str(value) for key, value in (given or {}).items()}))
+    return pairs
+
+
+def vulkan_options(providers: Requested) -> dict[str, str]:
+    """The `precision`, and any `device_id`."""
+    chosen = {"precision": defaults.precision}
+    for name, given in providers:
         if name == VULKAN:
-            given = own or (options[position] if options and position < len(options) else {})
-            chosen |= {key: str(value) for key, value in given.items()}
+            chosen |= given
     if unknown := sorted(chosen.keys() - {"device_id", "precision"}):
         raise InvalidArgument(f"{VULKAN} takes device_id and precision, not {unknown}.")
     return chosen

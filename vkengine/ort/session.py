@@ -3,23 +3,30 @@
 import copy
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-from vkengine.core.errors import Error
+from vkengine.core.errors import Error, ModelError, UnsupportedError
 from vkengine.onnx.loading import hub
 from vkengine.onnx.loading.external import self_contained
 from vkengine.onnx.loading.files import Source, open_model
+from vkengine.onnx.session import Session
 from vkengine.ort.binding import IOBinding
 from vkengine.ort.description import Description, ModelMetadata, NodeArg
+from vkengine.ort.devices import OrtAllocatorType, OrtMemoryInfo, OrtMemType
 from vkengine.ort.errors import Fail, InvalidGraph, InvalidProtobuf, translated
+from vkengine.ort.fallback import RealSession, warn_once
 from vkengine.ort.options import RunOptions, SessionOptions
 from vkengine.ort.providers import (
     PROVIDERS,
     VULKAN,
     ProviderOptions,
     Providers,
+    Requested,
+    defaults,
     open_session,
+    requested,
     vulkan_options,
 )
 from vkengine.ort.values import OrtValue, unwrapped
@@ -37,6 +44,9 @@ class InferenceSession:
     [array([2., 4.], dtype=float32)]
     """
 
+    _requested: Requested = ()  # Older pickles lack these two.
+    _refusal = ""  # why the model is left to onnxruntime
+
     def __init__(
         self,
         path_or_bytes: Source,
@@ -53,11 +63,14 @@ class InferenceSession:
         self._providers = list(PROVIDERS)
 
         self._source = hub.portable(path_or_bytes)
-        with translated(InvalidProtobuf):
+        self._requested = requested(providers, provider_options)
+        self._options = vulkan_options(self._requested)
+        with self._falling_back(ModelError, UnsupportedError), translated(InvalidProtobuf):
             model, _weights = open_model(hub.resolve(self._source))
-        self._description = Description.of(model, self._sess_options._axis_sizes)
-        self._open(vulkan_options(providers, provider_options))
-        if target := self._sess_options.optimized_model_filepath:
+            self._description = Description.of(model, self._sess_options._axis_sizes)
+        if not self._refusal:
+            self._open(self._options)
+        if (target := self._sess_options.optimized_model_filepath) and not self._refusal:
             # Applications go on to load that file, and the model itself serves as well.
             import onnx
 
@@ -125,6 +138,14 @@ class InferenceSession:
         """The inputs whose stored value a feed may replace."""
         return _copies(self._description.overridable)
 
+    def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
+        """Where each input is best kept: on the session's device."""
+        return [self._memory_info()] * len(self._description.inputs)
+
+    def get_output_memory_infos(self) -> list[OrtMemoryInfo]:
+        """Where each output is computed."""
+        return [self._memory_info()] * len(self._description.outputs)
+
     def get_modelmeta(self) -> ModelMetadata:
         """The model's metadata."""
         return copy.deepcopy(self._description.metadata)
@@ -134,7 +155,10 @@ class InferenceSession:
         return self._sess_options
 
     def get_providers(self) -> list[str]:
-        """The Vulkan provider and the CPU provider, though all work runs on the first."""
+        """The Vulkan provider and the CPU provider, though all work runs on the first.
+
+        For a model that was left to onnxruntime, they are that session's.
+        """
         return list(self._providers)
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
@@ -145,11 +169,12 @@ class InferenceSession:
         self, providers: Providers = None, provider_options: ProviderOptions = None
     ) -> None:
         """Open the model again, if the Vulkan provider's options change."""
-        if (options := vulkan_options(providers, provider_options)) != self._options:
+        self._requested = requested(providers, provider_options)
+        if (options := vulkan_options(self._requested)) != self._options or self._refusal:
             self._open(options)
 
     def disable_fallback(self) -> None:
-        """There is no fallback to turn off or on."""
+        """Has no effect: there is no second provider to take over from the first."""
 
     enable_fallback = disable_fallback
 
@@ -167,10 +192,31 @@ class InferenceSession:
             self._description = Description(**fields)
         self._open(self._options)
 
+    def _memory_info(self) -> OrtMemoryInfo:
+        session, arena = self._by_process.get(os.getpid()), OrtAllocatorType.ORT_ARENA_ALLOCATOR
+        if isinstance(session, Session):
+            return OrtMemoryInfo("Vulkan", arena, session.device.info.index, OrtMemType.DEFAULT)
+        return OrtMemoryInfo("Cpu", arena, 0, OrtMemType.DEFAULT)
+
     def _open(self, options: dict[str, str]) -> None:
-        with translated(InvalidGraph):
-            self._by_process = {os.getpid(): open_session(self._source, options)}
+        with self._falling_back(ModelError, UnsupportedError), translated(InvalidGraph):
+            if self._refusal:
+                raise UnsupportedError(self._refusal)
+            self._by_process: dict[int, Any] = {os.getpid(): open_session(self._source, options)}
         self._options = options
+
+    @contextmanager
+    def _falling_back(self, *causes: type[Error]) -> Iterator[None]:
+        """With a fallback, these errors end the block and leave the model to onnxruntime."""
+        try:
+            yield
+        except causes as error:
+            if defaults.fallback is None:
+                raise
+            real = RealSession(defaults.fallback, self._source, self._sess_options, self._requested)
+            warn_once(repr(self._model_path) if self._model_path else "a model", str(error))
+            self._description, self._providers = real.description(), real.providers
+            self._by_process, self._refusal = {os.getpid(): real}, str(error)
 
     def _run(
         self, names: Sequence[str] | None, feeds: Mapping[str, Any], on_device: bool = False
@@ -178,8 +224,11 @@ class InferenceSession:
         if os.getpid() not in self._by_process:
             self._open(self._options)
         arrays = {name: unwrapped(feed) for name, feed in feeds.items()}
-        with translated():
-            return self._by_process[os.getpid()].run(names, arrays, on_device)
+        session = self._by_process[os.getpid()]
+        if not isinstance(session, RealSession):  # Some refusals come only with real shapes.
+            with self._falling_back(UnsupportedError), translated():
+                return list(session.run(names, arrays, on_device))
+        return list(self._by_process[os.getpid()].run(names, arrays, on_device))
 
 
 def _copies(arguments: list[NodeArg]) -> list[NodeArg]:

@@ -13,11 +13,12 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from vkengine.array.array import Array
-from vkengine.array.conversion import asarray
+from vkengine.array.conversion import asarray, tensor_as_numpy
 from vkengine.core.dtypes import DType
 from vkengine.onnx.types import dtype_of, element_type_of
 from vkengine.ort import forking
 from vkengine.ort.description import tensor_type
+from vkengine.ort.devices import OrtMemoryInfo, device_type_of
 from vkengine.ort.errors import InvalidArgument
 from vkengine.ort.providers import shared_device
 
@@ -40,7 +41,11 @@ class OrtValue:
 
     @classmethod
     def ortvalue_from_numpy(
-        cls, numpy_obj: NDArray[Any], device_type: str = "cpu", device_id: int = 0
+        cls,
+        numpy_obj: NDArray[Any],
+        device_type: str = "cpu",
+        device_id: int = 0,
+        vendor_id: int = -1,
     ) -> Self:
         """A value that holds an array. On the host, it shares the array's memory."""
         if is_host(device_type):
@@ -56,11 +61,37 @@ class OrtValue:
         element_type: DTypeLike | int,
         device_type: str = "cpu",
         device_id: int = 0,
+        vendor_id: int = -1,
+        memory_info: OrtMemoryInfo | None = None,
     ) -> Self:
-        """A value of zeros. `element_type` is a NumPy dtype or one of ONNX's numbers."""
+        """A value of zeros. `element_type` is a NumPy dtype or one of ONNX's numbers.
+
+        `memory_info` takes the place of the device's type and number.
+        """
+        if memory_info is not None:
+            device_type, device_id = device_type_of(memory_info), memory_info.device_id
         return cls.ortvalue_from_numpy(
             np.zeros(shape, _dtype(element_type)), device_type, device_id
         )
+
+    @classmethod
+    def from_dlpack(cls, data: Any, /) -> Self:
+        """A value that shares the memory of a tensor on the host, a capsule or a vkengine Array."""
+        if isinstance(data := tensor_as_numpy(unwrapped(data)), np.ndarray | Array):
+            return cls(data)
+        try:
+            return cls(np.from_dlpack(data if hasattr(data, "__dlpack__") else _Exporter(data)))
+        except (BufferError, RuntimeError, TypeError, ValueError) as error:
+            raise InvalidArgument(f"from_dlpack takes a tensor on the host: {error}") from error
+
+    def __dlpack__(self, **options: Any) -> Any:
+        """Exports the elements on the host as they lie, and those on a device as a copy there."""
+        if not self.is_tensor():
+            raise InvalidArgument("only a tensor can be exported through DLPack.")
+        return self.data.__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return np.empty(0).__dlpack_device__()
 
     def numpy(self) -> NDArray[Any]:
         """The elements as a NumPy array. From a device, this waits and copies."""
@@ -124,6 +155,16 @@ class OrtValue:
     def is_sparse_tensor(self) -> bool:
         """Always False."""
         return False
+
+
+class _Exporter:
+    """NumPy takes a capsule only from an object that offers it."""
+
+    def __init__(self, capsule: Any) -> None:
+        self._capsule = capsule
+
+    def __dlpack__(self, /, **_: Any) -> Any:
+        return self._capsule
 
 
 def is_host(device_type: str) -> bool:

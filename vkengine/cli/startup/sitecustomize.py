@@ -30,7 +30,10 @@ class _Rerouter:
         import vkengine.ort
 
         del sys.modules[placeholder.__name__]  # The import returns what is put there instead.
-        vkengine.ort.install(os.environ.get("VKENGINE_EXEC_PRECISION", "fp32"))
+        vkengine.ort.install(
+            os.environ.get("VKENGINE_EXEC_PRECISION", "fp32"),
+            fallback=bool(os.environ.get("VKENGINE_EXEC_FALLBACK")),
+        )
 
 
 def _run_hidden_sitecustomize() -> None:

@@ -1,15 +1,31 @@
-"""The operators of `ai.onnx.ml` that prepare rows of features, and its linear regression."""
+"""The operators of `ai.onnx.ml` that prepare rows of features, and ZipMap."""
 
 from math import isnan as is_nan
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vkengine.array.tracing import current_label, full_precision
 from vkengine.core import dtypes
 from vkengine.core.errors import ModelError
 from vkengine.onnx.converters.registry import Floats, Ints, converts
-from vkengine.ops import Array, asarray, concat, gathers, indexing, isnan, pad, reductions, where
+from vkengine.onnx.tracing.values import HostTensor
+from vkengine.ops import (
+    Array,
+    arange,
+    asarray,
+    concat,
+    gathers,
+    indexing,
+    isnan,
+    minimum,
+    pad,
+    reductions,
+    searchsorted,
+    take,
+    where,
+)
 from vkengine.ops.nn.normalization import unit_norm
 
 DOMAIN = "ai.onnx.ml"
@@ -85,17 +101,59 @@ def _(*parts: Array, inputdimensions: Ints) -> Array:
     return concat(columns, 1)
 
 
-@converts("LinearRegressor", domain=DOMAIN)
+@converts("OneHotEncoder", domain=DOMAIN)
+def _(x: Array, *, cats_int64s: Ints, zeros: bool = True) -> Array:
+    with full_precision():
+        is_hot = asarray(x, dtypes.INT64)[..., None] == asarray(cats_int64s, dtypes.INT64)
+    if zeros:
+        return _floats(is_hot)
+    # An unknown category is an error, so it is looked up as the one after the last.
+    known = arange(len(cats_int64s))
+    places = where(reductions.any(is_hot, -1), reductions.argmax(is_hot, -1), known.size)
+    return _floats(indexing.gather_slices(known, places, 0, current_label())[..., None] == known)
+
+
+@converts("LabelEncoder", since=2, domain=DOMAIN)
 def _(
     x: Array,
     *,
-    coefficients: Floats,
-    intercepts: Floats = (),
-    post_transform: Literal["NONE"] = "NONE",
-    targets: int = 1,
+    default_float: float = -0.0,
+    default_int64: int = -1,
+    default_string: str = "",  # concerns only values that are strings
+    default_tensor: HostTensor | None = None,
+    keys_floats: Floats = (),
+    keys_int64s: Ints = (),
+    keys_tensor: HostTensor | None = None,
+    values_floats: Floats = (),
+    values_int64s: Ints = (),
+    values_tensor: HostTensor | None = None,
 ) -> Array:
-    if targets < 1 or len(coefficients) % targets:
-        raise ModelError(f"{len(coefficients)} coefficients do not make {targets} targets.")
+    keys = _listed(keys_floats, keys_int64s, keys_tensor)
+    values = _listed(values_floats, values_int64s, values_tensor)
+    if keys.shape != values.shape or not keys.size:
+        raise ModelError(f"it has {keys.size} keys and {values.size} values.")
+    default = default_float if dtypes.is_float(values.dtype) else default_int64
+    defaults = np.array([default] if default_tensor is None else default_tensor.numbers()[:1])
+    keys, firsts = np.unique(keys, return_index=True)  # which puts any NaN last, as searching does
+    table = asarray(np.concatenate([values[firsts], defaults.astype(values.dtype)]))
     with full_precision():
-        y = _floats(as_rows(x)) @ asarray(np.array(coefficients, np.float32).reshape(targets, -1).T)
-        return y + _floats(intercepts) if intercepts else y
+        nearest = minimum(searchsorted(known := asarray(keys), x), len(keys) - 1)
+        key = take(known, nearest)
+        return take(table, where((key == x) | (isnan(key) & isnan(x)), nearest, len(keys)))
+
+
+def _listed(floats: Floats, integers: Ints, tensor: HostTensor | None) -> NDArray[Any]:
+    if tensor is not None:
+        return tensor.data.reshape(-1)
+    return np.array(floats, np.float32) if floats else np.array(integers, np.int64)
+
+
+@converts("ZipMap", domain=DOMAIN)
+def _(
+    x: Array, *, classlabels_int64s: Ints = (), classlabels_strings: tuple[str, ...] = ()
+) -> Array:
+    """`onnx/labels.py` makes a dict of each row."""
+    rows, count = as_rows(x), len(classlabels_strings or classlabels_int64s)
+    if rows.shape[1] != count:
+        raise ModelError(f"it has {count} labels for {rows.shape[1]} columns.")
+    return rows

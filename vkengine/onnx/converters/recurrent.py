@@ -54,7 +54,7 @@ def _cell(
     return Cell(kind, tuple(directions), clip)
 
 
-@converts("RNN", since=7)
+@converts("RNN")
 def _(
     x: Array,
     weight: Array,
@@ -70,13 +70,14 @@ def _(
     direction: Heading = "forward",
     hidden_size: int | None = None,
     layout: bool = False,
+    output_sequence: bool = False,  # Before opset 7, it says that the first output is wanted.
 ) -> tuple[Array, ...]:
     cell = _cell(CellKind.RNN, direction, activations, activation_alpha, activation_beta, clip)
     weights = CellWeights(weight, recurrent, biases)
     return run_cell(cell, x, weights, lengths, [initial_h], hidden_size, layout)
 
 
-@converts("GRU", since=7)
+@converts("GRU")
 def _(
     x: Array,
     weight: Array,
@@ -93,6 +94,7 @@ def _(
     hidden_size: int | None = None,
     layout: bool = False,
     linear_before_reset: bool = False,
+    output_sequence: bool = False,  # Before opset 7, it says that the first output is wanted.
 ) -> tuple[Array, ...]:
     cell = _cell(CellKind.GRU, direction, activations, activation_alpha, activation_beta, clip)
     cell = cell._replace(resets_first=not linear_before_reset)
@@ -100,7 +102,7 @@ def _(
     return run_cell(cell, x, weights, lengths, [initial_h], hidden_size, layout)
 
 
-@converts("LSTM", since=7)
+@converts("LSTM")
 def _(
     x: Array,
     weight: Array,
@@ -119,6 +121,7 @@ def _(
     hidden_size: int | None = None,
     input_forget: bool = False,
     layout: bool = False,
+    output_sequence: bool = False,  # Before opset 7, it says that the first output is wanted.
 ) -> tuple[Array, ...]:
     cell = _cell(CellKind.LSTM, direction, activations, activation_alpha, activation_beta, clip)
     cell = cell._replace(coupled=bool(input_forget))

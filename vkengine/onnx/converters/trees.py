@@ -1,36 +1,104 @@
-"""Ensembles of regression trees. All samples descend all trees together, a level at a time."""
+"""The tree ensembles of `ai.onnx.ml`."""
 
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vkengine.array.tracing import full_precision
 from vkengine.core import dtypes
-from vkengine.core.errors import InputError, ModelError
+from vkengine.core.errors import ModelError
 from vkengine.onnx.converters.features import DOMAIN, as_rows
 from vkengine.onnx.converters.registry import Floats, Ints, converts
+from vkengine.onnx.converters.scores import (
+    Transform,
+    class_labels,
+    for_both_classes,
+    labelled,
+    transformed,
+)
 from vkengine.onnx.tracing.values import HostTensor
-from vkengine.ops import Array, asarray, broadcast_to, reductions, take, take_along_axis, where
+from vkengine.ops import Array, asarray, reductions, where
+from vkengine.ops.estimators.forests import Aggregate, Forest, Outcome, Votes
 
-# Whether the true branch is taken by a feature that is below, at or above the threshold, or NaN.
-_OUTCOMES = {
-    "BRANCH_LEQ": (1, 1, 0, 0),
-    "BRANCH_LT": (1, 0, 0, 0),
-    "BRANCH_GTE": (0, 1, 1, 0),
-    "BRANCH_GT": (0, 0, 1, 0),
-    "BRANCH_EQ": (0, 1, 0, 0),
-    "BRANCH_NEQ": (1, 0, 1, 1),
+# Whether each `Outcome` takes the true branch. TreeEnsemble numbers the modes in this order.
+_BRANCHES = {
+    "BRANCH_LEQ": (1, 1, 0, 0, 0),
+    "BRANCH_LT": (1, 0, 0, 0, 0),
+    "BRANCH_GTE": (0, 1, 1, 0, 0),
+    "BRANCH_GT": (0, 0, 1, 0, 0),
+    "BRANCH_EQ": (0, 1, 0, 0, 0),
+    "BRANCH_NEQ": (1, 0, 1, 1, 0),
+    "BRANCH_MEMBER": (0, 0, 0, 0, 1),
 }
-_BELOW, _AT, _ABOVE, _NAN = range(4)
+
+
+@contextmanager
+def _reading_trees() -> Iterator[None]:
+    try:
+        yield
+    except (LookupError, ValueError, OverflowError) as error:
+        raise ModelError(f"its trees are inconsistent: {error!r:.200}") from None
+
+
+def _either(values: Floats, tensor: HostTensor | None) -> NDArray[Any]:
+    """An attribute, which is a tensor if it needs float64."""
+    return np.array(values, np.float32) if tensor is None else tensor.data
+
+
+def _indices(numbers: Sequence[int], count: int) -> NDArray[np.int32]:
+    indices = np.array(numbers, np.int32)
+    if ((indices < 0) | (indices >= count)).any():
+        raise IndexError(f"an index is not below {count}")
+    return indices
+
+
+def _following(
+    modes: Sequence[str], children: Sequence[Sequence[int]], missing_is_true: Ints
+) -> NDArray[np.int32]:
+    """`Forest.following`, from each node's false and true child."""
+    branches = np.array([_BRANCHES[mode] for mode in modes], np.intp).reshape(-1, len(Outcome))
+    if missing_is_true:
+        branches[:, Outcome.NAN] |= np.array(missing_is_true, bool)
+    return np.take_along_axis(np.array(children, np.int32).reshape(-1, 2), branches, 1)
+
+
+def _read_by_ids(
+    nodes: tuple[Ints, Ints, tuple[str, ...], Ints, Ints, Ints],
+    missing_is_true: Ints,
+    thresholds: NDArray[Any],
+    votes: tuple[Ints, Ints, Ints, NDArray[Any]],
+    targets: int,
+) -> tuple[Forest, Votes]:
+    """The older operators name a node by its tree and a number, and list the leaves among them."""
+    (trees, ids, modes, features, *sides), (*leaves, vote_targets, weights) = nodes, votes
+    with _reading_trees():
+        numbers = {key: n for n, key in enumerate(zip(trees, ids, strict=True))}
+        forks = [mode != "LEAF" for mode in modes]
+        children = [
+            [numbers[trees[n], side[n]] if is_fork else n for side in sides]
+            for n, is_fork in enumerate(forks)
+        ]
+        tests = ["BRANCH_LEQ" if mode == "LEAF" else mode for mode in modes]
+        forest = Forest(
+            list(dict(zip(trees[::-1], range(len(modes))[::-1], strict=True)).values()),
+            np.array(features, np.int32) * np.array(forks, bool),
+            thresholds.reshape(len(modes)),
+            _following(tests, children, missing_is_true),
+            {},
+        )
+        voters = np.array([numbers[key] for key in zip(*leaves, strict=True)], np.intp)
+        weights = weights.astype(np.float32).reshape(voters.shape)
+        return forest, Votes(voters, _indices(vote_targets, targets).reshape(voters.shape), weights)
 
 
 @converts("TreeEnsembleRegressor", domain=DOMAIN)
 def _(
     x: Array,
     *,
-    aggregate_function: Literal["SUM", "AVERAGE"] = "SUM",
+    aggregate_function: Aggregate = "SUM",
     base_values: Floats = (),
     base_values_as_tensor: HostTensor | None = None,
     n_targets: int,
@@ -45,84 +113,136 @@ def _(
     nodes_truenodeids: Ints,
     nodes_values: Floats = (),
     nodes_values_as_tensor: HostTensor | None = None,
-    post_transform: Literal["NONE"] = "NONE",
+    post_transform: Transform = "NONE",
     target_ids: Ints,
     target_nodeids: Ints,
     target_treeids: Ints,
     target_weights: Floats = (),
     target_weights_as_tensor: HostTensor | None = None,
 ) -> Array:
+    sides = nodes_falsenodeids, nodes_truenodeids
+    weights = _either(target_weights, target_weights_as_tensor)
+    forest, votes = _read_by_ids(
+        (nodes_treeids, nodes_nodeids, nodes_modes, nodes_featureids, *sides),
+        nodes_missing_value_tracks_true,
+        _either(nodes_values, nodes_values_as_tensor),
+        (target_treeids, target_nodeids, target_ids, weights),
+        n_targets,
+    )
     base = _either(base_values, base_values_as_tensor).astype(np.float32)
-    count = len(nodes_modes)
-    features = np.zeros(count, np.int32)
-    following = np.repeat(np.arange(count, dtype=np.int32), 4).reshape(count, 4)  # Leaves stay.
-    weights = np.zeros((count, n_targets), np.float32)
-    try:
-        numbers = {key: n for n, key in enumerate(zip(nodes_treeids, nodes_nodeids, strict=True))}
-        for n in (n for n, mode in enumerate(nodes_modes) if mode != "LEAF"):
-            children = [
-                numbers[nodes_treeids[n], x[n]] for x in (nodes_falsenodeids, nodes_truenodeids)
-            ]
-            following[n] = [children[outcome] for outcome in _OUTCOMES[nodes_modes[n]]]
-            if nodes_missing_value_tracks_true and nodes_missing_value_tracks_true[n]:
-                following[n, _NAN] = children[1]
-            features[n] = nodes_featureids[n]
-        leaves = [numbers[key] for key in zip(target_treeids, target_nodeids, strict=True)]
-        places = np.array(leaves, np.intp), np.array(target_ids, np.intp)
-        np.add.at(weights, places, _either(target_weights, target_weights_as_tensor))
-        thresholds = _either(nodes_values, nodes_values_as_tensor).reshape(count)
-    except (LookupError, ValueError) as error:
-        raise ModelError(f"its trees are inconsistent: {error!r:.200}") from None
-    roots = list(dict(zip(nodes_treeids[::-1], range(count)[::-1], strict=True)).values())
-    rows = as_rows(x)
-    if features.min(initial=0) < 0 or features.max(initial=0) >= rows.shape[1]:
-        raise InputError(f"its trees need more features than the {rows.shape[1]} given.")
     with full_precision():
-        reached = _descend(rows, roots, features, thresholds, following)
-        scores = take(asarray(weights), reached.reshape(-1), axis=0)
-        y = reductions.sum(scores.reshape(*reached.shape, n_targets), 1)
-        y = y / len(roots) if aggregate_function == "AVERAGE" else y
-        return y + asarray(base) if base.size else y
+        reached = forest.leaves(as_rows(x))
+        y = votes.combined(reached, (len(nodes_modes), n_targets), aggregate_function)
+        return transformed(y + asarray(base) if base.size else y, post_transform)
 
 
-def _either(values: Floats, tensor: HostTensor | None) -> NDArray[Any]:
-    """An attribute, which is a tensor if it needs float64."""
-    return np.array(values, np.float32) if tensor is None else tensor.data
+@converts("TreeEnsembleClassifier", domain=DOMAIN)
+def _(
+    x: Array,
+    *,
+    base_values: Floats = (),
+    base_values_as_tensor: HostTensor | None = None,
+    class_ids: Ints,
+    class_nodeids: Ints,
+    class_treeids: Ints,
+    class_weights: Floats = (),
+    class_weights_as_tensor: HostTensor | None = None,
+    classlabels_int64s: Ints = (),
+    classlabels_strings: tuple[str, ...] = (),
+    nodes_falsenodeids: Ints,
+    nodes_featureids: Ints,
+    nodes_hitrates: Floats = (),  # only a hint for speed
+    nodes_hitrates_as_tensor: HostTensor | None = None,
+    nodes_missing_value_tracks_true: Ints = (),
+    nodes_modes: tuple[str, ...],
+    nodes_nodeids: Ints,
+    nodes_treeids: Ints,
+    nodes_truenodeids: Ints,
+    nodes_values: Floats = (),
+    nodes_values_as_tensor: HostTensor | None = None,
+    post_transform: Transform = "NONE",
+) -> tuple[Array, Array]:
+    labels = class_labels(classlabels_int64s, classlabels_strings)
+    sides = nodes_falsenodeids, nodes_truenodeids
+    forest, votes = _read_by_ids(
+        (nodes_treeids, nodes_nodeids, nodes_modes, nodes_featureids, *sides),
+        nodes_missing_value_tracks_true,
+        _either(nodes_values, nodes_values_as_tensor),
+        (class_treeids, class_nodeids, class_ids, _either(class_weights, class_weights_as_tensor)),
+        len(labels),
+    )
+    base = _either(base_values, base_values_as_tensor).astype(np.float32).reshape(-1)
+    if base.size > len(labels):
+        raise ModelError(f"it has {base.size} base values for {len(labels)} classes.")
+    shape = len(nodes_modes), len(labels)
+    with full_precision():
+        reached = forest.leaves(as_rows(x))
+        scores = votes.combined(reached, shape, "SUM")
+        scores = scores + asarray(np.pad(base, (0, len(labels) - base.size)))
+        if len(labels) == 2 and len(set(class_ids)) == 1:
+            # Whichever class the votes name, they are for the second.
+            column, is_probability = class_ids[0], bool((votes.weights >= 0).all())
+            label = labelled(scores[:, column] > (0.5 if is_probability else 0), labels)
+            if column == 0 and base.size < 2:
+                return label, for_both_classes(scores[:, :1], is_probability, post_transform)
+        else:
+            competes = votes.are_given(reached, shape) | asarray(np.arange(shape[1]) < base.size)
+            label = labelled(reductions.argmax(where(competes, scores, -np.inf), 1), labels)
+        return label, transformed(scores, post_transform)
 
 
-def _descend(
-    rows: Array,
-    roots: Sequence[int],
-    features: NDArray[Any],
-    thresholds: NDArray[Any],
-    following: NDArray[Any],
+@converts("TreeEnsemble", since=5, domain=DOMAIN)
+def _(
+    x: Array,
+    *,
+    aggregate_function: Literal[0, 1, 2, 3] = 1,
+    leaf_targetids: Ints,
+    leaf_weights: HostTensor,
+    membership_values: HostTensor | None = None,
+    n_targets: int,
+    nodes_falseleafs: Ints,
+    nodes_falsenodeids: Ints,
+    nodes_featureids: Ints,
+    nodes_hitrates: HostTensor | None = None,  # only a hint for speed
+    nodes_missing_value_tracks_true: Ints = (),
+    nodes_modes: HostTensor,
+    nodes_splits: HostTensor,
+    nodes_trueleafs: Ints,
+    nodes_truenodeids: Ints,
+    post_transform: Literal[0, 1, 2, 3, 4] = 0,
+    tree_roots: Ints,
 ) -> Array:
-    """The leaf that each row reaches in each tree."""
-    rows = rows if rows.dtype == dtypes.FLOAT64 else asarray(rows, dtypes.FLOAT32)
-    feature_of, threshold_of, next_of = map(asarray, (features, thresholds, following.reshape(-1)))
+    forks, leaves = nodes_modes.size, len(leaf_targetids)
+    dtype = x.dtype if x.dtype == dtypes.FLOAT64 else dtypes.FLOAT32
+    sides = (nodes_falsenodeids, nodes_falseleafs), (nodes_truenodeids, nodes_trueleafs)
+    with _reading_trees():  # Leaves are numbered after the forks.
+        names = list(_BRANCHES)
+        modes = [names[number] for number in _indices(nodes_modes.numbers(), len(names))]
+        places = [np.array(ids) + forks * np.array(is_leaf, bool) for ids, is_leaf in sides]
+        children = _indices(np.stack(places, 1).reshape(forks, 2).tolist(), forks + leaves)
+        own = np.arange(forks, forks + leaves, dtype=np.int32)
+        following = _following(modes, children.tolist(), nodes_missing_value_tracks_true)
+        is_set = np.array(modes) == "BRANCH_MEMBER"  # Their thresholds may be NaN.
+        forest = Forest(
+            _indices(tree_roots, forks).tolist(),
+            np.pad(np.array(nodes_featureids, np.int32).reshape(forks), (0, leaves)),
+            np.pad(
+                np.where(is_set, 0, nodes_splits.data.astype(dtype).reshape(forks)), (0, leaves)
+            ),
+            np.concatenate([following, own[:, None].repeat(len(Outcome), 1)]),
+            _sets(modes, membership_values),
+        )
+        weights = leaf_weights.data.astype(dtype).reshape(leaves)
+        votes = Votes(own, _indices(leaf_targetids, n_targets), weights)
+    with full_precision():
+        reached, aggregate = forest.leaves(as_rows(x)), get_args(Aggregate)[aggregate_function]
+        y = votes.combined(reached, (forks + leaves, n_targets), aggregate)
+        return asarray(transformed(y, get_args(Transform)[post_transform]), x.dtype)
 
-    def looked_up(table: Array, places: Array) -> Array:
-        return take(table, places.reshape(-1)).reshape(places.shape)
 
-    nodes = broadcast_to(asarray(roots, dtypes.INT32), (rows.shape[0], len(roots)))
-    for _ in range(_depth(roots, following)):
-        value = take_along_axis(rows, looked_up(feature_of, nodes), axis=1)
-        threshold, first = looked_up(threshold_of, nodes), 4 * nodes
-        place = where(value > threshold, first + _ABOVE, first + _NAN)
-        place = where(value == threshold, first + _AT, place)
-        nodes = looked_up(next_of, where(value < threshold, first + _BELOW, place))
-    return nodes
-
-
-def _depth(
-    roots: Sequence[int],
-    following: NDArray[Any],
-) -> int:
-    """The most branches on any path."""
-    nodes = np.array(roots, np.intp)
-    for depth in range(len(following) + 1):
-        nodes = nodes[(following[nodes] != nodes[:, None]).any(axis=1)]
-        if not nodes.size:
-            return depth
-        nodes = np.unique(following[nodes])
-    raise ModelError("its trees have a cycle.")
+def _sets(modes: Sequence[str], values: HostTensor | None) -> dict[int, NDArray[Any]]:
+    """A NaN ends each set."""
+    nodes = [n for n, mode in enumerate(modes) if mode == "BRANCH_MEMBER"]
+    data = np.empty(0) if values is None else values.data.astype(float).reshape(-1)
+    parts = np.split(data, np.flatnonzero(np.isnan(data)))
+    return {node: parts[number][~np.isnan(parts[number])] for number, node in enumerate(nodes)}

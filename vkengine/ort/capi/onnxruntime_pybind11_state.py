@@ -3,6 +3,7 @@
 # ruff: noqa: F403
 from vkengine.ort.binding import *
 from vkengine.ort.description import *
+from vkengine.ort.devices import *
 from vkengine.ort.environment import *
 from vkengine.ort.errors import *
 from vkengine.ort.options import *

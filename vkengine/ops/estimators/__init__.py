@@ -1,0 +1,1 @@
+"""The predictions of classical models: support vector machines and decision trees."""
