@@ -79,16 +79,20 @@ vec4 unpack_halves(uint type, uvec2 words) {
 layout(constant_id = 298) const bool PACKS_TO_NEAREST = false;  // The runtime sets this.
 
 uvec2 pack_halves(vec4 x) {
-    uvec4 cleared = uvec4(0);
 #ifdef DEVICE_ROUNDING  // Matrix kernels define this, to save the instructions where that is safe.
     if (!PACKS_TO_NEAREST)
 #endif
     x = round_to_half(x);
-#if !defined(DEVICE_ROUNDING) || !defined(NARROW)
-    // SwiftShader, which has no 16-bit storage, packs an infinity as NaN.
-    cleared = uvec4(is_infinite(x)) * 0x3ffu;
+#ifdef NARROW
+    return uvec2(packHalf2x16(x.xy), packHalf2x16(x.zw));
+#else
+    // SwiftShader, which has no 16-bit storage, packs an infinity as NaN, and lets either spill
+    // into the word's other half. So those are put together by hand.
+    uvec4 special = floatBitsToUint(x) >> 16 & 0x8000u | 0x7c00u | uvec4(is_nan(x)) << 9;
+    special = mix(special, uvec4(0), is_finite(x));
+    x = mix(vec4(0.0), x, is_finite(x));
+    return uvec2(packHalf2x16(x.xy), packHalf2x16(x.zw)) | special.xz | special.yw << 16;
 #endif
-    return uvec2(packHalf2x16(x.xy), packHalf2x16(x.zw)) & ~(cleared.xz | cleared.yw << 16);
 }
 
 uvec4 split_shorts(uvec2 words) { return words.xxyy >> uvec4(0, 16, 0, 16) & 0xffffu; }

@@ -70,6 +70,14 @@ def test_float16_rounds_to_nearest_even():
     assert_same(vke.asarray(specials) + specials, specials + specials)
 
 
+@pytest.mark.parametrize("disabled", ["", "narrow"])
+def test_a_float16_that_is_not_finite_leaves_its_neighbour_alone(disabled):
+    x = np.stack(all_pairs(np.float32([0, -1.5, 1e5, np.inf, -np.inf, np.nan])), axis=1)
+    with np.errstate(over="ignore"):
+        expected = x.astype(np.float16)
+    assert_same(vke.asarray(x, device=device_without(disabled)).astype(vke.float16), expected)
+
+
 def test_float64_is_computed_in_full_or_refused(rng, device):
     if "float64" in device.info.features:
         assert_accurate_everywhere(rng, "pow", np.float64, 16)
