@@ -86,20 +86,32 @@ void place(int side) {
     }
 }
 
-RIGHT right_fragment(int side, int step, int k, int j) {
+// Where b does not lie in the invocations' order, whole fragments are loaded, which may take four
+// times the registers. So each is replaced by the next step's as soon as it has been used.
+RIGHT b_fragments[B_LOADS];
+
+bool loads_fragments() { return BITS == 0 && !in_invocation_order(); }
+
+void fetch_fragments(int step, int k) {
+    [[unroll]] for (int j = 0; j < ACROSS; j++) {
+        int start = is_summed(step) ? b_start(step, k, j) : my_strips[j];
+        coopMatLoad(b_fragments[k * ACROSS + j], b_quads, start, FRAGMENT_DEPTH / CHUNK, BY_COLUMNS);
+    }
+}
+
+RIGHT right_fragment(int side, int k, int j) {
     if (BITS != 0) return expand_fragment(side * ACROSS + j, k);
     if (in_invocation_order()) return from_my_chunk(b_chunks[side * B_LOADS + k * ACROSS + j]);
-    RIGHT right = RIGHT(0.0);
-    if (is_summed(step)) {
-        coopMatLoad(right, b_quads, b_start(step, k, j), FRAGMENT_DEPTH / CHUNK, BY_COLUMNS);
-    }
-    return right;
+    return b_fragments[k * ACROSS + j];
 }
 
 void multiply(int side, int step) {
+    // Only slices pass the end. The branch also keeps compilers from holding two steps' fragments.
+    bool branches = SLICES > 1 || RIGHT(0.0).length() > 8;
+    if (loads_fragments() && branches && !is_summed(step)) return;
     [[unroll]] for (int k = 0; k < DEEP; k++) {
         RIGHT right[ACROSS];
-        [[unroll]] for (int j = 0; j < ACROSS; j++) right[j] = right_fragment(side, step, k, j);
+        [[unroll]] for (int j = 0; j < ACROSS; j++) right[j] = right_fragment(side, k, j);
         [[unroll]] for (int i = 0; i < DOWN; i++) {
             LEFT left;
             int start = line_start(side, PART_ROW + i * FRAGMENT_ROWS) + (my_depth(0, k) >> 3);
@@ -108,6 +120,7 @@ void multiply(int side, int step) {
                 sums[i * ACROSS + j] = coopMatMulAdd(left, right[j], sums[i * ACROSS + j]);
             }
         }
+        if (loads_fragments()) fetch_fragments(step + 1, k);
     }
 }
 
@@ -176,6 +189,7 @@ void main() {
 
     int steps = ceil_div(total_chunks(), CHUNKS);
     fetch(0, 0);
+    if (loads_fragments()) [[unroll]] for (int k = 0; k < DEEP; k++) fetch_fragments(0, k);
     place(0);
     subgroupBarrier();
     [[dont_unroll]] for (int step = 0; step < steps; step += 2) {

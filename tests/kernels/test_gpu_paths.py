@@ -20,7 +20,7 @@ from support import (
     softmax,
 )
 from vkengine.core.integers import round_up
-from vkengine.kernels.matmul import tiles, tuning
+from vkengine.kernels.matmul import packed_weights, tiles, tuning
 
 GPU_FRAGMENT = 16  # The side of the cooperative matrices that the tiles of GPUs are made of.
 
@@ -74,6 +74,19 @@ def test_every_tile_of_a_gpu(rng, tile):
         tile = in_fragments_of(device.info.limits.matrix_shape, tile)
     assert tile.fits(device.info.limits)
     check_tile(rng, device, tile)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("tile", tiles._LEAN_TILES, ids=lambda tile: "-".join(map(str, tile)))
+def test_every_tile_of_a_gpu_with_few_registers(rng, monkeypatch, tile):
+    device = device_posing_as("discrete", registers=128)
+    require_matrix_units(device)
+    constants = tiles.strip_constants
+    for module in (tiles, packed_weights):  # Such a GPU loads whole fragments.
+        monkeypatch.setattr(
+            module, "strip_constants", lambda limits: constants(limits) | {"CHUNK_FOR_EACH": False}
+        )
+    check_tile(rng, device, in_fragments_of(device.info.limits.matrix_shape, tile))
 
 
 @pytest.mark.large

@@ -31,9 +31,9 @@ IRIS = chip(INTEL, "Intel(R) Iris(R) Xe Graphics (TGL GT2)", sizes=(8, 32), kind
         (chip(NVIDIA, "NVIDIA GeForce GTX 1660 Ti", compute_units=24), 32, 255, 24, False),
         (chip(AMD, "RX 7900 XTX", 64, (32, 64), has_mixed_dot_products=True), 64, 255, 32, True),
         (chip(AMD, "RX 6800", 64, (32, 64), has_dot_products=True), 64, 255, 32, False),
-        (chip(INTEL, "Intel(R) Arc(tm) A770 Graphics (DG2)", sizes=(8, 32)), 16, 64, 24, False),
+        (chip(INTEL, "Intel(R) Arc(tm) A770 Graphics (DG2)", sizes=(8, 32)), 8, 128, 24, False),
         (chip(INTEL, "Intel(R) Arc(TM) B580 Graphics", sizes=(16, 32)), 16, 128, 16, True),
-        (IRIS, 16, 64, 5, False),
+        (IRIS, 8, 128, 5, False),
         (M2_MAX, 32, 128, 24, True),
     ],
 )

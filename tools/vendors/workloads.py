@@ -1,5 +1,6 @@
 """What is planned on each chip, at the sizes of real work. Nothing runs, so all data is zero."""
 
+import itertools
 import logging
 import tempfile
 from collections.abc import Callable
@@ -13,6 +14,7 @@ import vkengine as vke
 from tools.bench.llama import onnx_files
 from tools.bench.llama.sizes import DECODERS
 from vkengine import image, nn
+from vkengine.ops.quantized.products import integer_matmul
 
 _DTYPES = {"fp32": vke.float32, "fp16": vke.float16}
 
@@ -110,6 +112,16 @@ def arrays(precision: str) -> None:
         vke.random.normal(size=1000)
 
 
+def products(precision: str) -> None:
+    """Sizes that lead the cost model to most of its tiles."""
+    for rows, columns, depth in itertools.product((24, 200, 3000), (24, 200, 3000), (64, 2048)):
+        a, b = (vke.zeros((n, depth), _DTYPES[precision]) for n in (rows, columns))
+        nn.linear(a, b)
+        if depth > 64 and rows == columns and precision == "fp16":
+            nn.linear(vke.astype(a, vke.bfloat16), vke.astype(b, vke.bfloat16))
+            integer_matmul(vke.astype(a, vke.uint8), vke.astype(b, vke.int8).T, None, None)
+
+
 def _long_chain(x: vke.Array) -> vke.Array:
     y = x
     for _ in range(8):
@@ -134,6 +146,6 @@ def images() -> None:
 
 WORKLOADS: dict[str, Callable[[], None]] = {
     f"{plan.__name__}-{precision}": partial(plan, precision)
-    for plan in (transformer, cnn, decoder, arrays)
+    for plan in (transformer, cnn, decoder, arrays, products)
     for precision in _DTYPES
 } | {"images": images}

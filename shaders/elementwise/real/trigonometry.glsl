@@ -3,8 +3,8 @@
 #ifndef HALF_PI
 #define HALF_PI real(1.57079632679489661923LF)
 
-// 32 bits of 2 / pi, starting at the one with the weight 2^(63 - position).
-uint two_over_pi(int position) {
+// 32 bits of 2 / pi, starting `later` words after the one with the weight 2^(63 - position).
+uint two_over_pi(int position, const int later, const bool is_single) {
     const uint BITS[40] = uint[](
         0x00000000u, 0x00000000u, 0xa2f9836eu, 0x4e441529u, 0xfc2757d1u, 0xf534ddc0u, 0xdb629599u,
         0x3c439041u, 0xfe5163abu, 0xdebbc561u, 0xb7246e3au, 0x424dd2e0u, 0x06492eeau, 0x09d1921cu,
@@ -13,7 +13,13 @@ uint two_over_pi(int position) {
         0x6d367ecfu, 0x27cb09b7u, 0x4f463f66u, 0x9e5fea2du, 0x7527bac7u, 0xebe5f17bu, 0x3d0739f7u,
         0x8a5292eau, 0x6bfb5fb1u, 0x1f8d5d08u, 0x56033046u, 0xfc7b6babu);
     int word = position >> 5, shift = position & 31;
-    return BITS[word] << shift | BITS[word + 1] >> 1 >> 31 - shift;
+    uvec2 pair = uvec2(BITS[later], BITS[later + 1]);
+    // Intel's compiler puts an indexed table in scratch memory, and singles start within 5 words.
+    if (is_single) [[unroll]] for (int i = 1; i < 5; i++) {
+        if (word == i) pair = uvec2(BITS[i + later], BITS[i + later + 1]);
+    }
+    else pair = uvec2(BITS[word + later], BITS[word + later + 1]);
+    return pair.x << shift | pair.y >> 1 >> 31 - shift;
 }
 #endif
 
@@ -31,7 +37,8 @@ real reduced_angle(real x, out uint quadrant) {
     uvec2 carried = uvec2(0);
     [[unroll]] for (int word = 0; word < WORDS; word++) {
         uvec2 high, low, overflow;
-        umulExtended(digits, uvec2(two_over_pi(first_bit + 32 * (WORDS - 1 - word))), high, low);
+        uint bits = two_over_pi(first_bit, WORDS - 1 - word, BY_PRECISION(true, false));
+        umulExtended(digits, uvec2(bits), high, low);
         low = uaddCarry(low, carried, overflow);
         high += overflow;
         turns[word] = low.x;

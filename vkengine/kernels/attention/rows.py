@@ -73,7 +73,8 @@ def _plan(builder: KernelBuilder, frame: Frame, keys: int, lanes: int) -> RowsPl
     long = keys > _TURNS_WITHOUT_SPLITS * threads // lanes * _KEYS_PER_TURN
     # Rows of one workgroup share their loads, but a short step only waits for its slowest one.
     paired = not many and frame.rows % 2 == 0 and (long or frame.batch * frame.rows > units)
-    rows = 4 if many else 2 if paired else 1
+    most_rows = 4 if info.limits.registers > 128 else 2
+    rows = most_rows if many else 2 if paired else 1
     tiles, wanted = frame.batch * ceil_div(frame.rows, rows), _GROUPS_PER_UNIT * units
     if not long or 2 * tiles > wanted:
         return RowsPlan(threads, rows, 1)

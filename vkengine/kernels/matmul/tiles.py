@@ -131,6 +131,14 @@ _GPU_TILES = (
     Tile(DIRECT, rows=1, columns=16, depth=256, part_rows=1, part_columns=4, slices=32),
     Tile(DIRECT, rows=1, columns=4, depth=1024, part_rows=1, part_columns=4, slices=128),
 )
+# For matrix units with 128 registers, where all but the smallest of those parts would spill.
+_LEAN_TILES = (
+    Tile(COOPMAT, rows=128, columns=64, depth=16, part_rows=32, part_columns=16, stages=2),
+    Tile(COOPMAT, rows=64, columns=128, depth=16, part_rows=32, part_columns=16, stages=2),
+    Tile(COOPMAT, rows=64, columns=64, depth=32, part_rows=16, part_columns=16, stages=2),
+    Tile(COOPMAT, rows=32, columns=32, depth=64, part_rows=16, part_columns=16, slices=2),
+    Tile(COOPMAT, rows=16, columns=32, depth=128, part_rows=16, part_columns=16, slices=8),
+)
 # Twice as fast on lavapipe as the tile after it, but slower to compile, so not for small weights.
 _SHARED_ROWS = Tile(DIRECT, rows=12, columns=32, depth=4, part_rows=12, part_columns=4)
 _FEWEST_WEIGHTS = 4096
@@ -150,6 +158,8 @@ _SOFTWARE_TILES = (
 @cache
 def candidates(info: DeviceInfo, on_matrix_units: bool) -> list[Tile]:
     tiles = _SOFTWARE_TILES if info.kind == "software" else _GPU_TILES
+    if on_matrix_units and info.limits.registers <= 128:
+        return [tile for tile in _LEAN_TILES if tile.fits(info.limits)]
     return [t for t in tiles if (t.shader == COOPMAT) == on_matrix_units and t.fits(info.limits)]
 
 

@@ -175,7 +175,10 @@ class Adapter:
         int8_shapes = self._matrix_shapes("SINT8", "SINT32", depths=(8, 16, 32)) if has_int8 else []
         if not int8_shapes:
             features.discard("coopmat_int8")
-        limits = self.properties.limits
+        limits, subgroup_size = self.properties.limits, quirks.subgroup_size(chip)
+        most_in_subgroups = limits.maxComputeWorkGroupInvocations
+        if subgroup_size < chip.subgroup_size:
+            most_in_subgroups = subgroup_size * self._sizes.maxComputeWorkgroupSubgroups
         return DeviceInfo(
             index=index,
             name=chip.name,
@@ -189,9 +192,9 @@ class Adapter:
                 bindings=limits.maxPerStageDescriptorStorageBuffers,
                 push_constant_bytes=limits.maxPushConstantsSize,
                 groups=tuple(limits.maxComputeWorkGroupCount),
-                invocations=limits.maxComputeWorkGroupInvocations,
+                invocations=min(limits.maxComputeWorkGroupInvocations, most_in_subgroups),
                 shared_bytes=limits.maxComputeSharedMemorySize,
-                subgroup_size=quirks.subgroup_size(chip),
+                subgroup_size=subgroup_size,
                 compute_units=quirks.compute_units(chip),
                 matrix_shape=shape,
                 int8_matrix_shape=max(int8_shapes, default=None),

@@ -91,16 +91,14 @@ def has_steady_subgroups(chip: Chip) -> bool:
 
 
 def subgroup_size(chip: Chip) -> int:
-    """Intel's lanes share one thread's registers, so its default of 32 leaves each too few."""
+    """Intel's lanes share one thread's registers, so only its smallest size leaves enough."""
     if chip.vendor == INTEL and chip.subgroup_range:
-        return max(chip.subgroup_range[0], 16)
+        return chip.subgroup_range[0]
     return chip.subgroup_size
 
 
 def registers(chip: Chip) -> int:
     """The 32-bit registers that an invocation can use at `subgroup_size` before it spills."""
-    if chip.vendor == INTEL:
-        return 128 * (16 if _is_xe2(chip) else 8) // subgroup_size(chip)
     return 255 if chip.vendor in (AMD, NVIDIA) or chip.kind == "software" else 128
 
 
