@@ -172,3 +172,12 @@ def test_pictures_fit_the_input(vkengine, model, declaration, options, expected,
     vkengine("run", model(identity(declaration)), "-i", "x.png", "-o", "y.npy", *options)
     assert np.load("y.npy").shape == expected.shape
     np.testing.assert_allclose(np.load("y.npy"), expected, atol=tolerance)
+
+
+def test_types_that_numpy_files_lack_are_widened(vkengine, model):
+    text = "(bfloat16[2] x) => (bfloat16[2] y, int4[2] z) { y = Neg(x) z = Cast <to = 22> (x) }"
+    np.save("x.npy", np.float64([-3, 2.0**100]))
+    vkengine("run", model(text), "-i", "x.npy", "-o", "out.npz")
+    with np.load("out.npz") as results:
+        assert_same(results["y"], np.float32([3, -(2.0**100)]))
+        assert_same(results["z"], np.int8([-3, 0]))

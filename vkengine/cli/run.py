@@ -19,6 +19,7 @@ from vkengine.cli.picture_runs import PictureModel
 from vkengine.cli.pictures import SUFFIXES
 from vkengine.cli.preprocessing import ChannelOrder, Preprocessing
 from vkengine.cli.shapes import shape_text
+from vkengine.core import dtypes
 
 
 def _for_pictures(text: str, *names: str, **settings: Any) -> Any:
@@ -125,15 +126,22 @@ def named_arrays(
 ) -> Iterator[tuple[str, NDArray[Any]]]:
     """A sequence's items are numbered, and an absent optional is left out.
 
-    A classifier's dicts become the rows of a matrix, and its strings get a dtype that files hold.
+    A classifier's dicts become the rows of a matrix, and all get a dtype that NumPy's files hold.
     """
     for name, result in zip(names, results, strict=True):
         if isinstance(result, list) and result and isinstance(result[0], dict):
             yield name, np.array([list(row.values()) for row in result], np.float32)
         elif isinstance(result, list):
-            yield from ((f"{name}.{position}", item) for position, item in enumerate(result))
+            yield from ((f"{name}.{number}", _savable(x)) for number, x in enumerate(result))
         elif result is not None:
-            yield name, result.astype(str) if result.dtype == object else result
+            yield name, _savable(result)
+
+
+def _savable(array: NDArray[Any]) -> NDArray[Any]:
+    if array.dtype == object:
+        return array.astype(str)
+    wide = dtypes.FLOAT32 if dtypes.is_bfloat16(array.dtype) else dtypes.array_dtype(array.dtype)
+    return array.astype(wide, copy=False)
 
 
 def _number(text: str) -> float:
