@@ -17,7 +17,7 @@ from vkengine.core import dtypes
 from vkengine.core.errors import InputError
 from vkengine.core.shapes import as_axis
 from vkengine.kernels.signal.fourier import Transform
-from vkengine.ops.manipulation import moveaxis
+from vkengine.ops.manipulation import moveaxis, unstack
 from vkengine.ops.nn.sliding import check_float
 
 
@@ -38,8 +38,7 @@ def dft(
         raise InputError("the last axis holds real and imaginary parts; it cannot be transformed.")
     if points is None:
         points = 2 * (x.shape[axis] - 1) if inverse and onesided else x.shape[axis]
-    transform = Transform(points, bool(inverse), bool(onesided))
-    return moveaxis(_transformed(moveaxis(x, axis, -2), transform), -2, axis)
+    return _interleaved(x, axis, Transform(points, bool(inverse), bool(onesided), bool(inverse)))
 
 
 def stft(
@@ -53,19 +52,25 @@ def stft(
     with full_precision():
         frames = apply(Frames(1, length, step), signal)
         frames = frames if window is None else frames * window
-        return _transformed(frames.mT, Transform(length, onesided=bool(onesided)))
+        return _interleaved(frames.mT, 2, Transform(length, onesided=bool(onesided)))
 
 
-def _transformed(x: Array, transform: Transform) -> Array:
-    """Along the last axis but one."""
+def _interleaved(x: Array, axis: int, transform: Transform) -> Array:
     if x.dtype != dtypes.FLOAT64:
         check_float(x, "the Fourier transform")
-    *batch, length, parts = x.shape
-    if parts not in (1, 2) or length < 1 or transform.points < 1:
+    if x.shape[-1] not in (1, 2) or x.shape[axis] < 1 or transform.points < 1:
         raise InputError(f"a signal of shape {x.shape} has no {transform.points}-point transform.")
     with full_precision():
-        y = apply(Fourier(transform), x.reshape(prod(batch), length, parts))
-        return y.reshape(*batch, *y.shape[1:])
+        return moveaxis(transformed(unstack(x, axis=-1), axis, transform), 0, -1)
+
+
+def transformed(parts: Sequence[Array], axis: int, transform: Transform) -> Array:
+    """Of a real part and perhaps an imaginary one. The result has its parts in a new first axis."""
+    shape = parts[0].shape
+    outer, inner = shape[:axis], shape[axis + 1 :]
+    flat = [part.reshape(prod(outer), shape[axis], prod(inner)) for part in parts]
+    y = apply(Fourier(transform), *flat)
+    return y.reshape(y.shape[0], *outer, y.shape[2], *inner)
 
 
 def cosine_window(size: int, weights: Sequence[float], periodic: bool) -> NDArray[np.float64]:

@@ -12,10 +12,11 @@ from vkengine.array.tracing import full_precision
 from vkengine.core import dtypes
 from vkengine.core.errors import InputError, InputTypeError
 from vkengine.core.shapes import as_axes, as_axis, as_shape
+from vkengine.kernels.signal.fourier import Transform
 from vkengine.ops.elementwise import conj
-from vkengine.ops.fft import dft
+from vkengine.ops.fft import transformed
 from vkengine.ops.indexing import arange
-from vkengine.ops.manipulation import roll, stack
+from vkengine.ops.manipulation import roll
 from vkengine.ops.reductions import Axes, at_least_float32
 from vkengine.runtime.engine import Device
 
@@ -218,12 +219,10 @@ def _along(
     (points,) = as_shape([natural if n is None else n])
     if points < 1 or x.shape[axis] < 1:
         raise InputError(f"axis {axis} of shape {x.shape} has no transform of {points} points.")
+    transform = Transform(points, inverse, onesided, 1 - power if inverse else power)
     with full_precision():
-        samples = stack(parts(x), -1) if is_complex else x[..., None]
-        y = dft(samples, points, axis, inverse=inverse, onesided=onesided)
-        if power:
-            y = y * points ** (power if inverse else -power)
-    return y[..., 0] if gives_reals else ComplexArray(y[..., 0], y[..., 1])
+        y = transformed(parts(x) if is_complex else [x], axis, transform)
+    return y[0] if gives_reals else ComplexArray(y[0], y[1])
 
 
 def _power(norm: Scaling) -> float:

@@ -7,7 +7,7 @@ from vkengine.core.cells import Cell
 from vkengine.core.layout import Layout
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.real import working_dtype
-from vkengine.kernels.movement.copy import contiguous
+from vkengine.kernels.movement.copy import contiguous, reshape
 from vkengine.kernels.signal.fourier import Transform, fourier
 from vkengine.kernels.signal.recurrence import recur
 from vkengine.runtime.memory.tensor import Tensor
@@ -31,18 +31,23 @@ class Frames(NamedTuple):
 
 
 class Fourier(NamedTuple):
-    """Transforms (rows, points, parts), where the parts are real and, if present, imaginary."""
+    """Transforms a real part and perhaps an imaginary one, each (outer, points, inner).
+
+    The result has its one or two parts in a new first axis.
+    """
 
     transform: Transform
 
-    def infer(self, x: Operand) -> Spec:
-        points, inverse, onesided = self.transform
+    def infer(self, real: Operand, *imag: Operand) -> Spec:
+        points, inverse, onesided, _ = self.transform
         length = points // 2 + 1 if onesided and not inverse else points
-        return Spec((x.shape[0], length, 1 if onesided and inverse else 2), x.dtype)
+        outer, _, inner = real.shape
+        return Spec((1 if onesided and inverse else 2, outer, length, inner), real.dtype)
 
-    def lower(self, builder: KernelBuilder, out: Spec, x: Tensor) -> Tensor:
+    def lower(self, builder: KernelBuilder, out: Spec, *x: Tensor) -> Tensor:
         result = builder.empty(out.shape, working_dtype(out.dtype))
-        fourier(builder, self.transform, x, result)
+        parts = [result.slice(0, part, 1) for part in range(out.shape[0])]
+        fourier(builder, self.transform, x, [reshape(builder, y, out.shape[1:]) for y in parts])
         return contiguous(builder, result, out.dtype)
 
 

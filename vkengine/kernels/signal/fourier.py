@@ -1,5 +1,10 @@
-"""The discrete Fourier transform of any length, in O(n log n)."""
+"""The discrete Fourier transform of any length, in O(n log n).
 
+A signal is a list of its real part and, if it has one, its imaginary part. Each is a tensor of
+(outer, points, inner). The shader only transforms forwards; conjugates on both sides invert it.
+"""
+
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,106 +15,150 @@ from vkengine.core.integers import ceil_div
 from vkengine.kernels.common.binding_splits import split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.real import shader_for
+from vkengine.kernels.signal import fourier_plan
+from vkengine.kernels.signal.fourier_plan import RADICES, STAGES, Pass
 from vkengine.runtime.memory.tensor import Tensor
 from vkengine.runtime.pipelines.work import Dispatch
 
-_THREADS = 256
-# A pass costs a trip through memory and, for each point, as many terms as its radix.
-_LARGEST_CHOSEN_RADIX = 16
-# A larger prime takes more terms than the two padded transforms of Bluestein's algorithm.
-_LARGEST_RADIX = 256
+Signal = Sequence[Tensor]
 
 
 class Transform(NamedTuple):
     points: int  # the input is cut, or padded with zeros, to this length
     inverse: bool = False
     onesided: bool = False  # the spectrum lacks the half that a real signal makes redundant
+    power: float = 0  # of the length, by which the result is divided
 
 
-def fourier(builder: KernelBuilder, transform: Transform, x: Tensor, y: Tensor) -> None:
-    """Transform (rows, points, 1 or 2) along its middle axis, into a dense float32 or float64."""
+class _End(NamedTuple):
+    """The signal that a series of passes reads or writes, and what is done to it on the way."""
+
+    parts: Signal
+    conjugates: bool = False
+    factors: NDArray[Any] | None = None  # one for each point
+    is_hermitian: bool = False  # whether it is the spectrum of a real signal
+    scale: float = 1
+
+
+def fourier(builder: KernelBuilder, transform: Transform, x: Signal, y: Signal) -> None:
+    """Transform along the middle axis, into float32 or float64 parts that have equal strides."""
     points, inverse = int(transform.points), transform.inverse
-    mirrored = points if inverse and transform.onesided else 0
-    divisor = points if inverse else 1
-    if x.shape[1] > points:
-        x = x.slice(1, 0, points)
-    if _radices(points):
-        _passes(builder, x, y, points, inverse, mirrored, divisor)
+    if x[0].shape[1] > points:
+        x = [part.slice(1, 0, points) for part in x]
+    source = _End(x, inverse, is_hermitian=inverse and transform.onesided)
+    target = _End(y, inverse, None, len(x) == 1 and len(y) == 2, points**-transform.power)
+    if fourier_plan.is_smooth(points):
+        _passes(builder, source, target, points, points)
         return
     # Bluestein: 2jk = j² + k² - (k - j)², so between two chirps the transform is a convolution.
-    padded = 1 << (2 * points - 2).bit_length()
-    chirp = _on_circle(np.arange(points, dtype=np.int64) ** 2 % (2 * points), 2 * points, inverse)
+    padded = fourier_plan.padded_length(2 * points - 1)
+    chirp = _on_circle(np.arange(points, dtype=np.int64) ** 2 % (2 * points), 2 * points)
     taps = np.concatenate([chirp, np.zeros(padded - 2 * points + 1), chirp[:0:-1]]).conj()
-    factors, response = (_table(builder, z, y.dtype) for z in (chirp, np.fft.fft(taps) / padded))
-    spectrum = builder.empty((y.shape[0], padded, 2), y.dtype)
-    _passes(builder, x, spectrum, padded, False, mirrored, 1, before=factors, after=response)
-    _passes(builder, spectrum, y, padded, True, 0, divisor, after=factors)
+    chirp, response = np.pad(chirp, (0, padded - points)), np.fft.fft(taps) / padded
+    spectrum = _scratch(builder, y[0], padded)
+    _passes(builder, source._replace(factors=chirp), _End(spectrum, True, response), padded, points)
+    target = target._replace(conjugates=not inverse, factors=chirp.conj())
+    _passes(builder, _End(spectrum), target, padded, points)
+
+
+def _scratch(builder: KernelBuilder, like: Tensor, points: int) -> Signal:
+    return [builder.empty((like.shape[0], points, like.shape[2]), like.dtype) for _ in range(2)]
 
 
 def _passes(
-    builder: KernelBuilder,
-    x: Tensor,
-    y: Tensor,
-    points: int,
-    inverse: bool,
-    mirrored: int,
-    divisor: int,
-    **factors: Tensor,
+    builder: KernelBuilder, source: _End, target: _End, points: int, signal_points: int
 ) -> None:
-    """`factors` are the shader's `before` and `after`, for the first pass and the last."""
-    roots = _table(builder, _on_circle(np.arange(points), points, inverse), y.dtype)
-    radices = _radices(points)
+    """A transform of `points`, which is more than `signal_points` in Bluestein's algorithm."""
+    like = target.parts[0]
+    room = builder.info.limits.shared_bytes // (2 * like.dtype.itemsize)
     done = 1
-    for number, radix in enumerate(radices, 1):
-        is_first, is_last = number == 1, number == len(radices)
-        target = y if is_last else builder.empty((y.shape[0], points, 2), y.dtype)
-        applies = {"before": is_first, "after": is_last}
-        tables = {"roots": roots, **{name: z for name, z in factors.items() if applies[name]}}
-        params = {
-            "points": points,
-            "done": done,
-            "radix": radix,
-            "mirrored_points": mirrored if is_first else 0,
-            "divisor": divisor if is_last else 1,
-        }
-        for source, part in split_to_fit(builder, [x, target], [[0, 0]]):
-            _sum_terms(builder, {"y": part, "x": source, **tables}, params)
-        x, done = target, done * radix
+    for plan in fourier_plan.passes(points, bool(like.shape[2] > 1), room):
+        joined = done * plan.length
+        result = target if joined == points else _End(_scratch(builder, like, points))
+        if done > 1:
+            source = source._replace(factors=_twiddles(plan.length, done))
+        _emit(builder, plan, source, result, points, done, signal_points)
+        source, done = _End(result.parts), joined
 
 
-def _sum_terms(builder: KernelBuilder, tensors: dict[str, Tensor], params: dict[str, Any]) -> None:
-    x, y = tensors["x"], tensors["y"]
-    items = y.shape[0] * y.shape[1]
-    params = params | {
-        "items": items,
-        "x_points": x.shape[1],
-        "x_parts": x.shape[2],
-        "y_points": y.shape[1],
-        "y_parts": y.shape[2],
-        "x_row_stride": x.strides[0],
-        "x_point_stride": x.strides[1],
-        "x_part_stride": x.strides[2],
+def _emit(
+    builder: KernelBuilder,
+    plan: Pass,
+    source: _End,
+    target: _End,
+    points: int,
+    done: int,
+    signal_points: int,
+) -> None:
+    dtype, spacing = target.parts[0].dtype, points // plan.length
+    factors = {"table": _stage_table(plan, source, target)}
+    factors |= {
+        name: end.factors
+        for name, end in (("before", source), ("after", target))
+        if end.factors is not None
     }
-    shader, flops = shader_for(builder, "fourier", y.dtype), 8 * items * params["radix"]
-    builder.emit(Dispatch(shader, ceil_div(items, _THREADS), tensors, {}, params, flops))
+    tables = {name: _table(builder, values, dtype) for name, values in factors.items()}
+    majors, minors = zip(
+        *[RADICES[r] for r in (*plan.radices, *[1] * STAGES)[:STAGES]], strict=True
+    )
+    is_strided = bool(target.parts[0].shape[2] > 1)
+    constants = {
+        "THREADS": plan.threads,
+        "LINES": plan.lines,
+        "LINE_PITCH": plan.line_pitch,
+        "HELD": plan.held,
+        "MAJOR": majors,
+        "MINOR": minors,
+        "LOADS_ACROSS": is_strided or spacing > 1,
+        "STORES_ACROSS": is_strided or done > 1,
+        "PADS": bool(source.parts[0].shape[1] < points),
+        "MIRRORS": source.is_hermitian,
+        "OF_REALS": target.is_hermitian,
+    }
+    names = [*("x_real", "x_imag")[: len(source.parts)], *("y_real", "y_imag")[: len(target.parts)]]
+    cuts = [[axis] * len(names) for axis in (0, 2)]
+    for pieces in split_to_fit(builder, [*source.parts, *target.parts], cuts):
+        tensors = dict(zip(names, pieces, strict=True))
+        x, y = tensors["x_real"], tensors["y_real"]
+        lines = y.shape[0] * spacing * y.shape[2]
+        params = {
+            "lines": lines,
+            "inner": y.shape[2],
+            "spacing": spacing,
+            "done": done,
+            "period": done if done > 1 else spacing,
+            "signal_points": signal_points,
+            "x_points": x.shape[1],
+            "y_points": y.shape[1],
+            "real_strides": x.strides,
+            "imag_strides": tensors.get("x_imag", x).strides,
+            "y_strides": y.strides,
+        }
+        shader, groups = shader_for(builder, "fourier", dtype), ceil_div(lines, plan.lines)
+        flops = lines * 5 * plan.length * plan.length.bit_length()
+        builder.emit(Dispatch(shader, groups, tensors | tables, constants, params, flops))
 
 
-def _radices(points: int) -> list[int]:
-    """Factors of the length, or none if it has a prime one that is too large."""
-    small = range(_LARGEST_CHOSEN_RADIX, 1, -1)
-    large = range(_LARGEST_CHOSEN_RADIX + 1, _LARGEST_RADIX + 1)
-    radices = []
-    for radix in (*small, *large):
-        while points % radix == 0:
-            radices.append(radix)
-            points //= radix
-    return (radices or [1]) if points == 1 else []
+def _stage_table(plan: Pass, source: _End, target: _End) -> NDArray[Any]:
+    """The shader's `table`."""
+    entries = [
+        np.array([end.scale * (1 - 1j if end.conjugates else 1 + 1j) for end in (source, target)])
+    ]
+    joined = 1
+    for radix in plan.radices:
+        entries += _on_circle(np.arange(radix), radix), _twiddles(radix, joined)
+        joined *= radix
+    return np.concatenate(entries)
 
 
-def _on_circle(steps: NDArray[Any], per_turn: int, inverse: bool) -> NDArray[Any]:
+def _twiddles(radix: int, joined: int) -> NDArray[Any]:
+    return _on_circle(np.outer(np.arange(radix), np.arange(joined)).ravel(), radix * joined)
+
+
+def _on_circle(steps: NDArray[Any], per_turn: int) -> NDArray[Any]:
     """Roots of unity, for a table: the sines of GPUs are only good to about eleven bits."""
-    roots = np.exp(steps * ((2j if inverse else -2j) * np.pi / per_turn))
-    # Exact zeros make a real signal's first and middle bins real.
+    roots = np.exp(steps * (-2j * np.pi / per_turn))
+    # Quarter turns are exact, so that sums of small integers are too.
     roots.real[4 * steps % (2 * per_turn) == per_turn] = 0
     roots.imag[2 * steps % per_turn == 0] = 0
     return np.asarray(roots)
