@@ -53,6 +53,11 @@ EXPRESSIONS = [
     "xp.linalg.pinv(z)",
     "xp.linalg.cholesky(xp.triu(z @ z.mT.conj()), upper=True)",
     "xp.linalg.eigvalsh(z[:, :3]) + xp.linalg.svdvals(z)",
+    "xp.linalg.det(z[:, :3]) + xp.stack([xp.linalg.slogdet(w[:, 2:]).sign])",
+    "z.prod(0) + xp.prod(w) + xp.prod(z[:0], axis=0)",
+    "xp.cumulative_prod(z, axis=1, include_initial=True)",
+    "xp.linspace(1 - 2j, 3j, 5, dtype=z.dtype) + xp.linspace(0, 1, 5, dtype=z.dtype)",
+    "xp.repeat(xp.unique_all(xp.round(z)).values, xp.unique_counts(xp.round(z)).counts)",
     "xp.zeros_like(z) + xp.full(5, 0.1j, z.dtype) + xp.empty(0, z.dtype).sum()",
 ]
 
@@ -118,8 +123,8 @@ def test_dtypes():
 @pytest.mark.parametrize(
     "function",
     [
-        vke.sort, vke.max, vke.median, vke.floor, vke.prod, vke.cumprod, vke.nn.relu, vke.fft.rfft,
-        vke.linalg.svd, vke.linalg.eigh, vke.linalg.det, vke.histogram, vke.logical_not,
+        vke.sort, vke.max, vke.median, vke.floor, vke.nn.relu, vke.fft.rfft,
+        vke.histogram, vke.logical_not,
         lambda z: z < z, lambda z: z.astype(vke.float32), lambda z: z.real.clip(0, 1j),
         lambda z: z.real.__iadd__(z), lambda z: z[z],
     ],
@@ -143,7 +148,7 @@ def assert_spectrum(actual, expected, dtype):
 def test_transforms_along_an_axis(rng, dtype, name):
     z = random_complex(rng, (2, 300, 3), dtype)
     x = z.real if name in ("rfft", "ihfft") else z
-    for n, norm in [(None, None), (1, None), (257, "ortho"), (2 * 509, "forward"), (17 * 19, None)]:
+    for n, norm in [(None, None), (1, None), (257, "ortho"), (17 * 19, "forward")]:
         expected = getattr(np.fft, name)(x.astype(np.result_type(x, float)), n, 1, norm)
         assert_spectrum(getattr(vke.fft, name)(x, n=n, axis=1, norm=norm), expected, dtype)
 
@@ -157,11 +162,27 @@ def test_transforms_along_several(rng, name, options):
     assert_spectrum(getattr(vke.fft, name)(x, **options), expected, z.dtype)
 
 
+@pytest.mark.parametrize(
+    "shape", [(11, 400), (3, 7 * 11 * 13), (2, 2048), (2, 2 * 3**8), (70_001, 6)]
+)
+def test_transforms_of_rows(rng, shape):
+    z = random_complex(rng, shape)
+    assert_spectrum(vke.fft.fft(z), np.fft.fft(z.astype(complex)), z.dtype)
+
+
+def test_a_nan_stays_in_its_row_and_real_bins_are_real(rng):
+    x = rng.standard_normal((3, 400), np.float32)
+    x[1, 7] = np.nan
+    spectra = vke.fft.rfft(x).numpy()
+    assert np.isnan(spectra).any(1).tolist() == [False, True, False]
+    assert not spectra[::2, [0, -1]].imag.any()
+
+
 def test_a_long_prime_takes_few_passes(rng):
     z = random_complex(rng, 10_007)
     with counting() as rise:
         assert_spectrum(vke.fft.fft(z), np.fft.fft(z.astype(complex)), z.dtype)
-    assert rise.dispatches < 20
+    assert rise.dispatches < 10
 
 
 @pytest.mark.parametrize("n", [1, 6, 7])

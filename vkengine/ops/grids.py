@@ -1,9 +1,13 @@
 """Arrays whose elements follow from their positions."""
 
+from functools import partial
+
+import numpy as np
 from numpy.typing import DTypeLike
 
 from vkengine import ops
 from vkengine.array.array import Array, ArrayLike
+from vkengine.array.complex import ComplexArray
 from vkengine.array.conversion import as_arrays, asarray
 from vkengine.core import dtypes, symbolic
 from vkengine.core.errors import InputError
@@ -67,8 +71,8 @@ def _diagonals(shape: tuple[int, ...], device: Device | None) -> Array:
 
 
 def linspace(
-    start: float,
-    stop: float,
+    start: complex,
+    stop: complex,
     /,
     num: int = 50,
     *,
@@ -76,7 +80,7 @@ def linspace(
     dtype: DTypeLike | None = None,
     device: Device | None = None,
 ) -> Array:
-    """`num` evenly spaced numbers from `start` to `stop`, by default float32.
+    """`num` evenly spaced numbers from `start` to `stop`, by default float32 or complex64.
 
     Without `endpoint`, they end one step before `stop`. An integer `dtype` rounds them down.
 
@@ -85,7 +89,12 @@ def linspace(
     """
     if num < 0:
         raise InputError(f"linspace: cannot make {num} numbers.")
-    target = dtypes.as_dtype(float if dtype is None else dtype)
+    usual = complex if isinstance(start + stop, complex | np.complexfloating) else float
+    target = dtypes.as_dtype(usual if dtype is None else dtype, allows_complex=True)
+    if target.kind == "c":
+        part = np.finfo(target).dtype
+        line = partial(linspace, num=num, endpoint=endpoint, dtype=part, device=device)
+        return ComplexArray(line(start.real, stop.real), line(start.imag, stop.imag))
     intervals = symbolic.apply(max, num - 1 if endpoint else num, 1)
     counting = target if target == dtypes.FLOAT64 else dtypes.FLOAT32
     steps = ops.arange(num, dtype=counting, device=device)

@@ -1,6 +1,7 @@
 """Reductions, with the array API's names and result types."""
 
 import builtins
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -16,7 +17,7 @@ from vkengine.core import dtypes, symbolic
 from vkengine.core.errors import InputError
 from vkengine.core.shapes import as_axes, as_axis
 from vkengine.ops.elementwise import add, divide, exp, isfinite, log, sqrt, square, where
-from vkengine.ops.manipulation import reshape
+from vkengine.ops.manipulation import concat, reshape, slice_axis
 
 __all__ = [
     "all", "any", "argmax", "argmin", "count_nonzero", "max", "mean", "min", "prod", "std", "sum",
@@ -31,10 +32,23 @@ _COMBINED_BY = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "mini
 def reduced(op: str, x: Array, axis: Axes, keepdims: bool = True) -> Array:
     """One of `Reduce`'s operations. Over no elements, "max" and "min" give the dtype's limits."""
     axes = tuple(sorted(as_axes(axis, x.ndim)))
-    result = apply(Reduce(op, axes), x)
+    if op == "prod" and x.dtype.kind == "c":
+        result = functools.reduce(_complex_product, axes, x.copy())
+    else:
+        result = apply(Reduce(op, axes), x)
     if keepdims:
         return result
     return reshape(result, [size for a, size in enumerate(x.shape) if a not in axes])
+
+
+def _complex_product(z: Array, axis: int) -> Array:
+    """Multiplies the halves of an axis until one element is left."""
+    if not z.shape[axis]:
+        return reduced("sum", z, axis) + 1
+    while (half := z.shape[axis] // 2) > 0:
+        products = slice_axis(z, axis, None, half) * slice_axis(z, axis, -half)
+        z = concat([products, slice_axis(z, axis, half, -half)], axis)
+    return z
 
 
 def count_along(x: Array, axis: Axes) -> int:

@@ -89,13 +89,24 @@ def _running(
     if x.dtype.kind == "c" and op == "add":
         return by_parts(lambda part: _running(op, initial, part, axis, None, include_initial), x)
     keeps_dtype = dtypes.is_float(x.dtype) or (dtype is not None and x.dtype != dtypes.BOOL)
-    totals = asarray(
-        apply(Scan(op, axis, x.dtype if keeps_dtype else accumulator(x.dtype)), x), dtype
-    )
+    if x.dtype.kind == "c":
+        totals = _complex_products(x, axis)
+    else:
+        scan = Scan(op, axis, x.dtype if keeps_dtype else accumulator(x.dtype))
+        totals = asarray(apply(scan, x), dtype)
     if not include_initial:
         return totals
     start = full(resized(x.shape, axis, 1), initial, totals.dtype, device=x.device)
     return concat([start, totals], axis)
+
+
+def _complex_products(z: Array, axis: int) -> Array:
+    """Each step doubles the number of factors that an element has gathered."""
+    z, reach = z.copy(), 1
+    while reach < z.shape[axis]:
+        products = slice_axis(z, axis, None, -reach) * slice_axis(z, axis, reach)
+        z, reach = concat([slice_axis(z, axis, None, reach), products], axis), 2 * reach
+    return z
 
 
 def diff(

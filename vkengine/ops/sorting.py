@@ -1,5 +1,6 @@
 """Sorting, searching, and sets. Sorts are stable, and NaN counts as the largest value."""
 
+from collections.abc import Sequence
 from math import prod
 from typing import Literal, NamedTuple
 
@@ -150,7 +151,8 @@ def _comparable(*objects: ArrayLike) -> list[Array]:
 def unique_all(x: ArrayLike, /) -> UniqueAll:
     """The distinct values in order, where each first occurs, how to rebuild `x`, and their counts.
 
-    Each NaN is distinct. Like all `unique` functions, this waits for the GPU.
+    Each NaN is distinct, and complex numbers are ordered by their real parts first. Like all
+    `unique` functions, this waits for the GPU.
 
     >>> found = vke.unique_all([30, 10, 30])
     >>> found.values.tolist(), found.indices.tolist()
@@ -160,7 +162,7 @@ def unique_all(x: ArrayLike, /) -> UniqueAll:
     """
     x = asarray(x)
     flat = reshape(x, x.size)
-    order = argsort(flat)
+    order = _lexical_order([flat.real, flat.imag]) if x.dtype.kind == "c" else argsort(flat)
     ascending = take(flat, order)
     first, inverse, counts = _groups(order, ascending[1:] != ascending[:-1])
     return UniqueAll(take(flat, first), first, reshape(inverse, x.shape), counts)
@@ -175,6 +177,10 @@ def unique_counts(x: ArrayLike, /) -> UniqueCounts:
     >>> values.tolist(), counts.tolist()
     ([10, 30], [1, 2])
     """
+    x = asarray(x)
+    if x.dtype.kind == "c":
+        values, _, _, counts = unique_all(x)
+        return UniqueCounts(values, counts)
     ascending = sort(x, None)
     starts = flatnonzero(_starts_group(ascending[1:] != ascending[:-1], ascending.size))
     return UniqueCounts(take(ascending, starts), diff(starts, append=ascending.size))
@@ -206,9 +212,8 @@ def unique_slices(x: Array, axis: int, ascending: bool = True) -> UniqueAll:
     """`unique_all` of whole slices, in lexical order or else in that of their first occurrence."""
     slices = moveaxis(x, axis, 0)
     rows = reshape(slices, (slices.shape[0], prod(slices.shape[1:])))
-    order = arange(rows.shape[0], device=x.device)
-    for column in unstack(rows, 1)[::-1]:  # Stable sorts, of which the last decides most.
-        order = take(order, argsort(take(column, order)))
+    columns = unstack(rows, 1)
+    order = _lexical_order(columns) if columns else arange(rows.shape[0], device=x.device)
     in_order = take(rows, order, 0)
     first, inverse, counts = _groups(order, reductions.any(in_order[1:] != in_order[:-1], 1))
     if not ascending:
@@ -216,6 +221,13 @@ def unique_slices(x: Array, axis: int, ascending: bool = True) -> UniqueAll:
         first, counts = take(first, by_first), take(counts, by_first)
         inverse = take(argsort(by_first), inverse)
     return UniqueAll(take(x, first, axis), first, inverse, counts)
+
+
+def _lexical_order(keys: Sequence[Array]) -> Array:
+    order = argsort(keys[-1])
+    for key in keys[-2::-1]:  # Stable sorts, of which the last decides most.
+        order = take(order, argsort(take(key, order)))
+    return order
 
 
 def _groups(order: Array, differs: Array) -> tuple[Array, Array, Array]:

@@ -1,29 +1,25 @@
 """What Gaussian elimination gives: solutions, inverses, determinants and Cholesky factors."""
 
+import math
 from typing import NamedTuple
 
 from vkengine.array.array import Array, ArrayLike
 from vkengine.array.conversion import as_arrays, asarray
-from vkengine.array.dispatch import apply
-from vkengine.compiler.primitives.linalg import Factor
+from vkengine.core import dtypes
 from vkengine.core.errors import InputError
 from vkengine.core.shapes import as_shape, broadcast_shapes
-from vkengine.kernels.linalg import factor
+from vkengine.kernels.linalg import elimination
 from vkengine.ops import reductions
-from vkengine.ops.contractions import diagonal
-from vkengine.ops.elementwise import isnan, log, sign, sqrt
-from vkengine.ops.grids import triu
+from vkengine.ops.elementwise import isnan, log, sign, where
 from vkengine.ops.linalg.matrices import (
     MATRIX_AXES,
-    as_complex,
     as_matrices,
-    as_real,
+    factored,
     identities,
     in_full_precision,
-    lower_as_real,
     nan_unless,
 )
-from vkengine.ops.manipulation import broadcast_to, concat
+from vkengine.ops.manipulation import broadcast_to
 
 
 class SignedLogarithm(NamedTuple):
@@ -33,7 +29,7 @@ class SignedLogarithm(NamedTuple):
 
 @in_full_precision
 def solve(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """The `x` for which `x1 @ x` is `x2`, by elimination with partial pivoting.
+    """The `x` for which `x1 @ x` is `x2`, by elimination with row pivoting.
 
     `x2` is one vector, or matrices whose batch broadcasts with that of `x1`. A matrix in which
     elimination meets a zero pivot gives NaN throughout.
@@ -42,24 +38,16 @@ def solve(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     array([1., 3.], dtype=float32)
     """
     a, b = as_arrays(x1, x2)
-    a = as_matrices("solve", a, square=True, allows_complex=True)
+    a = as_matrices("solve", a, square=True)
     size, sides = a.shape[-1], b[:, None] if b.ndim == 1 else b
     if sides.ndim < 2 or sides.shape[-2] != size:
         raise InputError(f"solve: right-hand sides of shape {b.shape} do not suit {a.shape}.")
     batch = broadcast_shapes([a.shape[:-2], sides.shape[:-2]], "solve")
-    system = concat([broadcast_to(x, (*batch, *x.shape[-2:])) for x in (a, sides)], -1)
-    solution = _solved(system)
-    return solution[..., 0] if b.ndim == 1 else solution
-
-
-def _solved(system: Array) -> Array:
-    """Each matrix is a square one with its right-hand sides."""
-    size = system.shape[-2]
-    if system.dtype.kind == "c":
-        return as_complex(_solved(as_real(system)))
-    reduced = apply(Factor(factor.triangulate), system)
-    pivots = diagonal(reduced[..., :size], 0, *MATRIX_AXES)
-    return nan_unless(reductions.all(abs(pivots) > 0, -1), reduced[..., size:] / pivots[..., None])
+    dtype = dtypes.promote([a.dtype, b.dtype])
+    operands = [broadcast_to(asarray(x, dtype), (*batch, *x.shape[-2:])) for x in (a, sides)]
+    packed = factored(elimination.solve, size, 1 + sides.shape[-1], *operands)
+    solution = packed[..., 1] if b.ndim == 1 else packed[..., 1:]
+    return nan_unless(reductions.all(abs(packed[..., 0]) > 0, -1), solution)
 
 
 @in_full_precision
@@ -69,7 +57,7 @@ def inv(x: ArrayLike, /) -> Array:
     >>> vke.linalg.inv([[2.0, 1.0], [2.0, 2.0]]).tolist()
     [[1.0, -0.5], [-1.0, 1.0]]
     """
-    x = as_matrices("inv", x, square=True, allows_complex=True)
+    x = as_matrices("inv", x, square=True)
     return solve(x, identities(x, *x.shape[-2:]))
 
 
@@ -97,7 +85,7 @@ def slogdet(x: ArrayLike, /) -> SignedLogarithm:
 
 def _pivots(operation: str, x: ArrayLike) -> Array:
     x = as_matrices(operation, x, square=True)
-    pivots = diagonal(apply(Factor(factor.triangulate), x), 0, *MATRIX_AXES)
+    pivots = factored(elimination.solve, x.shape[-1], 1, x)[..., 0]
     return nan_unless(~reductions.any(isnan(x), MATRIX_AXES), pivots)
 
 
@@ -110,13 +98,11 @@ def cholesky(x: ArrayLike, /, *, upper: bool = False) -> Array:
     >>> vke.linalg.cholesky([[4.0, 2.0], [2.0, 10.0]]).tolist()
     [[2.0, 0.0], [1.0, 3.0]]
     """
-    x = as_matrices("cholesky", x, square=True, allows_complex=True)
-    if x.dtype.kind == "c":
-        root = as_complex(cholesky(lower_as_real(x.mT if upper else x)))
-        return root.mT if upper else root
-    reduced = apply(Factor(factor.triangulate_symmetric), x if upper else x.mT)
-    pivots = diagonal(reduced, 0, *MATRIX_AXES)
-    root = nan_unless(reductions.all(pivots > 0, -1), triu(reduced / sqrt(pivots)[..., None]))
+    x = as_matrices("cholesky", x, square=True)
+    size = x.shape[-1]
+    transposed = factored(elimination.cholesky, size, size, x.mT if upper else x)
+    last = transposed.real[..., -1:, -1:]
+    root = where(last > 0, transposed, math.nan)
     return root if upper else root.mT
 
 
@@ -127,7 +113,7 @@ def matrix_power(x: ArrayLike, n: int, /) -> Array:
     [[89, 55], [55, 34]]
     """
     base, exponent = asarray(x), int(as_shape([n])[0])
-    as_matrices("matrix_power", base, square=True, allows_complex=True)
+    as_matrices("matrix_power", base, square=True)
     if exponent == 0:
         return identities(base, *base.shape[-2:]).copy()
     base = inv(base) if exponent < 0 else base.copy()

@@ -7,14 +7,16 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from vkengine.array.array import Array, ArrayLike
-from vkengine.array.complex import ComplexArray
+from vkengine.array.complex import ComplexArray, parts
 from vkengine.array.conversion import asarray
+from vkengine.array.dispatch import apply
 from vkengine.array.tracing import full_precision
+from vkengine.compiler.primitives.linalg import Factor
 from vkengine.core import dtypes
-from vkengine.core.errors import InputError, UnsupportedError
+from vkengine.core.errors import InputError
 from vkengine.ops import reductions
-from vkengine.ops.elementwise import isfinite, where
-from vkengine.ops.grids import eye, tril
+from vkengine.ops.elementwise import where
+from vkengine.ops.grids import eye
 from vkengine.ops.manipulation import broadcast_to, stack
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -44,12 +46,8 @@ def _narrowed(x: Array, half: dtypes.DType) -> Array:
     return asarray(x, half) if dtypes.is_float(x.dtype) else x
 
 
-def as_matrices(
-    operation: str, x: ArrayLike, square: bool = False, allows_complex: bool = False
-) -> Array:
+def as_matrices(operation: str, x: ArrayLike, square: bool = False) -> Array:
     x = reductions.at_least_float32(asarray(x))
-    if x.dtype.kind == "c" and not allows_complex:
-        raise UnsupportedError(f"{operation} of complex matrices is not supported.")
     if x.ndim < 2 or (square and x.shape[-2] != x.shape[-1]):
         kind = "square matrices" if square else "matrices"
         raise InputError(f"{operation} takes {kind} in the last two axes, not shape {x.shape}.")
@@ -62,28 +60,13 @@ def identities(like: Array, rows: int, columns: int) -> Array:
     return broadcast_to(one, (*like.shape[:-2], rows, columns))
 
 
-def as_real(z: Array) -> Array:
-    """Each x + iy as the block [[x, -y], [y, x]], which adds and multiplies as that number does.
-
-    The real matrix has each of the complex one's singular values twice.
-    """
-    *batch, rows, columns = z.shape
-    blocks = stack([stack([z.real, -z.imag], -1), stack([z.imag, z.real], -1)], -3)
-    return blocks.reshape(*batch, 2 * rows, 2 * columns)
-
-
-def as_complex(x: Array) -> Array:
-    """The inverse of `as_real`."""
-    return ComplexArray(x[..., ::2, ::2], x[..., 1::2, ::2])
-
-
-def lower_as_real(z: Array) -> Array:
-    """`as_real` of the lower triangles of Hermitian matrices, whose diagonals count as real."""
-    return as_real(ComplexArray(z.real, tril(z.imag, -1)))
-
-
-def are_finite(x: Array) -> Array:
-    return reductions.all(isfinite(x), MATRIX_AXES)
+def factored(method: Callable[..., None], rows: int, columns: int, *operands: Array) -> Array:
+    """`Factor`, for operands of one dtype and batch."""
+    primitive = Factor(method, rows, columns)
+    if operands[0].dtype.kind != "c":
+        return apply(primitive, *[x[..., None] for x in operands])[..., 0]
+    result = apply(primitive, *[stack(parts(x), -1) for x in operands])
+    return ComplexArray(result[..., 0], result[..., 1])
 
 
 def nan_unless(is_valid: Array, x: Array) -> Array:

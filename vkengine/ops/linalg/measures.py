@@ -43,7 +43,7 @@ def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: float | str = "
     >>> vke.linalg.matrix_norm([[1.0, -2.0], [3.0, 4.0]], ord=1).item()
     6.0
     """
-    x = as_matrices("matrix_norm", x, allows_complex=True)
+    x = as_matrices("matrix_norm", x)
     if ord == "fro":
         return vector_norm(x, axis=MATRIX_AXES, keepdims=keepdims)
     if ord in ("nuc", 2, -2):

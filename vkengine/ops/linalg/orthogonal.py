@@ -1,33 +1,33 @@
-"""Factorizations into orthogonal matrices: QR by reflections, the others by Jacobi's rotations."""
+"""Factorizations into orthogonal matrices: QR, eigenvectors and singular vectors."""
 
+import math
 from typing import Literal, NamedTuple
 
 from vkengine.array.array import Array, ArrayLike
 from vkengine.array.conversion import asarray
-from vkengine.array.dispatch import apply
-from vkengine.compiler.primitives.linalg import Factor
 from vkengine.core import dtypes
 from vkengine.core.errors import InputError
-from vkengine.kernels.linalg import factor
 from vkengine.ops import reductions
-from vkengine.ops.contractions import diagonal
-from vkengine.ops.creation import zeros
-from vkengine.ops.elementwise import where
-from vkengine.ops.grids import tril, triu
-from vkengine.ops.indexing import take_along_axis
+from vkengine.ops.creation import zeros, zeros_like
+from vkengine.ops.elementwise import conj, maximum, where
+from vkengine.ops.grids import tril
+from vkengine.ops.linalg.householder import (
+    Eigenproblem,
+    diagonalized,
+    orthonormalized,
+    phase,
+    triangularized,
+)
 from vkengine.ops.linalg.matrices import (
     MATRIX_AXES,
-    are_finite,
-    as_complex,
     as_matrices,
-    as_real,
     identities,
     in_full_precision,
-    lower_as_real,
     nan_unless,
 )
-from vkengine.ops.manipulation import concat
-from vkengine.ops.sorting import argsort, sort
+from vkengine.ops.manipulation import concat, stack, unstack
+from vkengine.ops.padding import pad
+from vkengine.ops.reductions import Axes
 
 
 class QR(NamedTuple):
@@ -50,8 +50,8 @@ class SVD(NamedTuple):
 def qr(x: ArrayLike, /, mode: Literal["reduced", "complete"] = "reduced") -> QR:
     """`Q` with orthonormal columns and an upper triangular `R`, whose product is `x`.
 
-    `Q` has as many columns as the shorter side of `x`, or with "complete" is square. A matrix with
-    a NaN or an infinity gives NaN throughout.
+    `Q` has as many columns as the shorter side of `x`, or with "complete" is square. The diagonal
+    of `R` is real. A matrix with a NaN or an infinity gives NaN throughout.
 
     >>> q, r = vke.linalg.qr([[3.0], [4.0]])
     >>> q.shape, round(r.item(), 4)
@@ -61,55 +61,36 @@ def qr(x: ArrayLike, /, mode: Literal["reduced", "complete"] = "reduced") -> QR:
     if mode not in ("reduced", "complete"):
         raise InputError(f"qr: mode must be 'reduced' or 'complete', not {mode!r}.")
     rows, columns = x.shape[-2:]
-    q, r = _qr(x, rows if mode == "complete" else min(rows, columns))
-    is_valid = are_finite(x)
-    return QR(nan_unless(is_valid, q), nan_unless(is_valid, r[..., : q.shape[-1], :]))
+    unit, scale, is_valid = _normalised(x, -2)
+    basis, r = triangularized(unit)
+    q, r = basis.columns(rows if mode == "complete" else min(rows, columns)), r * scale
+    if q.shape[-1] > columns:
+        r = _padded(r, rows - columns, 0)
+    if x.dtype.kind == "c" and columns:
+        is_diagonal = identities(x.real, *r.shape[-2:]) > 0
+        turns = phase(reductions.sum(where(is_diagonal, r, 0), -1, keepdims=True))
+        q, r = q * turns.mT, where(is_diagonal, abs(r), r * conj(turns))
+    return QR(nan_unless(is_valid, q), nan_unless(is_valid, r))
 
 
-def _qr(x: Array, width: int) -> QR:
-    """The first `width` columns of Q, and R with as many rows, or more if they are not zero."""
-    rows, columns = x.shape[-2:]
-    work = concat([x.mT, identities(x, width, rows)], -2)
-    work = apply(Factor(factor.reflect, (columns,)), _with_spare_column(work))
-    height = max(width, min(rows, columns))
-    above, on_diagonal = work[..., :columns, :height].mT, work[..., None, :columns, rows]
-    r = where(identities(x, height, columns), on_diagonal, triu(above))
-    return QR(work[..., columns:, :rows].mT, r)
+def _normalised(x: Array, axes: Axes = MATRIX_AXES) -> tuple[Array, Array, Array]:
+    """`x` with elements of at most 1, what it was divided by, and which matrices are finite.
+
+    The others become zeros.
+    """
+    sizes = maximum(abs(x.real), abs(x.imag)) if x.dtype.kind == "c" else abs(x)
+    largest = reductions.reduced("max", sizes, axes)
+    scale, is_valid = where(largest > 0, largest, 1), reductions.all(largest < math.inf, MATRIX_AXES)
+    return where(is_valid[..., None, None], x / scale, 0), scale, is_valid
 
 
-def _with_spare_column(*parts: Array) -> Array:
-    first = parts[0]
-    return concat([*parts, zeros((*first.shape[:-1], 1), first.dtype, device=first.device)], -1)
-
-
-def _normalised(x: Array) -> tuple[Array, Array]:
-    """Matrices whose largest element is 1, or else zeros, and what each was divided by."""
-    largest = reductions.reduced("max", abs(x), MATRIX_AXES)
-    scale = where(largest > 0, largest, 1)
-    return where(are_finite(x)[..., None, None], x / scale, 0), scale[..., 0]
-
-
-def _longest_first(x: Array) -> tuple[Array, Array]:
-    """The columns by descending length, and their order. Rising ones take many more sweeps."""
-    order = argsort(reductions.norm(x, 2, -2), descending=True)
-    return take_along_axis(x, order), order
-
-
-def _rotated(x: Array, is_symmetric: bool, tracks: bool = True) -> tuple[Array, Array, Array]:
-    """`J @ x`, the orthogonal `J` if it `tracks` that, and whether the rotations ended."""
-    size = int(x.shape[-1])
-    work = _with_spare_column(x, identities(x, size, size if tracks else 0))
-    work = apply(Factor(factor.rotate, (is_symmetric,)), work)
-    sweep, rounds = factor.jacobi_rounds(size)
-    has_settled = reductions.all(work[..., -1] <= rounds - sweep, -1)
-    # Rounding changes the length of a row of J, and that of the product's row with it.
-    lengths = reductions.norm(work[..., size:-1], 2, -1) if tracks else 1
-    return work[..., :size] / lengths, work[..., size:-1] / lengths, has_settled
+def _padded(x: Array, rows: int, columns: int) -> Array:
+    return pad(x, [*[(0, 0)] * (x.ndim - 2), (0, rows), (0, columns)])
 
 
 @in_full_precision
 def eigh(x: ArrayLike, /) -> Eigh:
-    """The ascending `eigenvalues` of each symmetric matrix, and its `eigenvectors` as columns.
+    """The ascending `eigenvalues` of each Hermitian matrix, and its `eigenvectors` as columns.
 
     Only the lower triangle is read. A NaN or an infinity there gives NaN throughout.
 
@@ -117,26 +98,35 @@ def eigh(x: ArrayLike, /) -> Eigh:
     >>> values.numpy().round(4), vectors.shape
     (array([1., 3.], dtype=float32), (2, 2))
     """
-    lower = tril(as_matrices("eigh", x, square=True))
-    unit, scale = _normalised(lower + tril(lower, -1).mT)
-    product, vectors, has_settled = _rotated(unit, is_symmetric=True)
-    values = reductions.sum(product * vectors, -1) * scale
-    order, is_valid = argsort(values), has_settled & are_finite(lower)
-    values, vectors = take_along_axis(values, order), take_along_axis(vectors, order[..., None], -2)
-    return Eigh(nan_unless(is_valid, values), nan_unless(is_valid, vectors.mT))
+    x = as_matrices("eigh", x, square=True)
+    if not x.shape[-1]:
+        return Eigh(zeros(x.shape[:-1], x.real.dtype, device=x.device), x.copy())
+    values, solved, is_valid = _eigenvalues(x)
+    return Eigh(values, nan_unless(is_valid, solved.eigenvectors(slice(None))))
 
 
+def _eigenvalues(x: Array) -> tuple[Array, Eigenproblem, Array]:
+    below = tril(x, -1)
+    unit, scale, is_valid = _normalised(
+        where(identities(x.real, *x.shape[-2:]) > 0, x.real, below + _adjoint(below))
+    )
+    solved = diagonalized(unit)
+    return nan_unless(is_valid, solved.values * scale[..., 0]), solved, is_valid
+
+
+def _adjoint(x: Array) -> Array:
+    return conj(x.mT) if x.dtype.kind == "c" else x.mT
+
+
+@in_full_precision
 def eigvalsh(x: ArrayLike, /) -> Array:
     """The eigenvalues of `eigh` alone.
 
     >>> vke.linalg.eigvalsh([[2.0, 1.0], [1.0, 2.0]]).numpy().round(4)
     array([1., 3.], dtype=float32)
     """
-    x = asarray(x)
-    if x.dtype.kind == "c":
-        x = as_matrices("eigvalsh", x, square=True, allows_complex=True)
-        return eigvalsh(lower_as_real(x))[..., ::2]
-    return eigh(x).eigenvalues
+    x = as_matrices("eigvalsh", x, square=True)
+    return _eigenvalues(x)[0] if x.shape[-1] else eigh(x).eigenvalues
 
 
 @in_full_precision
@@ -155,21 +145,34 @@ def svd(x: ArrayLike, /, full_matrices: bool = True) -> SVD:
     if rows < size:
         u, values, vh = svd(x.mT, full_matrices)
         return SVD(vh.mT, values, u.mT)
-    # The rows of R are short, and take fewer sweeps than the columns of x would.
-    unit, scale = _normalised(x)
-    unit, columns = _longest_first(unit)
-    q, r = _qr(unit, rows if full_matrices else size)
-    product, rotation, has_settled = _rotated(r[..., :size, :], is_symmetric=False)
-    values = reductions.norm(product, 2, -1)
-    order = argsort(values, -2, descending=True)
-    values, product, rotation = (take_along_axis(y, order, -2) for y in (values, product, rotation))
-    # Unlike dividing each row by its length, this also finds directions for the rows of zeros.
-    v, triangle = _qr(product.mT, size)
-    v = where(diagonal(triangle, 0, *MATRIX_AXES)[..., None, :] < 0, -v, v)
-    v = take_along_axis(v, argsort(columns).mT, -2)
-    u = concat([q[..., :size] @ rotation.mT, q[..., size:]], -1)
-    is_valid = has_settled & are_finite(x)
-    return SVD(*(nan_unless(is_valid, y) for y in (u, values[..., 0] * scale, v.mT)))
+    width = rows if full_matrices else size
+    if not size:
+        values = zeros((*x.shape[:-2], 0), x.real.dtype, device=x.device)
+        return SVD(identities(x, rows, width).copy(), values, x[..., :0, :].copy())
+    unit, scale, is_valid = _normalised(x)
+    basis, square = triangularized(unit) if rows > size else (None, unit)
+    values, solved = _singular_values(square)
+    pairs = solved.eigenvectors(slice(None, size - 1, -1))
+    # The halves of the eigenvectors are only orthogonal to within eps / value. Made so from the
+    # largest value down, they change the product by no more than eps.
+    v, u = unstack(orthonormalized(stack([pairs[..., ::2, :], pairs[..., 1::2, :]])))
+    if basis is not None:
+        if width > size:
+            further = identities(u, rows, rows)[..., size:]
+            u = concat([_padded(u, rows - size, 0), further], -1)
+        u = basis.times(u)
+    return SVD(*(nan_unless(is_valid, y) for y in (u, values * scale[..., 0], _adjoint(v))))
+
+
+def _singular_values(x: Array) -> tuple[Array, Eigenproblem]:
+    """Those of a square matrix, and their negatives, are the eigenvalues of [[0, x'], [x, 0]].
+
+    With the rows and columns of its halves interleaved, its zeros stay exact.
+    """
+    size, nothing = x.shape[-1], zeros_like(x)
+    blocks = stack([stack([nothing, _adjoint(x)], -1), stack([x, nothing], -1)], -3)
+    solved = diagonalized(blocks.reshape(*x.shape[:-2], 2 * size, 2 * size))
+    return (solved.values[..., : size - 1 : -1] - solved.values[..., :size]) / 2, solved
 
 
 @in_full_precision
@@ -179,14 +182,12 @@ def svdvals(x: ArrayLike, /) -> Array:
     >>> vke.linalg.svdvals([[3.0, 0.0], [0.0, -4.0]]).numpy().round(4)
     array([4., 3.], dtype=float32)
     """
-    x = as_matrices("svdvals", x, allows_complex=True)
-    if x.dtype.kind == "c":
-        return svdvals(as_real(x))[..., ::2]
-    unit, scale = _normalised(x.mT if x.shape[-2] < x.shape[-1] else x)
-    triangle = _qr(_longest_first(unit)[0], 0).R
-    product, _, has_settled = _rotated(triangle, is_symmetric=False, tracks=False)
-    values = sort(reductions.norm(product, 2, -1)[..., 0], descending=True)
-    return nan_unless(has_settled & are_finite(x), values * scale)
+    x = as_matrices("svdvals", x)
+    if 0 in x.shape[-2:]:
+        return svd(x, full_matrices=False).S
+    unit, scale, is_valid = _normalised(x.mT if x.shape[-2] < x.shape[-1] else x)
+    values, _ = _singular_values(unit if x.shape[-2] == x.shape[-1] else triangularized(unit)[1])
+    return nan_unless(is_valid, values * scale[..., 0])
 
 
 @in_full_precision
@@ -196,11 +197,11 @@ def pinv(x: ArrayLike, /, *, rtol: ArrayLike | None = None) -> Array:
     >>> vke.linalg.pinv([[1.0], [1.0]]).numpy().round(4)
     array([[0.5, 0.5]], dtype=float32)
     """
-    x = as_matrices("pinv", x, allows_complex=True)
-    if x.dtype.kind == "c":
-        return as_complex(pinv(as_real(x), rtol=_tolerance(x, rtol)))
+    x = as_matrices("pinv", x)
     u, values, vh = svd(x, full_matrices=False)
-    return (vh.mT * where(_count(values, x, rtol), 1 / values, 0)[..., None, :]) @ u.mT
+    return (_adjoint(vh) * where(_count(values, x, rtol), 1 / values, 0)[..., None, :]) @ _adjoint(
+        u
+    )
 
 
 def matrix_rank(x: ArrayLike, /, *, rtol: ArrayLike | None = None) -> Array:
@@ -211,7 +212,7 @@ def matrix_rank(x: ArrayLike, /, *, rtol: ArrayLike | None = None) -> Array:
     >>> vke.linalg.matrix_rank([[1.0, 2.0], [2.0, 4.001]], rtol=0.01).item()
     1
     """
-    x = as_matrices("matrix_rank", x, allows_complex=True)
+    x = as_matrices("matrix_rank", x)
     return reductions.count_nonzero(_count(svdvals(x), x, rtol), -1)
 
 

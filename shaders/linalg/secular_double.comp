@@ -1,6 +1,6 @@
-// eliminate.glsl in float64.
+// secular.glsl in float64.
 #version 450
 #extension GL_GOOGLE_include_directive : require
 
 #define DOUBLE
-#include "eliminate.glsl"
+#include "secular.glsl"

@@ -1,5 +1,5 @@
-// See eliminate.glsl.
+// See exchange_rows.glsl.
 #version 450
 #extension GL_GOOGLE_include_directive : require
 
-#include "eliminate.glsl"
+#include "exchange_rows.glsl"

@@ -1,6 +1,6 @@
-// rotate.glsl in float64.
+// product.glsl in float64.
 #version 450
 #extension GL_GOOGLE_include_directive : require
 
 #define DOUBLE
-#include "rotate.glsl"
+#include "product.glsl"

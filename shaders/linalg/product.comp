@@ -1,5 +1,5 @@
-// See rotate.glsl.
+// See product.glsl.
 #version 450
 #extension GL_GOOGLE_include_directive : require
 
-#include "rotate.glsl"
+#include "product.glsl"

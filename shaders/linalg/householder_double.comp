@@ -1,6 +1,6 @@
-// reflect.glsl in float64.
+// householder.glsl in float64.
 #version 450
 #extension GL_GOOGLE_include_directive : require
 
 #define DOUBLE
-#include "reflect.glsl"
+#include "householder.glsl"

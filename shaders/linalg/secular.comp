@@ -1,5 +1,5 @@
-// See reflect.glsl.
+// See secular.glsl.
 #version 450
 #extension GL_GOOGLE_include_directive : require
 
-#include "reflect.glsl"
+#include "secular.glsl"

@@ -1,0 +1,5 @@
+// See cholesky.glsl.
+#version 450
+#extension GL_GOOGLE_include_directive : require
+
+#include "cholesky.glsl"

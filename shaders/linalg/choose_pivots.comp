@@ -1,0 +1,5 @@
+// See choose_pivots.glsl.
+#version 450
+#extension GL_GOOGLE_include_directive : require
+
+#include "choose_pivots.glsl"

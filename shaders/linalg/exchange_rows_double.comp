@@ -1,0 +1,6 @@
+// exchange_rows.glsl in float64.
+#version 450
+#extension GL_GOOGLE_include_directive : require
+
+#define DOUBLE
+#include "exchange_rows.glsl"

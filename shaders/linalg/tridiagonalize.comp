@@ -1,0 +1,5 @@
+// See tridiagonalize.glsl.
+#version 450
+#extension GL_GOOGLE_include_directive : require
+
+#include "tridiagonalize.glsl"
