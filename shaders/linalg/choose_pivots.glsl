@@ -4,6 +4,9 @@
 // with partial pivoting. Its pivots' rows are the next round's candidates. The final round has one
 // workgroup, and `factors`: there it writes L and U of the winners. It also writes the pivots, with
 // the sign of the exchange, and for each winner the row that is to fill its place.
+#ifdef SUBGROUPS
+#extension GL_KHR_shader_subgroup_arithmetic : require
+#endif
 #include "matrices.glsl"
 
 layout(constant_id = 2) const int WIDTH = 32;
@@ -53,19 +56,28 @@ void main() {
     if (LOCAL_INDEX == 0) is_odd = 0;
     barrier();
 
-    UNROLLED for (int j = 0; j < WIDTH; j++) {
-        bool competes = seat < count && rank < 0 && j < columns;
-        if (competes) atomicMax(best[j], bid(x[j]));
+    // Each step rotates the row, so that its column is the first and the finished ones are last.
+    number pivot = ZERO;
+    [[dont_unroll]] for (int j = 0; j < columns; j++) {
+        bool competes = seat < count && rank < 0;
+        uint own_bid = competes ? bid(x[0]) : 0;
+#ifdef SUBGROUPS
+        if (own_bid == subgroupMax(own_bid))
+#endif
+        atomicMax(best[j], own_bid);
         barrier();
-        if (competes && best[j] == bid(x[j])) {
+        if (competes && best[j] == own_bid) {
             rank = j;
-            UNROLLED for (int k = j; k < WIDTH; k++) pivot_row_put(k, x[k]);
+            pivot = x[0];
+            UNROLLED for (int k = 0; k < WIDTH; k++) pivot_row_put(k, k + j < WIDTH ? x[k] : ZERO);
         }
         barrier();
-        if (competes && rank < 0) {
-            x[j] = divided_by_pivot(x[j], pivot_row_get(j));
-            UNROLLED for (int k = j + 1; k < WIDTH; k++) x[k] -= times(x[j], pivot_row_get(k));
+        number finished = rank < 0 ? divided_by_pivot(x[0], pivot_row_get(0)) : x[0];
+        UNROLLED for (int k = 1; k < WIDTH; k++) {
+            number reduced = x[k] - times(finished, pivot_row_get(k));
+            x[k - 1] = rank < 0 ? reduced : x[k];
         }
+        x[WIDTH - 1] = finished;
     }
 
     if (factors_type == ABSENT) {
@@ -86,10 +98,8 @@ void main() {
     if (rank < 0) return;
     winners_store_raw(2 * matrix * columns + rank, uvec2(row));
     winners_store_raw((2 * matrix + 1) * columns + rank, uvec2(top_row));
-    number pivot = ZERO;
-    UNROLLED for (int j = 0; j < WIDTH; j++) {
-        if (j < columns) factors_set(rank, j, x[j]);
-        if (j == rank) pivot = x[j];
+    UNROLLED for (int k = 0; k < WIDTH; k++) {
+        if (k + columns >= WIDTH) factors_set(rank, k + columns - WIDTH, x[k]);
     }
     pivots_set(rank, 0, rank == 0 && is_odd != 0 ? -pivot : pivot);
 }

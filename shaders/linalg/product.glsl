@@ -5,9 +5,8 @@
 // neighbouring elements whichever way a matrix is laid out.
 #include "matrices.glsl"
 
-layout(constant_id = 2) const int SIDE = 16;  // of the square of invocations
-layout(constant_id = 3) const int OWN = 1;  // An invocation has this many quads of rows, and of columns.
-layout(constant_id = 4) const int STEP = 16;
+layout(constant_id = 2) const int SIDE = 16;  // of the square of invocations, each with 4 x 4 results
+layout(constant_id = 3) const int STEP = 16;
 
 PARAMS {
     ivec4 a_strides, b_strides, c_strides;
@@ -22,8 +21,8 @@ MATRIX_OUTPUT(c, 0)
 MATRIX_INPUT(a, 1)
 MATRIX_INPUT(b, 2)
 
-const int QUADS = SIDE * OWN, TILE = 4 * QUADS, LOADS = QUADS * STEP / THREADS;
-const int PITCH = QUADS + 1, PLANE = STEP * PITCH;
+const int TILE = 4 * SIDE, LOADS = STEP / SIDE;
+const int PITCH = SIDE + 1, PLANE = STEP * PITCH;
 
 shared real4 left[PARTS * PLANE], right[PARTS * PLANE];
 real4 next_left[2 * LOADS], next_right[2 * LOADS];
@@ -32,7 +31,7 @@ real4 next_left[2 * LOADS], next_right[2 * LOADS];
 ivec2 assigned(int load, bool is_along_sum) {
     int index = LOCAL_INDEX + load * THREADS;
     return is_along_sum ? ivec2(quotient(index, STEP), index & STEP - 1)
-                        : ivec2(index & QUADS - 1, quotient(index, QUADS));
+                        : ivec2(index & SIDE - 1, quotient(index, SIDE));
 }
 
 void fetch(ivec2 corner, int first, int end) {
@@ -40,8 +39,8 @@ void fetch(ivec2 corner, int first, int end) {
         ivec2 in_a = assigned(load, abs(a_strides.z) == PARTS) + ivec2(corner.x, first);
         ivec2 in_b = assigned(load, abs(b_strides.y) == PARTS) + ivec2(corner.y, first);
         UNROLLED for (int i = 0; i < 4; i++) {
-            number x = a_at(min(in_a.x + i * QUADS, rows - 1), min(in_a.y, end - 1));
-            number y = b_at(min(in_b.y, end - 1), min(in_b.x + i * QUADS, columns - 1));
+            number x = a_at(min(in_a.x + i * SIDE, rows - 1), min(in_a.y, end - 1));
+            number y = b_at(min(in_b.y, end - 1), min(in_b.x + i * SIDE, columns - 1));
             UNROLLED for (int part = 0; part < PARTS; part++) {
                 next_left[2 * load + part][i] = in_a.y < end ? x[part] : 0;
                 next_right[2 * load + part][i] = in_b.y < end ? y[part] : 0;
@@ -74,44 +73,36 @@ void main() {
         end = min(end, ceil_div(min(corner.x, corner.y) + TILE, block) * block);
     }
 
-    const int COUNT = 4 * OWN;
+#define EACH_RESULT UNROLLED for (int i = 0; i < 4; i++) UNROLLED for (int j = 0; j < 4; j++)
     ivec2 own = ivec2(quotient(LOCAL_INDEX, SIDE), LOCAL_INDEX & SIDE - 1);
-    number sums[COUNT][COUNT];
-    UNROLLED for (int i = 0; i < COUNT; i++) UNROLLED for (int j = 0; j < COUNT; j++) sums[i][j] = ZERO;
-    if (first < end) fetch(corner, first, end);
-    [[dont_unroll]] for (; first < end; first += STEP) {
+    number sums[4][4];
+    EACH_RESULT sums[i][j] = ZERO;
+    // The first turn only loads.
+    [[dont_unroll]] for (int next = first; first < end; next += STEP) {
+        if (next < end) fetch(corner, next, end);
+        if (next > first) {
+            number terms[4][4];  // Summing each step apart keeps long sums accurate.
+            EACH_RESULT terms[i][j] = ZERO;
+            UNROLLED for (int k = 0; k < STEP; k++) {
+                ivec2 quad = k * PITCH + own, imaginary = quad + (PARTS - 1) * PLANE;
+                real4 x = left[quad.x], x_imag = left[imaginary.x];
+                real4 y = right[quad.y], y_imag = right[imaginary.y];
+                EACH_RESULT terms[i][j] += times(number(x[i], x_imag[i]), number(y[j], y_imag[j]));
+            }
+            EACH_RESULT sums[i][j] += terms[i][j];
+        }
+        if (next >= end) break;
         barrier();
         share();
         barrier();
-        if (first + STEP < end) fetch(corner, first + STEP, end);
-        number terms[COUNT][COUNT];  // Summing each step apart keeps long sums accurate.
-        UNROLLED for (int k = 0; k < STEP; k++) {
-            real4 x[2 * OWN], y[2 * OWN];
-            UNROLLED for (int i = 0; i < 2 * OWN; i++) {
-                int line = min(i % 2, PARTS - 1) * PLANE + k * PITCH + i / 2 * SIDE;
-                x[i] = left[line + own.x];
-                y[i] = right[line + own.y];
-            }
-            UNROLLED for (int i = 0; i < COUNT; i++) UNROLLED for (int j = 0; j < COUNT; j++) {
-                number term = times(number(x[i / 4 * 2][i % 4], x[i / 4 * 2 + 1][i % 4]),
-                                    number(y[j / 4 * 2][j % 4], y[j / 4 * 2 + 1][j % 4]));
-                terms[i][j] = k == 0 ? term : terms[i][j] + term;
-            }
-        }
-        UNROLLED for (int i = 0; i < COUNT; i++) UNROLLED for (int j = 0; j < COUNT; j++) sums[i][j] += terms[i][j];
     }
 
     // All loads come before any store, which they would otherwise have to wait for.
     own += corner;
-#define LINE(i) ((i) / 4 * SIDE + (i) % 4 * QUADS)
-    if (subtracts) UNROLLED for (int i = 0; i < COUNT; i++) UNROLLED for (int j = 0; j < COUNT; j++) {
-        if (own.x + LINE(i) < rows && own.y + LINE(j) < columns) {
-            sums[i][j] = c_at(own.x + LINE(i), own.y + LINE(j)) - sums[i][j];
-        }
+    if (subtracts) EACH_RESULT {
+        sums[i][j] = c_at(min(own.x + i * SIDE, rows - 1), min(own.y + j * SIDE, columns - 1)) - sums[i][j];
     }
-    UNROLLED for (int i = 0; i < COUNT; i++) UNROLLED for (int j = 0; j < COUNT; j++) {
-        if (own.x + LINE(i) < rows && own.y + LINE(j) < columns) {
-            c_set(split * rows + own.x + LINE(i), own.y + LINE(j), sums[i][j]);
-        }
+    EACH_RESULT if (own.x + i * SIDE < rows && own.y + j * SIDE < columns) {
+        c_set(split * rows + own.x + i * SIDE, own.y + j * SIDE, sums[i][j]);
     }
 }

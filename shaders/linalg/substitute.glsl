@@ -1,5 +1,5 @@
 // Solves t x = b in place of b, for a lower triangular t of up to WIDTH rows. An invocation holds
-// one column of b in registers.
+// one column of b in registers, and shifts it up as each element is finished.
 #include "matrices.glsl"
 
 layout(constant_id = 2) const int WIDTH = 32;
@@ -19,18 +19,19 @@ void main() {
     int column = take_coordinate(matrix, ceil_div(columns, THREADS)) * THREADS + LOCAL_INDEX;
     number x[WIDTH];
     UNROLLED for (int i = 0; i < WIDTH; i++) x[i] = column < columns && i < size ? b_at(i, column) : ZERO;
-    UNROLLED for (int first = 0; first < WIDTH * WIDTH; first += THREADS) {
-        int index = first + LOCAL_INDEX, i = index & WIDTH - 1, j = quotient(index, WIDTH);
+    // Column j from its diagonal down
+    const int LOADS = (WIDTH * WIDTH + THREADS - 1) / THREADS;
+    UNROLLED for (int load = 0; load < LOADS; load++) {
+        int index = load * THREADS + LOCAL_INDEX, j = quotient(index, WIDTH), i = j + (index & WIDTH - 1);
         number value = t_at(min(i, size - 1), min(j, size - 1));
         if (j < WIDTH) triangle_put(index, value);
     }
     barrier();
     if (column >= columns) return;
-    UNROLLED for (int j = 0; j < WIDTH; j++) {
-        if (diagonal_factor != 0) {
-            x[j] = divided_by_pivot(x[j], triangle_get(j * WIDTH + j) * diagonal_factor);
-        }
-        UNROLLED for (int i = j + 1; i < WIDTH; i++) x[i] -= times(triangle_get(j * WIDTH + i), x[j]);
+    [[dont_unroll]] for (int j = 0; j < size; j++) {
+        number own = x[0];
+        if (diagonal_factor != 0) own = divided_by_pivot(own, triangle_get(j * WIDTH) * diagonal_factor);
+        b_set(j, column, own);
+        UNROLLED for (int i = 1; i < WIDTH; i++) x[i - 1] = x[i] - times(triangle_get(j * WIDTH + i), own);
     }
-    UNROLLED for (int i = 0; i < WIDTH; i++) if (i < size) b_set(i, column, x[i]);
 }

@@ -23,7 +23,17 @@ from tools.bench.llama.sizes import DECODERS
 from tools.bench.models import MODELS
 from tools.bench.options import Options
 from tools.bench.outcome import TOLERANCES, Failed, Measured, Results
-from tools.bench.suites import decoding, images, inference, kernels, latency, llama, shapes, speech
+from tools.bench.suites import (
+    decoding,
+    images,
+    inference,
+    kernels,
+    latency,
+    linalg,
+    llama,
+    shapes,
+    speech,
+)
 
 PROGRAM = "python -m tools.bench"
 SUITES = {
@@ -32,6 +42,7 @@ SUITES = {
     "speech": speech,
     "llama": llama,
     "kernels": kernels,
+    "linalg": linalg,
     "images": images,
     "shapes": shapes,
     "latency": latency,

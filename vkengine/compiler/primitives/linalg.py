@@ -15,7 +15,7 @@ from vkengine.runtime.memory.tensor import Tensor
 
 
 class Factor(NamedTuple):
-    """What a function of `kernels.linalg` makes of batches of (rows, columns, 1 or 2 parts).
+    """What a function of `kernels.linalg` makes of batches of matrices.
 
     The function packs its results into one matrix of this size, and may leave gaps undefined.
     """
@@ -23,18 +23,23 @@ class Factor(NamedTuple):
     method: Callable[..., None]
     rows: int
     columns: int
+    parts: tuple[int, ...] = ()  # For complex matrices, a last axis of 2 follows their own two.
 
     def infer(self, x: Operand, *others: Operand) -> Spec:
-        return Spec((*x.shape[:-3], self.rows, self.columns, x.shape[-1]), x.dtype)
+        return Spec((*x.shape[: self._row_axis], self.rows, self.columns, *self.parts), x.dtype)
+
+    @property
+    def _row_axis(self) -> int:
+        return -2 - len(self.parts)
 
     def lower(self, builder: KernelBuilder, out: Spec, *inputs: Tensor) -> Tensor:
-        result, count = builder.empty(out.shape, working_dtype(out.dtype)), prod(out.shape[:-3])
-        tensors = [result]
-        for x in inputs:
-            is_usable = x.dtype == result.dtype and (x.shape[-1] == 1 or x.strides[-1] == 1)
-            usable = within_reach(builder, x) if is_usable else dense_copy(builder, x, result.dtype)
-            tensors.append(usable)
-        tensors = [reshape(builder, x, (count, *x.shape[-3:])) for x in tensors]
+        result = builder.empty(out.shape, working_dtype(out.dtype))
+        count, tensors = prod(out.shape[: self._row_axis]), []
+        for x in (result, *inputs):
+            if x.dtype != result.dtype or (self.parts and x.strides[-1] != 1):
+                x = dense_copy(builder, x, result.dtype)
+            shape = (count, *x.shape[self._row_axis :][:2], prod(self.parts))
+            tensors.append(reshape(builder, within_reach(builder, x), shape))
         # No temporary is larger than all the operands together.
         room = result.view(Layout.dense((count, sum(prod(x.shape[1:]) for x in tensors))))
         for *pieces, _ in split_to_fit(builder, [*tensors, room], [[0] * (len(tensors) + 1)]):

@@ -35,7 +35,7 @@ def multiply(
     tiles = splits * ceil_div(rows, 4 * side) * ceil_div(columns, 4 * side)
     # Small matrices have short sums, and a step of complex128 must fit 32 KiB of shared memory.
     step = 8 if side == 4 or c.parts * c.tensor.dtype.itemsize > 8 else 16
-    constants = {"THREADS": side * side, "SIDE": side, "OWN": 1, "STEP": step}
+    constants = {"THREADS": side * side, "SIDE": side, "STEP": step}
     params = {"rows": rows, "columns": columns, "depth": depth, "subtracts": subtracts}
     params |= {"splits": splits, "split_depth": split_depth, "block": block, "triangle": triangle}
     work = rows * columns * min(depth, block or depth)

@@ -75,7 +75,8 @@ def _choose_pivots(
 ) -> Tensor:
     """Up to a workgroup's number of rows, this is partial pivoting."""
     count, columns = panel.rows, panel.columns
-    threads = FEWEST_THREADS if count <= FEWEST_THREADS else MOST_THREADS
+    fewest = max(FEWEST_THREADS, builder.info.limits.subgroup_size)
+    threads = fewest if count <= fewest else MOST_THREADS
     constants = {"THREADS": threads, "WIDTH": width_for(columns)}
     operands: dict[str, Matrices | Tensor] = {"a": panel}
     while True:

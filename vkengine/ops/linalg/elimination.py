@@ -101,8 +101,7 @@ def cholesky(x: ArrayLike, /, *, upper: bool = False) -> Array:
     x = as_matrices("cholesky", x, square=True)
     size = x.shape[-1]
     transposed = factored(elimination.cholesky, size, size, x.mT if upper else x)
-    last = transposed.real[..., -1:, -1:]
-    root = where(last > 0, transposed, math.nan)
+    root = where(transposed.real[..., -1:, -1:] > 0, transposed, math.nan)
     return root if upper else root.mT
 
 

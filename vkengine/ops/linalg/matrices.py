@@ -62,10 +62,9 @@ def identities(like: Array, rows: int, columns: int) -> Array:
 
 def factored(method: Callable[..., None], rows: int, columns: int, *operands: Array) -> Array:
     """`Factor`, for operands of one dtype and batch."""
-    primitive = Factor(method, rows, columns)
     if operands[0].dtype.kind != "c":
-        return apply(primitive, *[x[..., None] for x in operands])[..., 0]
-    result = apply(primitive, *[stack(parts(x), -1) for x in operands])
+        return apply(Factor(method, rows, columns), *operands)
+    result = apply(Factor(method, rows, columns, (2,)), *[stack(parts(x), -1) for x in operands])
     return ComplexArray(result[..., 0], result[..., 1])
 
 

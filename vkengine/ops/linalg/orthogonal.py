@@ -80,7 +80,8 @@ def _normalised(x: Array, axes: Axes = MATRIX_AXES) -> tuple[Array, Array, Array
     """
     sizes = maximum(abs(x.real), abs(x.imag)) if x.dtype.kind == "c" else abs(x)
     largest = reductions.reduced("max", sizes, axes)
-    scale, is_valid = where(largest > 0, largest, 1), reductions.all(largest < math.inf, MATRIX_AXES)
+    scale = where(largest > 0, largest, 1)
+    is_valid = reductions.all(largest < math.inf, MATRIX_AXES)
     return where(is_valid[..., None, None], x / scale, 0), scale, is_valid
 
 
