@@ -36,14 +36,17 @@ Quad result_of(const uint step, const Quad a, const Quad b, const Quad c) {
 
 EACH_OF_24(DECLARE_STEP)
 
-// The result of the steps from `first` up to `end`, for constants that hold several formulas.
-#define RUN_STEP_BETWEEN(n) if (n >= first && n < end) do_step##n();
 #define LOAD_SCALAR(n) registers[FIRST_SCALAR + n] = repeated(scalars[n]);
-Quad evaluate_part(const uint first, const uint end) {
+
+void run_steps(const uint first, const uint end) {
+    #define RUN_STEP_BETWEEN(n) if (n >= first && n < end) do_step##n();
     EACH_OF_12(LOAD_SCALAR)
     EACH_OF_24(RUN_STEP_BETWEEN)
-    return registers[end == first ? 0 : FIRST_RESULT + end - 1];
 }
+
+// The result of the steps from `first` up to `end`, for constants that hold several formulas.
+#define EVALUATE_PART(first, end) \
+    (run_steps(first, end), registers[end == first ? 0 : FIRST_RESULT + end - 1])
 
 // The last step's result, or register 0 if there are no steps.
 Quad evaluate() {

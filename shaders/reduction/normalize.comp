@@ -7,11 +7,12 @@
 #include "rows.glsl"
 
 layout(constant_id = 30) const bool CENTRED = true;  // Without the mean, this is the RMS norm.
+layout(constant_id = 31) const bool PREFETCHES = true;  // the extras, if registers allow
 
 void main() {
     enter_row(0.0);
     mat4 extras[HELD];
-    [[unroll]] for (int turn = 0; turn < HELD; turn++) {
+    if (PREFETCHES) [[unroll]] for (int turn = 0; turn < HELD; turn++) {
         extras[turn] = fetch_extras(row, column_of(turn));
     }
     float mean = 0.0;
@@ -28,6 +29,7 @@ void main() {
         squares += deviations * deviations)
     float scale = inversesqrt(across_row(false, squares) / columns + epsilon);
     [[unroll]] for (int turn = 0; turn < HELD; turn++) {
+        if (!PREFETCHES) extras[turn] = fetch_extras(row, column_of(turn));
         finish(row, column_of(turn), (held[turn] - mean) * scale, extras[turn]);
     }
     if (LONG_ROWS) for (int column = column_of(HELD); column < columns; column += 4 * LANES) {

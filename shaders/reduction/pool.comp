@@ -21,6 +21,7 @@ layout(constant_id = 7) const int KERNEL2 = 0;
 
 const bool SELECTS = MODE == MAX || MODE == ARGMAX;
 const int ITEMS = THREADS / TEAM;
+const int BATCH = 4;  // loads in flight, where the kernel is not known
 
 shared vec4 team_values[TEAM > 1 ? THREADS : 1];
 shared ivec4 team_taps[TEAM > 1 ? THREADS : 1];
@@ -47,11 +48,12 @@ vec4 raise(vec4 base, float exponent) {
 
 ivec3 place(int tap) { return first + take_coordinates(tap, taps) * dilations; }
 
+// Outside the image or the window, it reads another element, since a branch would wait for each load.
 void visit(int tap) {
     ivec3 at = place(tap);
-    bool inside = within(at, x_size);
-    vec4 element = vec4(SELECTS ? -INFINITY : 0.0);
-    if (inside) element = read(weigh(at, x_strides));
+    bool inside = within(at, x_size) && tap < volume(taps);
+    vec4 element = read(inside ? weigh(at, x_strides) : x_shift);
+    element = mix(vec4(SELECTS ? -INFINITY : 0.0), element, bvec4(inside));
     combine(MODE == NORM ? raise(abs(element), power) : element, ivec4(inside ? tap : NOWHERE));
 }
 
@@ -93,7 +95,9 @@ void main() {
         taps = (position + 1) * whole + ivec3(uvec3((position + 1) * rest + y_size - 1) / uvec3(y_size)) - first;
     }
     if (KERNEL0 > 0) [[unroll]] for (int tap = 0; tap < KERNEL0 * KERNEL1 * KERNEL2; tap++) visit(tap);
-    else for (int tap = member; tap < volume(taps); tap += TEAM) visit(tap);
+    else for (int tap = member; tap < volume(taps); tap += BATCH * TEAM) {
+        UNROLLED for (int i = 0; i < BATCH; i++) visit(tap + i * TEAM);
+    }
 
     [[unroll]] for (int active_members = TEAM / 2; active_members > 0; active_members /= 2) {
         if (member >= active_members && member < 2 * active_members) {

@@ -40,10 +40,16 @@ vec4 read_quad(int column, float filler) {
 
 void enter_row(float filler) {
     const int ROWS_AT_ONCE = THREADS / LANES;
-    int rest = GROUP_INDEX;
-    int group = BATCH_RANK == 0 ? rest : take_coordinate(rest, ceil_div(rows, ROWS_AT_ONCE));
-    enter_batch(rest);
-    row = group * ROWS_AT_ONCE + THREAD / LANES;
+    row = GROUP_INDEX * ROWS_AT_ONCE + THREAD / LANES;
+    int matrix = 0;
+    // A workgroup runs on into the next matrix, as each may have only a few rows.
+    if (BATCH_RANK > 0) {
+        int matrices = 1;
+        [[unroll]] for (int axis = 0; axis < BATCH_RANK; axis++) matrices *= batch_shape[axis];
+        matrix = min(quotient(row, rows), matrices - 1);
+        row -= matrix * rows;
+    }
+    enter_batch(matrix);
     [[unroll]] for (int turn = 0; turn < HELD; turn++) {
         held[turn] = read_quad(column_of(turn), filler);
     }

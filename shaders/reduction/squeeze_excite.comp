@@ -60,17 +60,14 @@ vec4 sum_rows(bool of_weights, int start, int stride, int first, int lanes, int 
     return sums;
 }
 
-vec4 activated(vec4 values, vec4 bias, uint first, uint end) {
-    registers[0] = quad_of(values);
-    registers[1] = quad_of(bias);
-    return floats(evaluate_part(first, end));
-}
+#define ACTIVATED(values, bias, first, end) \
+    (registers[0] = quad_of(values), registers[1] = quad_of(bias), floats(EVALUATE_PART(first, end)))
 
 vec4 finished(vec4 values, mat4 extras) {
     registers[0] = quad_of(values);
     [[unroll]] for (int i = 1; i < GATE_INPUT; i++) registers[i] = quad_of(extras[i - 1]);
     registers[GATE_INPUT] = quad_of(gate);
-    return floats(evaluate_part(GATE_END, STEPS));
+    return floats(EVALUATE_PART(GATE_END, STEPS));
 }
 
 #define BIAS(T, index, length) \
@@ -110,12 +107,12 @@ void excite(int part) {
                              LOCAL_INDEX / SHARED_QUADS, SHARING_LANES, shares);
         sums = sum_lanes(sums, SHARED_QUADS, SHARING_LANES);
         if (LOCAL_INDEX < min(SHARED_QUADS, HIDDEN_QUADS - first)) {
-            vector[unit >> 2] = activated(sums, unit_bias, 0, HIDDEN_END);
+            vector[unit >> 2] = ACTIVATED(sums, unit_bias, 0, HIDDEN_END);
         }
     }
     barrier();
     vec4 sums = sum_lanes(sum_rows(true, column, weights_stride, lane, LANES, HIDDEN), QUADS, LANES);
-    if (LOCAL_INDEX < QUADS) vector[LOCAL_INDEX] = activated(sums, bias, HIDDEN_END, GATE_END);
+    if (LOCAL_INDEX < QUADS) vector[LOCAL_INDEX] = ACTIVATED(sums, bias, HIDDEN_END, GATE_END);
     barrier();
     gate = vector[quad];
     for (; ; hold(step)) {

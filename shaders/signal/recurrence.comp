@@ -20,6 +20,7 @@ layout(local_size_x = THREADS) in;
 layout(constant_id = 3) const int TEAM = 8;
 layout(constant_id = 4) const int DEPTH = 8;  // quads of each gate's weights in an invocation
 layout(constant_id = 5) const int ROUND = 1;  // sequences taken at a time; at most TEAM
+layout(constant_id = 6) const int TOGETHER = 1;  // of those, how many overlap; it divides ROUND
 
 layout(constant_id = 200) const uint states_type = F32;
 layout(binding = 0) coherent volatile buffer States_Words { uint states[]; };
@@ -84,7 +85,9 @@ vec4 held[DEPTH * GATES];
 // The products of h with the unit's weights, for the sequence that has this member's number.
 vec4 own_products(int member, int count) {
     vec4 own = vec4(0.0);
-    for (int sequence = 0; sequence < (ROUND == 1 ? 1 : count); sequence++) {
+    for (int first = 0; first < (ROUND == TOGETHER ? 1 : count); first += TOGETHER)
+    [[unroll]] for (int next = 0; next < TOGETHER; next++) {
+        int sequence = first + next;
         vec4 sums = vec4(0.0);
         [[unroll]] for (int d = 0; d < DEPTH; d++) {
             vec4 h = known[sequence * STATES * LINE + d * TEAM + member];

@@ -56,6 +56,25 @@ def test_transposing_copies(rng, shape, axes, dtype):
     assert_same(vke.squeeze(vke.permute_dims(a, axes), copy=True), a.transpose(axes).squeeze())
 
 
+@pytest.mark.parametrize("shape", [(3, 13, 300), (2, 515, 20)])
+def test_transposing_a_short_side(rng, shape):
+    a = random_array(rng, shape, "float16")
+    assert_same(vke.asarray(a).mT.copy(), a.mT)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+def test_large_copies_into_rows_that_are_not_aligned(rng, dtype):
+    a, b = random_array(rng, (2, 7, 103, 101), dtype)
+    x, y = vke.asarray(a), vke.asarray(b)
+    with vke.profile() as profile:
+        cropped = x[:, 1:-1, ::-1].copy()
+        x[:, 1:, 1:-1] = y[:, :-1, 2:]
+    assert [kernel.name for kernel in profile.kernels] == ["realign"] * 2
+    assert_same(cropped, a[:, 1:-1, ::-1])
+    a[:, 1:, 1:-1] = b[:, :-1, 2:]
+    assert_same(x, a)
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "float64"])
 def test_writes_spare_the_rest_of_a_word_on_a_plain_device(rng, dtype):
     a, b = random_array(rng, (5, 23), dtype), random_array(rng, (5, 11), dtype)

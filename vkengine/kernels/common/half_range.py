@@ -10,7 +10,7 @@ from vkengine.runtime.pipelines import shaders
 
 _SMALLEST_NORMAL, _LARGEST = 2.0**-14, 65504.0
 # These narrow nothing, and a flag would only cost them another pipeline.
-_MOVE_BITS = ("pack_strips", "select", "squeeze")
+_MOVE_BITS = ("pack_strips", "realign", "select", "squeeze")
 
 
 class Narrowed(Enum):

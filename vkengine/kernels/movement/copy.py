@@ -5,20 +5,30 @@ from math import prod
 
 from vkengine.core import dtypes
 from vkengine.core.dtypes import DType
-from vkengine.core.integers import ceil_div
+from vkengine.core.integers import ceil_div, next_power_of_two
 from vkengine.core.layout import Layout, Shape
-from vkengine.core.symbolic import are_multiples
+from vkengine.core.symbolic import are_multiples, decide
 from vkengine.kernels.common.binding_splits import fits, fits_densely, split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.formula import identity_formula
-from vkengine.kernels.common.strided_iteration import MAX_RANK, access, collapsed, walk
+from vkengine.kernels.common.strided_iteration import (
+    MAX_RANK,
+    Access,
+    access,
+    collapsed,
+    walk,
+    walk_dispatch,
+)
 from vkengine.kernels.elementwise.evaluate import evaluate
 from vkengine.runtime.memory.tensor import Tensor
 from vkengine.runtime.pipelines.work import Dispatch
 
-_TILE = 64
+_THREADS = 256
+_TILE_SIDE = 64  # A tile that is narrower along one axis is longer along the other.
 # With a shorter side most of a tile is empty, and strided access stays within cache lines anyway.
 _SHORTEST_TILED_SIDE = 12
+_FEWEST_REALIGNED = 2**16  # Fewer elements are not worth another pipeline.
+_SHORTEST_REALIGNED_ROW = 16  # of a target with gaps, where a shorter one has few whole quads
 
 
 def copy(builder: KernelBuilder, source: Tensor, target: Tensor) -> None:
@@ -35,7 +45,11 @@ def copy(builder: KernelBuilder, source: Tensor, target: Tensor) -> None:
         words = _as_words(target), _as_words(source)
         if words[0] is not None and words[1] is not None:
             target, source = words[0], words[1]
-        walk(builder, "squeeze", {"y": target, "x": source}, {}, {})
+        if _has_unaligned_rows(target):
+            for written, read in split_to_fit(builder, [target, source]):
+                _realign(builder, written, read)
+        else:
+            walk(builder, "squeeze", {"y": target, "x": source}, {}, {})
 
 
 def dense_copy(
@@ -100,6 +114,38 @@ def _as_words(tensor: Tensor) -> Tensor | None:
     return Tensor(tensor.memory, dtypes.UINT32, layout)
 
 
+def _is_dense_from_a_quad(tensor: Tensor) -> bool:
+    return tensor.layout.is_contiguous and are_multiples([tensor.layout.offset], 4)
+
+
+def _has_unaligned_rows(target: Tensor) -> bool:
+    """Whether `realign.comp` would store whole quads where `squeeze.comp` cannot."""
+    if target.strides[-1] != 1 or target.dtype.itemsize > 4 or target.ndim > MAX_RANK:
+        return False
+    if access(target.layout.offset, target.strides) == Access.VECTOR:
+        return False
+    if target.size < _FEWEST_REALIGNED:
+        return False
+    return target.shape[-1] >= _SHORTEST_REALIGNED_ROW or _is_dense_from_a_quad(target)
+
+
+def _realign(builder: KernelBuilder, target: Tensor, source: Tensor) -> None:
+    *outer, length = target.shape
+    dense = _is_dense_from_a_quad(target)
+    quads = ceil_div(target.size, 4) if dense else prod(outer) * ceil_div(length + 3, 4)
+    constants, params = {"DENSE": dense, "ACCESSES": 0}, {"quads": quads, "elements": target.size}
+    dispatch = walk_dispatch("realign", {"y": target, "x": source}, constants, params)
+    dispatch.groups = ceil_div(quads, _THREADS)
+    builder.emit(dispatch)
+
+
+def _tile_shape(rows: int, columns: int) -> tuple[int, int]:
+    short = min(next_power_of_two(min(rows, columns)), _TILE_SIDE)
+    short = max(short, next_power_of_two(_SHORTEST_TILED_SIDE))
+    long = _TILE_SIDE**2 // short
+    return (short, long) if rows < columns else (long, short)
+
+
 def _transposed_axis(source: Tensor, target: Tensor) -> int | None:
     """The source's contiguous axis, if it differs from the target's and tiles would pay."""
     if target.strides[-1] != 1 or abs(source.strides[-1]) <= 1 or 1 not in source.strides:
@@ -114,13 +160,15 @@ def _transpose(builder: KernelBuilder, target: Tensor, source: Tensor, column_ax
     source = source.permute([*batch, source.ndim - 1, column_axis])
     target = target.permute([*batch, column_axis, target.ndim - 1])
     *batch_shape, rows, columns = source.shape
+    tile_rows, tile_columns = decide(_tile_shape, rows, columns)
     builder.emit(
         Dispatch(
             "transpose",
-            prod(batch_shape) * ceil_div(rows, _TILE) * ceil_div(columns, _TILE),
+            prod(batch_shape) * ceil_div(rows, tile_rows) * ceil_div(columns, tile_columns),
             {"y": target, "x": source},
             {
                 "BATCH_RANK": len(batch),
+                "TILE_ROWS": tile_rows,
                 "X_ACCESS": access(source.layout.offset, source.strides),
                 "Y_ACCESS": access(target.layout.offset, target.strides),
             },

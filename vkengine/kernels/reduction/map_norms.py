@@ -16,7 +16,8 @@ from vkengine.kernels.common.binding_splits import fits, split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.formula import Formula
 from vkengine.kernels.movement.chunks import widest_chunk
-from vkengine.kernels.movement.copy import dense_copy
+from vkengine.kernels.movement.copy import dense_copy, reshape
+from vkengine.kernels.reduction.rows import MOST_HELD, normalize
 from vkengine.kernels.reduction.slabs import FEW_STEPS, MOST_QUADS, THREADS, divide, resident_groups
 from vkengine.kernels.reduction.sliding import memory_order
 from vkengine.runtime.memory.tensor import Tensor
@@ -52,6 +53,10 @@ def normalize_groups(
     image = Layout.dense((1, *x.shape[1:]), order, pad_to)
     if order is not None and not fits(builder, Tensor(x.memory, FLOAT32, image)):
         order, pad_to = None, 1  # Only planes can be cut between their groups.
+    if order is None and each == 1 and pixels <= MOST_HELD:
+        shape = (batch, channels, pixels)
+        planes, *more = [reshape(builder, t.broadcast(x.shape), shape) for t in (x, *extras)]
+        return reshape(builder, normalize(builder, planes, 2, dtype, *norm, more), x.shape)
     result = builder.empty(x.shape, dtype, order, pad_to)
 
     def by_group(tensor: Tensor) -> Tensor:

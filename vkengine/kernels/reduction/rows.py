@@ -11,12 +11,17 @@ from vkengine.kernels.common.binding_splits import split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.formula import Formula
 from vkengine.kernels.movement.copy import contiguous
+from vkengine.runtime.device.info import Limits
 from vkengine.runtime.memory.tensor import Tensor
 from vkengine.runtime.pipelines.work import Dispatch
 
 _THREADS = 256
 # Enough loads in flight to hide latency, and few enough registers to keep the device full.
 _QUADS_HELD = (4, 6, 8)
+AMPLE_REGISTERS = (
+    192  # With fewer, kernels hold less than they do on the GPU that they are tuned on.
+)
+MOST_HELD = 4 * _THREADS * _QUADS_HELD[-1]  # elements of a row
 _PASSES = 3  # over a row
 _FLOPS_PER_ELEMENT = 5
 
@@ -49,7 +54,8 @@ def normalize(
     epilogue: Formula | None,
     extras: Sequence[Tensor],
 ) -> Tensor:
-    constants, params = {"CENTRED": centred}, {"epsilon": epsilon}
+    prefetches = builder.info.limits.registers >= AMPLE_REGISTERS
+    constants, params = {"CENTRED": centred, "PREFETCHES": prefetches}, {"epsilon": epsilon}
     return _along_rows(builder, "normalize", x, axis, dtype, epilogue, extras, constants, params)
 
 
@@ -71,7 +77,7 @@ def _along_rows(
     if source.strides[-1] != 1:
         source = contiguous(builder, source)
     quads = ceil_div(x.shape[axis], 4)
-    lanes, held = _share(quads, builder.info.limits.subgroup_size)
+    lanes, held = _share(quads, builder.info.limits)
     builder.require_loop(_PASSES * quads // lanes, f"{shader} over {x.shape[axis]:,} elements")
     constants |= {"LANES": lanes, "HELD": held, "LONG_ROWS": quads > lanes * held}
     cuts = [[a] * (1 + len(results)) for a in range(x.ndim - 1)]
@@ -80,7 +86,7 @@ def _along_rows(
         builder.emit(
             Dispatch(
                 shader,
-                frame.batch * ceil_div(frame.rows, _THREADS // lanes),
+                ceil_div(frame.batch * frame.rows, _THREADS // lanes),
                 tensors | {"x": rows},
                 frame.constants | constants,
                 frame.params | params,
@@ -90,9 +96,10 @@ def _along_rows(
     return result
 
 
-def _share(quads: int, subgroup_size: int) -> tuple[int, int]:
+def _share(quads: int, limits: Limits) -> tuple[int, int]:
     """The invocations for each row, and the quads that each of them holds."""
+    choices = _QUADS_HELD if limits.registers >= AMPLE_REGISTERS else _QUADS_HELD[:1]
     # One subgroup needs no barriers, which is worth the registers.
-    most_lanes = subgroup_size if quads <= subgroup_size * _QUADS_HELD[-1] else _THREADS
+    most_lanes = limits.subgroup_size if quads <= limits.subgroup_size * choices[-1] else _THREADS
     lanes = min(next_power_of_two(ceil_div(quads, _QUADS_HELD[0])), most_lanes)
-    return lanes, next((n for n in _QUADS_HELD if quads <= lanes * n), _QUADS_HELD[-1])
+    return lanes, next((n for n in choices if quads <= lanes * n), choices[-1])

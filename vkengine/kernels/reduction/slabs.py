@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from vkengine.core.integers import ceil_div
 from vkengine.core.symbolic import apply, decide
 from vkengine.kernels.common.builder import KernelBuilder
+from vkengine.kernels.reduction.rows import AMPLE_REGISTERS
 from vkengine.runtime.memory.tensor import Tensor
 
 THREADS = 256
@@ -45,8 +46,11 @@ def divide(builder: KernelBuilder, x: Tensor, group: int | None, in_one_dispatch
     `in_one_dispatch` favours slabs so narrow that one workgroup can take all their rows.
     """
     *batch, rows, columns = x.shape
-    held = _HELD_IN_SOFTWARE if builder.info.kind == "software" else _HELD
+    held = _HELD if builder.info.limits.registers >= AMPLE_REGISTERS else _HELD // 2
+    held = _HELD_IN_SOFTWARE if builder.info.kind == "software" else held
     if group is None:
+        if rows * ceil_div(columns, 4) <= THREADS * _HELD // 2:
+            held = min(held, _HELD // 2)
         quads, slabs = _QUADS_IF_WHOLE, prod(batch)
         steps = ceil_div(rows * ceil_div(columns, 4), THREADS * held)
     else:

@@ -21,7 +21,9 @@ _FUNCTION_SLOTS = 3  # for each direction
 # For `recurrence.comp`.
 _THREADS = 256
 _MOST_DEPTH = 8  # An LSTM's weights then take 128 registers.
+_REGISTERS_FOR_EACH_QUAD = 31  # of depth: 16 for weights, and as many for all else
 _LARGEST_TEAM = 64  # A tile is whole quads of units.
+_TOGETHER = (2, 1)  # One sequence's products hide the shuffles of another.
 _SHARED_QUADS = 1536
 _UNWRITTEN = np.array([0xFFFFFFFF], np.uint32)
 # A poll takes about 0.4 µs. Peers that run at the same time are seldom more than a few apart.
@@ -124,8 +126,9 @@ def _plan(builder: KernelBuilder, layer: _Layer, initial: Tensor) -> _Plan | Non
     """No more workgroups than run at once. None if even one step is too much for a dispatch."""
     directions, batch, parts, hidden = initial.shape
     info, quads = builder.info, ceil_div(int(hidden), 4)
-    wanted = max(ceil_div(quads, _MOST_DEPTH), _THREADS // (4 * next_power_of_two(quads)))
-    team = next_power_of_two(wanted)
+    most_depth = max(min(_MOST_DEPTH, info.limits.registers // _REGISTERS_FOR_EACH_QUAD), 1)
+    wanted = max(ceil_div(quads, most_depth), _THREADS // (4 * next_power_of_two(quads)))
+    team = min(next_power_of_two(wanted), _LARGEST_TEAM)
     depth, tiles = ceil_div(quads, team), ceil_div(4 * quads, _THREADS // team)
     units = max(info.limits.compute_units // directions, 1)
     # A software driver's threads may take turns on one core, and then waiting gains nothing.
@@ -164,6 +167,7 @@ def _in_loops(builder: KernelBuilder, layer: _Layer, states: Tensor, plan: _Plan
         dispatch = layer.dispatch("recurrence", groups, first, steps)
         dispatch.tensors["states"] = states.slice(0, first, steps + 1)
         dispatch.constants |= {"TEAM": plan.team, "DEPTH": plan.depth, "ROUND": plan.round}
+        dispatch.constants["TOGETHER"] = next(n for n in _TOGETHER if plan.round % n == 0)
         dispatch.params |= {
             "steps": steps,
             "directions": directions,
