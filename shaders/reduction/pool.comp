@@ -94,7 +94,8 @@ void main() {
         first = position * whole + ivec3(uvec3(position * rest) / uvec3(y_size));
         taps = (position + 1) * whole + ivec3(uvec3((position + 1) * rest + y_size - 1) / uvec3(y_size)) - first;
     }
-    if (KERNEL0 > 0) [[unroll]] for (int tap = 0; tap < KERNEL0 * KERNEL1 * KERNEL2; tap++) visit(tap);
+    if (volume(x_size) == 0) value = vec4(SELECTS ? -INFINITY : 0.0);  // Nothing may be read.
+    else if (KERNEL0 > 0) [[unroll]] for (int tap = 0; tap < KERNEL0 * KERNEL1 * KERNEL2; tap++) visit(tap);
     else for (int tap = member; tap < volume(taps); tap += BATCH * TEAM) {
         UNROLLED for (int i = 0; i < BATCH; i++) visit(tap + i * TEAM);
     }

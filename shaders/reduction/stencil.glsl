@@ -8,7 +8,7 @@
 #define DEVICE_ROUNDING
 #define KERNEL_PARAMS                                               \
     ivec3 in_size, in_strides, out_size, stride, dilation, padding; \
-    int items, abreast;                                             \
+    int items, abreast, channel_blocks;                                            \
     STENCIL_PARAMS
 #include "epilogue.glsl"
 
@@ -31,6 +31,8 @@ layout(constant_id = 20) const int UNROLLED_LINES = 1;
 // Whether the lines of planes are whole aligned quads, and then how far into one windows start.
 layout(constant_id = 21) const bool ALIGNED = true;
 layout(constant_id = 22) const int SKEW = 0;
+
+layout(constant_id = 23) const bool PREFETCH = false;
 
 const int PIXELS = PLANAR ? 4 : 1;  // in a quad
 const int LINES = (ROWS - 1) * STRIDE1 + KERNEL1;
@@ -55,7 +57,9 @@ void fill_with_padding() {
     }
 }
 
-void read_line(ivec3 first, uint width) {
+bool has_line(ivec3 at) { return uint(at.y) < uint(in_size.y) && uint(at.z) < uint(in_size.z); }
+
+void load_line(ivec3 first, uint width) {
     int start = x_offset() + origins[X] + channel + first.y * in_strides.y + first.z * in_strides.z;
     first.x -= SKEW;
     start += first.x * (PLANAR ? 1 : in_strides.x);
@@ -68,6 +72,9 @@ void read_line(ivec3 first, uint width) {
             else words[i] = x_quads[quad];
         }
     }
+}
+
+void unpack_line() {
     [[unroll]] for (int i = 0; i < SPAN; i++) {
         bool is_packed = ALIGNED && IS_HALF(x_type);
         line[i] = prepare(is_packed ? unpack_halves(x_type, words[i].xy) : decode(x_type, words[i]));
@@ -97,7 +104,7 @@ ivec3 locate(int item) {
     } else {
         channel = 4 * take_coordinate(item, abreast);
         first.y = take_coordinate(item, bands);
-        channel += 4 * abreast * take_coordinate(item, ceil_div(columns, 4 * abreast));
+        channel += 4 * abreast * take_coordinate(item, channel_blocks);
         first.x = take_coordinate(item, runs);
     }
     first.z = take_coordinate(item, out_size.z);
@@ -124,10 +131,19 @@ void main() {
     for (int first_tap = 0; first_tap < KERNEL0; first_tap += UNROLLED_TAPS)
     [[unroll]] for (int next = 0; next < UNROLLED_LINES; next++) {
         ivec3 at = corner + ivec3(first_tap, first_line + next, z) * dilation;
-        bool inside = uint(at.y) < uint(in_size.y) && uint(at.z) < uint(in_size.z);
+        bool inside = has_line(at);
+        if (PREFETCH && LINE_BY_LINE && KERNEL1 > 1) {
+            if (first_line == 0 && inside) load_line(at, in_size.x);
+            unpack_line();
+            at.y += dilation.y;
+            if (first_line + 1 < LINES && has_line(at)) load_line(at, in_size.x);
+            if (!inside) continue;
+        } else {
         if (LINE_BY_LINE && KERNEL1 > 1 && !inside) continue;
         if (!LINE_BY_LINE || KERNEL1 == 1) fill_with_padding();
-        read_line(at, inside ? in_size.x : 0);
+        load_line(at, inside ? in_size.x : 0);
+        unpack_line();
+        }
         #define FOR_EACH_TAP(first) [[unroll]] for (int tap = first; tap < UNROLLED_TAPS; tap++) \
             if (tap < KERNEL0 % UNROLLED_TAPS || first_tap + tap < KERNEL0)
 

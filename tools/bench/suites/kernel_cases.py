@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -52,6 +52,7 @@ class Case:
     compiled: Precision | None = None
     tolerance: float = TOLERANCES["fp32"]
     peer: str = "torch"
+    by_image: bool = False  # Only the first and the last of a batch are checked, to save time.
 
 
 def products(divisor: int) -> dict[str, Case]:
@@ -107,6 +108,99 @@ def memory_bound(divisor: int) -> dict[str, Case]:
             2 * size,
         ),
     }
+
+
+def _conv(x: Any, weight: Any, library: Any, stride: int = 1) -> Any:
+    return library.conv2d(x, weight, None, stride, weight.shape[-1] // 2, 1, weight.shape[0])
+
+
+def _over_channels(x: Any, weight: Any, bias: Any, library: Any) -> Any:
+    return _to_planes(library.layer_norm(_to_pixels(x), weight.shape, weight, bias))
+
+
+def _to_pixels(x: Any) -> Any:
+    return x.swapaxes(1, 2).swapaxes(2, 3)
+
+
+def _to_planes(x: Any) -> Any:
+    return x.swapaxes(2, 3).swapaxes(1, 2)
+
+
+class MapOperation(NamedTuple):
+    """`function` takes an NCHW image, the `weights`, and `vke.nn` or PyTorch's like of it."""
+
+    function: Callable[..., Any]
+    weights: tuple[tuple[int, ...], ...] = ()
+    result_share: float = 1  # of the image's size
+    changes_layout: bool = False
+
+
+_CHANNELS = 128
+_AFFINE = ((_CHANNELS,),) * 2
+MAP_OPERATIONS = {
+    "GroupNorm and SiLU": MapOperation(
+        lambda x, *affine, library: library.silu(library.group_norm(x, 32, *affine)), _AFFINE
+    ),
+    "InstanceNorm": MapOperation(
+        lambda x, *affine, library: library.group_norm(x, _CHANNELS, *affine), _AFFINE
+    ),
+    "LayerNorm over channels": MapOperation(_over_channels, _AFFINE),
+    "depthwise 3x3": MapOperation(_conv, ((_CHANNELS, 1, 3, 3),)),
+    "depthwise 3x3, stride 2": MapOperation(
+        partial(_conv, stride=2), ((_CHANNELS, 1, 3, 3),), 1 / 4
+    ),
+    "depthwise 7x7": MapOperation(_conv, ((_CHANNELS, 1, 7, 7),)),
+    "max pool 3x3, stride 2": MapOperation(
+        lambda x, library: library.max_pool2d(x, 3, 2, 1), (), 1 / 4
+    ),
+    "average pool 3x3": MapOperation(lambda x, library: library.avg_pool2d(x, 3, 1, 1)),
+    "global average pool": MapOperation(
+        lambda x, library: library.adaptive_avg_pool2d(x, 1), (), 0
+    ),
+    "copy to the other layout": MapOperation(lambda x, library: x, changes_layout=True),
+    "crop by one pixel": MapOperation(lambda x, library: x[..., 1:-1, 1:-1], (), (126 / 128) ** 2),
+    "pixel shuffle": MapOperation(lambda x, library: library.pixel_shuffle(x, 2)),
+}
+MAP_FORMS: dict[str, tuple[Precision, bool]] = {
+    "fp32 NCHW": ("fp32", False),
+    "fp32 NHWC": ("fp32", True),
+    "fp16 NCHW": ("fp16", False),
+    "fp16 NHWC": ("fp16", True),
+}
+
+
+def maps(divisor: int) -> dict[str, Case]:
+    """Each operation in each form, on 256 MiB of maps of 128 channels and 128x128 pixels."""
+    return {
+        f"{name}, {form}": _map_case(operation, *MAP_FORMS[form], divisor)
+        for name, operation in MAP_OPERATIONS.items()
+        for form in MAP_FORMS
+    }
+
+
+def _map_case(
+    operation: MapOperation, precision: Precision, channels_last: bool, divisor: int
+) -> Case:
+    dtype = np.float16 if precision == "fp16" else np.float32
+    side = max(128 // divisor, 16)
+    batch = max(128 // np.dtype(dtype).itemsize // divisor**2, 2)
+    image = Input(
+        (batch, side, side, _CHANNELS) if channels_last else (batch, _CHANNELS, side, side), dtype
+    )
+
+    def in_layout(x: Any, *weights: Any, library: Any) -> Any:
+        y = operation.function(_to_planes(x) if channels_last else x, *weights, library=library)
+        return _to_pixels(y) if channels_last != operation.changes_layout else y
+
+    return Case(
+        (image, *(Input(shape, dtype) for shape in operation.weights)),
+        lambda *arrays: in_layout(*arrays, library=vke.nn).copy(),
+        lambda *tensors: in_layout(*tensors, library=functional).contiguous(),
+        round(image.nbytes * (1 + operation.result_share)),
+        precision,
+        TOLERANCES[precision],
+        by_image=True,
+    )
 
 
 def images(divisor: int) -> dict[str, Case]:

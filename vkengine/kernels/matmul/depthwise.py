@@ -43,8 +43,10 @@ def depthwise(
     x = conv.by_group(chunked(builder, x, 4), 1)
     for image, filters, moved, written in conv.split(builder, x, weights, window, results):
         image, *written = map(_without_group_axis, (image, *written))
-        dispatch = stencil(builder, "depthwise", False, image, moved, written, epilogue)
         taps = reshape(builder, filters, (prod(window.kernel), shape[1]))
+        dispatch = stencil(
+            builder, "depthwise", False, image, moved, written, epilogue, taps.layout
+        )
         _emit(builder, dispatch, taps, taps.strides[0] * (taps.shape[0] > 1))
     return y
 
@@ -61,7 +63,7 @@ def _of_planes(
     lines = reshape(builder, weights, (1, y.shape[1], prod(window.kernel[:-1]), window.kernel[-1]))
     taps = chunked(builder, lines, 4)
     origins = taps.layout.broadcast((y.shape[0], *taps.shape[1:]))
-    dispatch = stencil(builder, "depthwise", True, x, window, [y, *extras], epilogue, [origins])
+    dispatch = stencil(builder, "depthwise", True, x, window, [y, *extras], epilogue, origins)
     _emit(builder, dispatch, taps, taps.strides[2] * (taps.shape[2] > 1))
     return y
 

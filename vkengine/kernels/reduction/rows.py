@@ -18,9 +18,7 @@ from vkengine.runtime.pipelines.work import Dispatch
 _THREADS = 256
 # Enough loads in flight to hide latency, and few enough registers to keep the device full.
 _QUADS_HELD = (4, 6, 8)
-AMPLE_REGISTERS = (
-    192  # With fewer, kernels hold less than they do on the GPU that they are tuned on.
-)
+AMPLE_REGISTERS = 192  # With fewer, kernels must hold less.
 MOST_HELD = 4 * _THREADS * _QUADS_HELD[-1]  # elements of a row
 _PASSES = 3  # over a row
 _FLOPS_PER_ELEMENT = 5

@@ -12,6 +12,7 @@ from vkengine.kernels.common.batched_matrices import matrices_frame
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.formula import Formula
 from vkengine.kernels.movement.copy import reshape
+from vkengine.kernels.reduction.rows import AMPLE_REGISTERS
 from vkengine.kernels.reduction.sliding import in_three_axes
 from vkengine.runtime.memory.tensor import Tensor
 from vkengine.runtime.pipelines.work import Dispatch
@@ -24,7 +25,8 @@ _LONGEST_SHARED_STRIDE = 2
 _NARROWEST_PLANE = 16  # Narrower ones waste too much of each run, and are transposed instead.
 # With fewer invocations than this on a compute unit, smaller tiles win despite reading more.
 _BUSY_INVOCATIONS = 256
-_ABREAST = (16, 8)  # quads of channels that neighbouring invocations take
+_PREFETCH = False
+_ABREAST = (32, 16, 8)  # quads of channels that neighbouring invocations take
 
 
 class Tile(NamedTuple):
@@ -47,20 +49,23 @@ def stencil(
     window: Window,
     results: Sequence[Tensor],
     epilogue: Formula | None = None,
-    weights: Sequence[Layout] = (),
+    weights: Layout | None = None,
 ) -> Dispatch:
     """A dispatch for the caller to complete and emit. Each tensor fits a binding.
 
     `results` are y, whose pixels step evenly, and the epilogue's extras. They and x are (batch,
     channels, *pixels) if `planar`, and otherwise (batch, *pixels, channels) with aligned quads in
-    x. `weights` follow the first two axes of planes.
+    x. The `weights` of planes follow their first two axes.
     """
     y = results[0]
     spatial = slice(2, None) if planar else slice(1, -1)
     batch, plane = y.shape[: spatial.start], y.shape[spatial]
     shape = (*batch, prod(y.shape[spatial.start : -1]), y.shape[-1])
     flat = [reshape(builder, result, shape) for result in results]
-    origins = [Layout(shape, (*each.strides[: len(batch)], 0, 0)) for each in (x.layout, *weights)]
+    origins = [
+        Layout(shape, (*each.strides[: len(batch)], 0, 0))
+        for each in (x.layout, weights or x.layout)
+    ]
     frame, tensors = matrices_frame(flat[0], epilogue, flat[1:], origins)
 
     def from_x(values: Sequence[int], filler: int) -> tuple[int, ...]:
@@ -70,9 +75,10 @@ def stencil(
     width, height, depth = from_x(plane, 1)
     builder.require_loop(3 * prod(kernel), f"a window of shape {window.kernel}")
     quads = 1 if planar else ceil_div(y.shape[-1], 4)
-    run, rows = _tile(builder, planar, window, y.size, width)
+    run, rows = _tile(builder, planar, window, y, weights is not None)
     runs = ceil_div(width, 4 * run if planar else run)
     items = frame.batch * depth * ceil_div(height, rows) * runs * quads
+    abreast = next((n for n in _ABREAST if are_multiples([quads], n)), quads)
     # An axis of size 1 has any stride.
     steps = [s * (n > 1) for n, s in zip(x.shape[spatial], x.strides[spatial], strict=True)]
     aligned = not planar or are_multiples(
@@ -89,6 +95,7 @@ def stencil(
         "UNROLLED_TAPS": taps,
         "UNROLLED_LINES": lines if prod(kernel) <= _MOST_UNROLLED_TAPS else 1,
         "ALIGNED": aligned,
+        "PREFETCH": _PREFETCH,
         "SKEW": -window.pads_before[-1] % 4 if planar and aligned else 0,
     }
     params = {
@@ -99,7 +106,8 @@ def stencil(
         "dilation": from_x(window.dilations, 1),
         "padding": from_x(window.pads_before, 0),
         "items": items,
-        "abreast": next((n for n in _ABREAST if are_multiples([quads], n)), quads),
+        "abreast": abreast,
+        "channel_blocks": quads // abreast,
     }
     return Dispatch(
         shader,
@@ -117,20 +125,26 @@ def _unrolled_taps(window: Window) -> int:
     return _TAPS_AT_A_TIME if window.dilations[-1] == 1 else 1
 
 
-def _tile(builder: KernelBuilder, planar: bool, window: Window, results: int, width: int) -> Tile:
+def _tile(builder: KernelBuilder, planar: bool, window: Window, y: Tensor, weighted: bool) -> Tile:
     """The largest that keeps the device busy. Every tile combines the taps in the same order."""
     kernel, strides, dilations = (in_three_axes(values, 1) for values in window[:3])
-    large = prod(kernel) > _MOST_UNROLLED_TAPS and builder.info.kind != "software"
-    if planar:
-        tiles = [Tile(2, 4), Tile(1, 2)] if large else [Tile(1, 4), Tile(1, 2)]
+    large = prod(kernel) > _MOST_UNROLLED_TAPS
+    if max(strides) > 1 or builder.info.limits.registers < AMPLE_REGISTERS:
+        best = Tile(1, 2) if planar else Tile(4 if large and weighted else 2, 1)
+    elif planar:  # Two quads of halves take no more registers to load than one of singles.
+        wide = y.dtype.itemsize == 2 or (large and weighted)
+        best = Tile(2 if wide else 1, 4 if large and not weighted else 2)
+    elif large and builder.info.kind != "software":  # which compiles these slowly
+        best = Tile(8, 1) if weighted else Tile(4, 4)
     else:
-        tiles = [Tile(8, 2), Tile(4, 1)] if large else [Tile(4, 2), Tile(2, 1)]
+        best = Tile(4, 2)
+    tiles = [best, Tile(1 if planar else 2, 1)]
     if strides[2] > _LONGEST_SHARED_STRIDE:
         tiles = [tile._replace(run=1) for tile in tiles]
     if kernel[1] == 1 or dilations[1] > 1 or strides[1] > _LONGEST_SHARED_STRIDE:
         tiles = [tile._replace(rows=1) for tile in tiles]
     busy = 4 * _BUSY_INVOCATIONS * builder.info.limits.compute_units
-    tile: Tile = decide(_largest_within, tuple(tiles), results // busy)
+    tile: Tile = decide(_largest_within, tuple(tiles), y.size // busy)
     return tile
 
 
