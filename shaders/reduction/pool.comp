@@ -57,18 +57,12 @@ void visit(int tap) {
     combine(MODE == NORM ? raise(abs(element), power) : element, ivec4(inside ? tap : NOWHERE));
 }
 
-// The number of taps from `low` up to `high`.
-int taps_between(ivec3 low, ivec3 high) {
-    ivec3 count;
-    [[unroll]] for (int axis = 0; axis < 3; axis++) {
-        int skipped = ceil_div(max(low[axis] - first[axis], 0), dilations[axis]);
-        int reached = ceil_div(max(high[axis] - first[axis], 0), dilations[axis]);
-        count[axis] = max(min(reached, taps[axis]) - skipped, 0);
-    }
-    return volume(count);
+// Along each axis, how many taps lie before a place.
+ivec3 taps_before(ivec3 end) {
+    return min(ivec3(uvec3(max(end - first, 0) + dilations - 1) / uvec3(dilations)), taps);
 }
 
-uvec4 result() {
+uvec4 result(int count) {
     if (MODE == MAX) return encode(y_type, value, lanes);
     if (MODE == NORM) return encode(y_type, raise(value, 1.0 / power), lanes);
     if (MODE == ARGMAX) {
@@ -78,8 +72,6 @@ uvec4 result() {
         }
         return indices;
     }
-    int count = MODE == PADDED_MEAN ? taps_between(-pads_before, x_size + pads_after)
-                                    : taps_between(ivec3(0), x_size);
     return encode(y_type, value / (divisor != 0.0 ? divisor : float(max(count, 1))), lanes);
 }
 
@@ -93,6 +85,12 @@ void main() {
         ivec3 whole = x_size / y_size, rest = x_size - whole * y_size;
         first = position * whole + ivec3(uvec3(position * rest) / uvec3(y_size));
         taps = (position + 1) * whole + ivec3(uvec3((position + 1) * rest + y_size - 1) / uvec3(y_size)) - first;
+    }
+    ivec3 skipped = taps_before(ivec3(0)), inside = taps_before(x_size) - skipped;
+    int count = volume(MODE == PADDED_MEAN ? taps_before(x_size + pads_after) : inside);
+    if (KERNEL0 == 0) {  // A window may be far larger than the image.
+        first += skipped * dilations;
+        taps = inside;
     }
     if (volume(x_size) == 0) value = vec4(SELECTS ? -INFINITY : 0.0);  // Nothing may be read.
     else if (KERNEL0 > 0) [[unroll]] for (int tap = 0; tap < KERNEL0 * KERNEL1 * KERNEL2; tap++) visit(tap);
@@ -109,5 +107,5 @@ void main() {
         int partner = LOCAL_INDEX + active_members * ITEMS;
         if (member < active_members) combine(team_values[partner], team_taps[partner]);
     }
-    if (member == 0 && item < items) write(result());
+    if (member == 0 && item < items) write(result(count));
 }

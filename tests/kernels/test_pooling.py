@@ -62,6 +62,13 @@ def test_small_windows_in_either_layout_on_a_busy_device(rng, width, dtype, wind
     assert_allclose(means, expected_means, rtol=8 * np.finfo(dtype).eps)
 
 
+def test_a_window_far_larger_than_the_image_visits_only_the_image(rng):
+    """Software drivers would cut a loop over all 25 million taps short."""
+    x = random_array(rng, (2, 6, 7, 5))
+    actual = nn.avg_pool2d(x, 5001, padding=2500, count_include_pad=False)
+    assert_allclose(actual, x.mean((2, 3), keepdims=True), atol=1e-6)
+
+
 @pytest.mark.parametrize("count_include_pad", [False, True])
 def test_avg_pool(rng, count_include_pad):
     x = random_array(rng, (2, 6, 7, 5))

@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from vkengine import toolchain
-from vkengine.core.integers import ceil_div, next_power_of_two
+from vkengine.core.integers import bucket
 from vkengine.kernels.matmul import cost_model
 from vkengine.kernels.matmul.tiles import Problem, Tile, candidates
 from vkengine.runtime.device.info import DeviceInfo
@@ -58,11 +58,6 @@ def nominal(problem: Problem, fixed_size: int | None) -> Problem:
         return problem._replace(rows=bucket(rows, fixed_size // columns))
     batch, rows, columns, depth = (bucket(size, 1) for size in (batch, rows, columns, depth))
     return Problem(batch, rows, columns, depth, on_matrix_units)
-
-
-def bucket(size: int, unit: int | None) -> int:
-    """`size` rounded up to a power of two times `unit`, or without a unit as it is."""
-    return size if unit is None else unit * next_power_of_two(ceil_div(size, unit))
 
 
 @cache

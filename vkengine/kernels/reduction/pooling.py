@@ -5,6 +5,7 @@ from math import prod
 from vkengine.core.attributes import PoolMode, Statistic, Window
 from vkengine.core.integers import ceil_div
 from vkengine.core.layout import Layout
+from vkengine.core.symbolic import apply
 from vkengine.kernels.common.binding_splits import fits
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.movement.chunks import is_chunked
@@ -41,6 +42,8 @@ def pool(
     taps = prod(window.kernel)
     # A kernel as large as the input may have come from its shape, which must not select pipelines.
     unrolled = taps <= _MOST_UNROLLED_TAPS and not adaptive and window.kernel != sizes
+    if not unrolled:
+        taps = prod(apply(min, *pair) for pair in zip(window.kernel, sizes, strict=True)) or 1
     team = 1 if unrolled else _team(builder, ceil_div(y.size, 4), taps)
     order = range(len(sizes))[::-1] if statistic.column_major else None
     for dispatch, _ in slide(builder, "pool", window, reach, x, y, team):

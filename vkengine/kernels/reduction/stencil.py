@@ -5,7 +5,7 @@ from math import prod
 from typing import NamedTuple
 
 from vkengine.core.attributes import Window
-from vkengine.core.integers import ceil_div
+from vkengine.core.integers import bucket, ceil_div
 from vkengine.core.layout import Layout
 from vkengine.core.symbolic import are_multiples, decide
 from vkengine.kernels.common.batched_matrices import matrices_frame
@@ -144,7 +144,8 @@ def _tile(builder: KernelBuilder, planar: bool, window: Window, y: Tensor, weigh
     if kernel[1] == 1 or dilations[1] > 1 or strides[1] > _LONGEST_SHARED_STRIDE:
         tiles = [tile._replace(rows=1) for tile in tiles]
     busy = 4 * _BUSY_INVOCATIONS * builder.info.limits.compute_units
-    tile: Tile = decide(_largest_within, tuple(tiles), y.size // busy)
+    # By its bucket, so that all layers of a model change their tiles at the same input sizes.
+    tile: Tile = decide(_largest_within, tuple(tiles), bucket(y.size, builder.fixed_size) // busy)
     return tile
 
 

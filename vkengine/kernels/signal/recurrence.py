@@ -12,6 +12,7 @@ from vkengine.kernels.common.binding_splits import fits, max_binding_bytes
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.strided_iteration import access
 from vkengine.kernels.movement.copy import contiguous, copy
+from vkengine.kernels.reduction.rows import AMPLE_REGISTERS
 from vkengine.runtime.device import quirks
 from vkengine.runtime.memory.tensor import Tensor
 from vkengine.runtime.pipelines.work import Dispatch, cost
@@ -20,11 +21,11 @@ _FUNCTION_SLOTS = 3  # for each direction
 
 # For `recurrence.comp`.
 _THREADS = 256
-_MOST_DEPTH = 8  # An LSTM's weights then take 128 registers.
-_REGISTERS_FOR_EACH_QUAD = 31  # of depth: 16 for weights, and as many for all else
+# The most DEPTH, where an LSTM's weights take 16 registers for each, and the most QUADS.
+_ROOM, _LEAN_ROOM = (8, 1536), (2, 512)
+_MOST_TILES_EACH = 4  # More are loaded anew in each step, by too few workgroups.
 _LARGEST_TEAM = 64  # A tile is whole quads of units.
 _TOGETHER = (2, 1)  # One sequence's products hide the shuffles of another.
-_SHARED_QUADS = 1536
 _UNWRITTEN = np.array([0xFFFFFFFF], np.uint32)
 # A poll takes about 0.4 µs. Peers that run at the same time are seldom more than a few apart.
 _PATIENCE = 100
@@ -98,8 +99,7 @@ def recur(
         "betas": [activation.beta for activation in slots],
     }
     layer = _Layer(cell, x, tensors, constants, params)
-    loops = not cell.resets_first and hidden <= 4 * _LARGEST_TEAM * _MOST_DEPTH
-    plan = _plan(builder, layer, initial) if loops else None
+    plan = None if cell.resets_first else _plan(builder, layer, initial)
     shape = (length + 1, *initial.shape)
     states = builder.empty(shape, dtypes.FLOAT32, pad_to=1 if plan is None else 4)
     copy(builder, initial, states.slice(0, 0, 1))
@@ -123,18 +123,21 @@ class _Plan(NamedTuple):
 
 
 def _plan(builder: KernelBuilder, layer: _Layer, initial: Tensor) -> _Plan | None:
-    """No more workgroups than run at once. None if even one step is too much for a dispatch."""
+    """No more workgroups than run at once. None if a dispatch for each step is better."""
     directions, batch, parts, hidden = initial.shape
     info, quads = builder.info, ceil_div(int(hidden), 4)
-    most_depth = max(min(_MOST_DEPTH, info.limits.registers // _REGISTERS_FOR_EACH_QUAD), 1)
+    most_depth, shared_quads = _ROOM if info.limits.registers >= AMPLE_REGISTERS else _LEAN_ROOM
     wanted = max(ceil_div(quads, most_depth), _THREADS // (4 * next_power_of_two(quads)))
-    team = min(next_power_of_two(wanted), _LARGEST_TEAM)
+    if (team := next_power_of_two(wanted)) > _LARGEST_TEAM:
+        return None
     depth, tiles = ceil_div(quads, team), ceil_div(4 * quads, _THREADS // team)
     units = max(info.limits.compute_units // directions, 1)
     # A software driver's threads may take turns on one core, and then waiting gains nothing.
     peers, patience = (1, 0) if info.kind == "software" else (min(tiles, units), _PATIENCE)
+    if tiles > _MOST_TILES_EACH * peers and info.kind != "software":
+        return None
     share = ceil_div(batch, units // peers)
-    size = decide(_round_size, share, min(team, _SHARED_QUADS // (parts * team * depth)))
+    size = decide(_round_size, share, min(team, shared_quads // (parts * team * depth)))
     turns = ceil_div(share, size) * tiles * (size + 1) * _LOOP_TURNS_OF_A_TILE // 2
     state_bytes = 16 * quads * directions * batch * parts
     step_bytes = apply(max, state_bytes, abs(layer.x.strides[0]) * layer.x.dtype.itemsize)
