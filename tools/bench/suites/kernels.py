@@ -83,9 +83,9 @@ def tables(options: Options, results: Results) -> list[Table]:
     return [
         Table(
             "Matrix products",
-            "TFLOP/s. Here and in the next three tables, vkengine's time is the sum of its kernels' "
-            "GPU timestamps, and PyTorch's is the host's clock over many queued calls. PyTorch "
-            "calls cuBLAS, without TF32.",
+            "TFLOP/s. Here and in the next three tables, vkengine's time is the sum of its "
+            "kernels' GPU timestamps, and PyTorch's is the host's clock over many queued calls. "
+            "PyTorch calls cuBLAS, without TF32.",
             rows(products, unit=1e12),
         ),
         Table(
