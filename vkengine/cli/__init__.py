@@ -27,7 +27,7 @@ from vkengine.cli.verify import verify
 
 _COMMANDS: dict[str, tuple[Callable[..., None], list[str]]] = {
     "devices": (devices, ["--json"]),
-    "doctor": (doctor, ["--json > report.json"]),
+    "doctor": (doctor, ["--full", "--json > report.json"]),
     "install-driver": (install_driver, [""]),
     "inspect": (inspect, ["model.onnx", "hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx"]),
     "run": (

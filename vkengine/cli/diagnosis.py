@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from vkengine.runtime.device.loader import MACOS_ADVICE, macos_libraries
+
 _DRIVER_SETTINGS = ("VK_DRIVER_FILES", "VK_ICD_FILENAMES", "VK_LOADER_DRIVERS_SELECT")
 _SEARCHED = {
     "XDG_CONFIG_HOME": "~/.config",
@@ -25,30 +27,55 @@ class Finding(NamedTuple):
     remedy: str
 
 
-def diagnose(root: Path = Path("/")) -> Iterator[Finding]:
+def diagnose(root: Path = Path("/"), platform: str = sys.platform) -> Iterator[Finding]:
     """What stands between Vulkan and a GPU, on the system whose files are under `root`."""
     for name in filter(os.environ.get, _DRIVER_SETTINGS):
         yield Finding(f"{name} hides all drivers but {os.environ[name]}.", f"Unset {name}.")
-    if sys.platform == "darwin":
-        yield Finding("macOS has no Vulkan of its own.", "Install MoltenVK and a Vulkan loader.")
-    elif sys.platform != "linux":
-        yield Finding("No GPU offers Vulkan 1.2.", "Update the graphics driver.")
+    yield from {"darwin": _macos, "win32": _windows}.get(platform, _linux)(root)
+
+
+def _macos(root: Path) -> Iterator[Finding]:
+    libraries = macos_libraries(root)
+    if not libraries:
+        yield Finding("macOS has no Vulkan of its own, and none is installed.", MACOS_ADVICE)
+    elif not any("MoltenVK" in library.name for library in libraries):
+        yield Finding("There is a Vulkan loader, but no MoltenVK to drive the GPU.", MACOS_ADVICE)
+    elif failures := [failure for x in libraries if (failure := _load_failure(str(x)))]:
+        remedy = (
+            "Python and the library must be for the same processor: both arm64, or both x86_64."
+        )
+        yield Finding(f"A Vulkan library does not load: {failures[0]}", remedy)
     else:
-        nodes = [
-            *root.glob("dev/dri/renderD*"),
-            *root.glob("dev/nvidia[0-9]*"),
-            *root.glob("dev/dxg"),
-        ]
-        yield from _loader()
-        yield from _access(root, sorted(nodes))
-        if nodes:
-            yield from _drivers(root, is_nvidia=any("nvidia" in node.name for node in nodes))
+        yield Finding(
+            "MoltenVK is installed, but shows no GPU with Vulkan 1.2.",
+            "Update it. If it is the SDK's, run that SDK's setup-env.sh first.",
+        )
 
 
-def _loader() -> Iterator[Finding]:
+def _windows(root: Path) -> Iterator[Finding]:
+    system = root / os.environ.get("SYSTEMROOT", "Windows") / "System32"
+    remedy = (
+        "Install the graphics driver from AMD, Intel or NVIDIA: Windows Update's may lack Vulkan."
+    )
+    if not (system / "vulkan-1.dll").exists():
+        yield Finding("The system has no Vulkan loader, which comes with a GPU's driver.", remedy)
+    elif os.environ.get("SESSIONNAME", "").startswith("RDP-"):
+        yield Finding(
+            "This is a Remote Desktop session, in which some drivers hide their GPU.",
+            "Update the graphics driver, or start the program from the machine's own console.",
+        )
+    else:
+        yield Finding("No GPU's driver offers Vulkan 1.2.", remedy)
+
+
+def _linux(root: Path) -> Iterator[Finding]:
     if _load_failure("libvulkan.so.1"):
         remedy = "Install libvulkan1 (Debian, Ubuntu) or vulkan-loader (Fedora)."
         yield Finding("The system has no Vulkan loader.", remedy)
+    nodes = [*root.glob("dev/dri/renderD*"), *root.glob("dev/nvidia[0-9]*"), *root.glob("dev/dxg")]
+    yield from _access(root, sorted(nodes))
+    if nodes:
+        yield from _drivers(root, is_nvidia=any("nvidia" in node.name for node in nodes))
 
 
 def _access(root: Path, nodes: list[Path]) -> Iterator[Finding]:

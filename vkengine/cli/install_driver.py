@@ -1,6 +1,9 @@
 """`vkengine install-driver`."""
 
+import sys
+
 from vkengine import toolchain
+from vkengine.runtime.device.loader import MACOS_ADVICE
 
 
 def install_driver() -> None:
@@ -11,3 +14,5 @@ def install_driver() -> None:
     driver = toolchain.install_software_driver()
     print(f"The software driver is installed: {driver.manifest}")
     print("vkengine uses it when the system has no driver. It runs on the CPU, so it is slow.")
+    if sys.platform == "darwin":
+        print(f"This Mac's GPU needs MoltenVK instead. {MACOS_ADVICE}")

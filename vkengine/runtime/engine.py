@@ -11,11 +11,11 @@ from vkengine.runtime.commands.debugging import GUARD_BYTES, DebugStream
 from vkengine.runtime.commands.faults import Faults
 from vkengine.runtime.commands.stream import Stream
 from vkengine.runtime.commands.transfers import Transfers
-from vkengine.runtime.device.api import DRIVER_ADVICE
 from vkengine.runtime.device.capabilities import Adapter, adapters
 from vkengine.runtime.device.context import Context
 from vkengine.runtime.device.info import KINDS, DeviceInfo, without_subgroups
 from vkengine.runtime.device.instance import instance
+from vkengine.runtime.device.loader import DRIVER_ADVICE
 from vkengine.runtime.memory.heaps import Purpose
 from vkengine.runtime.memory.pool import Pool
 from vkengine.runtime.pipelines.creation import Pipelines

@@ -4,34 +4,16 @@
 `vk.VkName` builds a struct, `vk.VK_NAME` is a constant, and `vk.ffi` is cffi.
 """
 
-import ctypes
-import importlib
 from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeAlias
 
-from vkengine import toolchain
 from vkengine.core.errors import DeviceError, DeviceLostError, OutOfMemoryError
+from vkengine.runtime.device.loader import import_bindings
 
 Handle: TypeAlias = Any
 
-DRIVER_ADVICE = (
-    "Install your GPU's Vulkan driver, or run `vkengine install-driver` for a software driver "
-    "that needs no GPU."
-)
-
-
-@cache
-def _bindings() -> Any:
-    try:
-        return importlib.import_module("vulkan")
-    except OSError as error:
-        driver = toolchain.software_driver()
-        if driver is None:
-            raise DeviceError(f"no Vulkan loader was found. {DRIVER_ADVICE}") from error
-    # The package opens the loader by name, which finds a library that is already loaded.
-    ctypes.CDLL(str(driver.loader), mode=ctypes.RTLD_GLOBAL)
-    return importlib.import_module("vulkan")
+_bindings = cache(import_bindings)
 
 
 class _Api:

@@ -9,7 +9,8 @@ from typing import Any
 
 from vkengine import toolchain
 from vkengine.core.errors import DeviceError
-from vkengine.runtime.device.api import DRIVER_ADVICE, Handle, check, query, text, vk
+from vkengine.runtime.device.api import Handle, check, query, text, vk
+from vkengine.runtime.device.loader import DRIVER_ADVICE
 
 API_VERSION = 1 << 22 | 3 << 12  # 1.3, where the device has it
 _VALIDATION_LAYER = "VK_LAYER_KHRONOS_validation"
