@@ -21,10 +21,12 @@ from tools.checkout import ROOT, toolchain
 
 DEMO_EXAMPLES = ["examples/image_pipeline.py", "examples/semantic_search.py"]
 
+PLATFORMS = ["linux", "darwin", "win32"]
 LINTERS = [
     ["-m", "ruff", "check"],
     ["-m", "ruff", "format", "--check"],
-    ["-m", "mypy"],
+    # One cache for each, or every run would start from nothing.
+    *(["-m", "mypy", f"--platform={x}", f"--cache-dir=.mypy_cache/{x}"] for x in PLATFORMS),
     ["-c", "from importlinter.cli import lint_imports_command as main; main()", "--no-logo"],
 ]
 
@@ -45,9 +47,11 @@ def demo() -> None:
         python(example)
 
 
-def test(driver: str, pytest_arguments: list[str]) -> None:
+def test(driver: str, gpu_assisted: bool, pytest_arguments: list[str]) -> None:
     python("tools/build_shaders.py")
     os.environ.update(drivers.test_variables(driver))
+    if gpu_assisted:
+        os.environ["VKENGINE_VALIDATE"] = "gpu"
     python("-c", SAY_DEVICE)
     python("-m", "pytest", "--numprocesses=auto", *pytest_arguments)
 
@@ -72,9 +76,9 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
     )
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("demo", help="run two examples").set_defaults(extras=["examples"])
-    commands.add_parser("lint", help="run ruff, mypy and import-linter").set_defaults(
-        extras=["dev"]
-    )
+    commands.add_parser(
+        "lint", help="run ruff, mypy for three systems, and import-linter"
+    ).set_defaults(extras=["dev"])
     commands.add_parser(
         "vendors", help="compile for AMD, Intel and Apple GPUs, without them", add_help=False
     ).set_defaults(extras=["dev"])
@@ -86,6 +90,11 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
         choices=drivers.NAMES,
         default="auto",
         help="a software driver to test on; by default, whichever device vkengine chooses",
+    )
+    tests.add_argument(
+        "--gpu-assisted",
+        action="store_true",
+        help="have the validation layer check each shader's accesses, which is slow",
     )
     tests.add_argument(
         "--exporters",
@@ -116,7 +125,7 @@ def main() -> None:
     elif options.command == "demo":
         demo()
     elif options.command == "test":
-        test(options.driver, rest)
+        test(options.driver, options.gpu_assisted, rest)
     elif options.command == "vendors":
         vendors(rest)
     else:

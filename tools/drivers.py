@@ -95,7 +95,7 @@ DEBIAN_DRIVERS = {
     "lavapipe22": DebianDriver("mesa-vulkan-drivers=22.*", "usr/share/vulkan/icd.d/lvp_icd*.json"),
     "swiftshader": DebianDriver("chromium-common", "usr/lib/chromium/vk_swiftshader_icd.json"),
 }
-NAMES = ["auto", "lavapipe", *DEBIAN_DRIVERS]
+NAMES = ["auto", "lavapipe", "lavapipe-subgroup4", *DEBIAN_DRIVERS]
 
 
 def ensure_any_driver() -> None:
@@ -124,8 +124,10 @@ def test_variables(driver: str) -> dict[str, str]:
 
     if driver == "auto":
         ensure_any_driver()
-    elif driver == "lavapipe":
+    elif driver not in DEBIAN_DRIVERS:
         variables["VK_DRIVER_FILES"] = str(toolchain.install_software_driver().manifest)
+        if driver == "lavapipe-subgroup4":
+            variables["LP_NATIVE_VECTOR_WIDTH"] = "128"
     else:
         root = toolchain.cache_dir() / "debian" / driver
         variables["VK_DRIVER_FILES"] = str(DEBIAN_DRIVERS[driver].install(root))

@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import sys
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -95,7 +96,7 @@ def _take_over_access(old: Path, new: Path) -> None:
     """Done while `new` is still empty, so that private content is never open to others."""
     if not os.access(old, os.W_OK):
         raise PermissionError(errno.EACCES, "The file is write-protected")
-    if os.name == "posix":
+    if sys.platform != "win32":
         with suppress(OSError):  # Members may set the group, but only root the owner.
             os.chown(new, -1, old.stat().st_gid)
             os.chown(new, old.stat().st_uid, -1)

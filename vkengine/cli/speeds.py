@@ -1,7 +1,7 @@
 """Times a few kernels against the device's measured peaks, for `vkengine doctor --full`."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -9,6 +9,7 @@ import vkengine as vke
 from vkengine import nn
 from vkengine.kernels.peak import multiply_adds
 
+_Cases: TypeAlias = dict[str, tuple[Callable[[], Any], int]]  # work, and its amount
 _REPEATS = 5
 BYTES, OPERATIONS = "GB/s", "GFLOP/s"
 
@@ -39,13 +40,13 @@ def measure(device: vke.Device) -> Iterator[Speed]:
         return amount / min(times) / 1e9
 
     attended, arithmetic = 4 * heads.size * heads.shape[2], multiply_adds(device)
-    moving = {
+    moving: _Cases = {
         "copy": (lambda: -tall, 2 * tall.nbytes),
         "sum": (lambda: vke.sum(tall), tall.nbytes),
         "softmax": (lambda: nn.softmax(tall), 2 * tall.nbytes),
         "matrix times vector": (lambda: tall @ square[0], tall.nbytes),
     }
-    computing = {
+    computing: _Cases = {
         "multiply-adds": (lambda: device.stream.enqueue([arithmetic]), arithmetic.flops),
         "matmul fp32": (lambda: square @ square, 2 * side**3),
         "matmul fp16": (lambda: halves @ halves, 2 * side**3),

@@ -99,8 +99,10 @@ class Adapter:
             physical, chain(self._core, self._v11, self._v12, *optional)
         )
         self.properties = self._core.properties
+        # Asking for a size limits the subgroups in a workgroup, so it is done only if sizes vary.
         self.can_fix_subgroup_size = bool(
             self._sizes.requiredSubgroupSizeStages & vk.VK_SHADER_STAGE_COMPUTE_BIT
+            and self._sizes.minSubgroupSize < self._sizes.maxSubgroupSize
         )
         self.chip = self._identify()
         self.float_controls = quirks.float_controls(self.chip)
@@ -177,7 +179,7 @@ class Adapter:
             features.discard("coopmat_int8")
         limits, subgroup_size = self.properties.limits, quirks.subgroup_size(chip)
         most_in_subgroups = limits.maxComputeWorkGroupInvocations
-        if subgroup_size < chip.subgroup_size:
+        if self.can_fix_subgroup_size:
             most_in_subgroups = subgroup_size * self._sizes.maxComputeWorkgroupSubgroups
         return DeviceInfo(
             index=index,

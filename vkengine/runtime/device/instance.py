@@ -15,6 +15,9 @@ from vkengine.runtime.device.loader import DRIVER_ADVICE
 API_VERSION = 1 << 22 | 3 << 12  # 1.3, where the device has it
 _VALIDATION_LAYER = "VK_LAYER_KHRONOS_validation"
 _PORTABILITY = "VK_KHR_portability_enumeration"  # MoltenVK stays hidden without it.
+_SYNCHRONISATION = {"VALIDATE_SYNC": True, "SYNCVAL_SHADER_ACCESSES_HEURISTIC": True}
+_GPU_ASSISTED = {"GPUAV_ENABLE": True, "VALIDATE_CORE": False}  # The layer wants one or the other.
+_ABOUT_ITSELF = "validation is adjusting settings"
 
 FORKED = (
     "Vulkan cannot be used in a process that was forked after vkengine had started it. "
@@ -45,7 +48,8 @@ class Instance:
     def _log_validation_messages(self) -> None:
         @vk.ffi.callback("PFN_vkDebugUtilsMessengerCallbackEXT")  # type: ignore[untyped-decorator]
         def report(_severity: int, _kind: int, data: Any, _user: Any) -> int:
-            validation_log.error("%s", text(data.pMessage))
+            if _ABOUT_ITSELF not in (message := text(data.pMessage)):
+                validation_log.error("%s", message)
             return 0
 
         self._report = report
@@ -68,9 +72,9 @@ def _create_instance(validate: bool) -> Handle | None:
     offered = query(vk.vkEnumerateInstanceExtensionProperties, "VkExtensionProperties", vk.ffi.NULL)
     portable = _PORTABILITY in {text(extension.extensionName) for extension in offered}
     if validate:
-        os.environ["VK_KHRONOS_VALIDATION_VALIDATE_SYNC"] = "true"
-        os.environ["VK_KHRONOS_VALIDATION_SYNCVAL_SHADER_ACCESSES_HEURISTIC"] = "true"
-        os.environ["VK_KHRONOS_VALIDATION_ENABLE_MESSAGE_LIMIT"] = "false"
+        settings = _GPU_ASSISTED if os.environ["VKENGINE_VALIDATE"] == "gpu" else _SYNCHRONISATION
+        for name, is_on in (settings | {"ENABLE_MESSAGE_LIMIT": False}).items():
+            os.environ[f"VK_KHRONOS_VALIDATION_{name}"] = str(is_on).lower()
     application = vk.VkApplicationInfo(pEngineName="vkengine", apiVersion=API_VERSION)
     info = vk.VkInstanceCreateInfo(
         flags=vk.VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR * portable,
