@@ -12,6 +12,8 @@ INPUT(bias, 3)
 
 #include "block_weights.glsl"
 
+layout(constant_id = 1) const int SPAN = 16;
+
 PARAMS {
     int depth, columns, expert_columns, first_expert, experts, repeats, x_stride;
 };
@@ -23,11 +25,11 @@ struct Span {
     int first;  // counted in weights
 };
 
-// `column` runs through all experts, and `start` is a multiple of `span`.
-Span load_span(int column, int start, int span) {
+// `column` runs through all experts, and `start` is a multiple of SPAN.
+Span load_span(int column, int start) {
     if (BITS == 0) return Span(uvec4(0), 1.0, 0.0, column * depth + start);
     int byte = column * (depth * BITS / 8) + quotient(start * BITS, 8);
-    int block = quotient(byte, BLOCK_BYTES), words = max(span * BITS / 32, 1);
+    int block = quotient(byte, BLOCK_BYTES), words = max(SPAN * BITS / 32, 1);
     uvec4 codes = load_words(quotient(byte + b_offset(), 4 * words), words);
     return Span(codes, scales_load(block), zero_of(block), 0);
 }

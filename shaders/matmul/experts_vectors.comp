@@ -10,7 +10,6 @@
 const int THREADS = 128;
 layout(local_size_x = THREADS) in;
 layout(constant_id = 0) const int LANES = 32;
-layout(constant_id = 1) const int SPAN = 16;
 
 #include "teams.glsl"
 
@@ -28,7 +27,7 @@ void main() {
     [[dont_unroll]] for (int start = lane * SPAN; start < depth; start += LANES * SPAN) {
         Span spans[4];
         UNROLLED for (int j = 0; j < 4; j++) {
-            spans[j] = load_span(expert * expert_columns + min(column + j, columns - 1), start, SPAN);
+            spans[j] = load_span(expert * expert_columns + min(column + j, columns - 1), start);
         }
         vec4 parts = vec4(0.0);
         UNROLLED for (int quad = 0; quad < SPAN / 4; quad++) {

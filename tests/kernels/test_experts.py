@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 import vkengine as vke
-from support import PRODUCT_TOLERANCES, assert_accurate, random_array
+from support import PRODUCT_TOLERANCES, Tolerance, assert_accurate, random_array
 from vkengine.ops.nn.experts import Experts, Routing, expert_linear
+
+HALF_OPERANDS = Tolerance(5e-4, 2e-3)  # Each term has two roundings, which the sum does not undo.
 
 
 def random_layer(rng, shape, bits, blocks, dtype):
@@ -23,7 +25,7 @@ def random_layer(rng, shape, bits, blocks, dtype):
     return fields, (centred * scales[..., None]).reshape(shape)
 
 
-def check(rng, device, choices, shape, bits=0, blocks=1, dtype=np.float32, inputs=1):
+def check(rng, device, choices, shape, bits=0, blocks=1, dtype=np.float32, inputs=1, half=False):
     fields, weights = random_layer(rng, shape, bits, blocks, dtype)
     x = random_array(rng, (len(choices), inputs, shape[2]), dtype)
     rows = np.broadcast_to(x.astype(float), (*choices.shape, shape[2]))
@@ -33,12 +35,16 @@ def check(rng, device, choices, shape, bits=0, blocks=1, dtype=np.float32, input
             rows[choices == expert] @ weights[expert].T + fields[1][expert]
         )
     for unused in set(range(shape[0])) - set(choices.flat):
-        fields[3 if bits else 0][unused] = np.nan
+        fields[3 if bits else 0][unused] = 1 if half else np.nan  # NaN would rule out float16.
     layer = Experts(*(vke.asarray(a, device=device) if np.ndim(a) else a for a in fields))
-    routing = Routing.of(vke.asarray(choices, device=device), shape[0])
-    y = expert_linear(vke.asarray(x, device=device), layer, routing)
+
+    def product(x, choices):
+        return expert_linear(x, layer, Routing.of(choices, shape[0]))
+
+    product = vke.compile(product, precision="fp16") if half else product
+    y = product(vke.asarray(x, device=device), vke.asarray(choices, device=device))
     assert y.dtype == dtype
-    assert_accurate(y.numpy(), expected, PRODUCT_TOLERANCES[dtype])
+    assert_accurate(y.numpy(), expected, HALF_OPERANDS if half else PRODUCT_TOLERANCES[dtype])
 
 
 @pytest.mark.parametrize("tokens", [2, 67])
@@ -54,6 +60,15 @@ def check(rng, device, choices, shape, bits=0, blocks=1, dtype=np.float32, input
 def test_rows_read_only_their_experts(rng, device, tokens, shape, bits, blocks, dtype, inputs):
     choices = rng.choice([1, 2, 3, 5], (tokens, 3), p=[0.6, 0.05, 0.2, 0.15])
     check(rng, device, choices, shape, bits, blocks, dtype, inputs)
+
+
+@pytest.mark.parametrize(
+    ("shape", "bits", "blocks"), [((5, 131, 37), 0, 1), ((5, 19, 224), 4, 7), ((5, 33, 80), 8, 5)]
+)
+def test_tiles_in_half_precision(rng, device, shape, bits, blocks):
+    with vke.profile() as profile:
+        check(rng, device, rng.choice([0, 1, 3], (41, 3)), shape, bits, blocks, half=True)
+    assert ("experts_coopmat" in str(profile)) == ("coopmat" in device.info.features)
 
 
 def test_experts_whose_rows_just_fill_their_tiles_or_not(rng, device):

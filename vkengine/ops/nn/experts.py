@@ -99,7 +99,7 @@ def expert_linear(x: Array, layer: Experts, routing: Routing) -> Array:
         x = pad(x, ((0, 0), (0, 0), (0, extra)))
         weights = pad(weights, ((0, 0), (0, 0), (0, extra * (bits or 8) // 8)))
     blocks = None if scales is None else Blocks(bits, (depth + extra) // scales.shape[2])
-    optional = {"bias": bias, "scales": scales, "zeros": zero_points}
+    optional = {"scales": scales, "zeros": zero_points, "bias": bias}
     named = {"b": weights} | {n: a for n, a in optional.items() if a is not None} | routing.tables
     product = ExpertMatMul(tuple(named), routing.visits // given, blocks)
     return apply(product, x.reshape(tokens * given, depth + extra), *named.values()).reshape(shape)
