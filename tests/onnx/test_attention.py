@@ -74,10 +74,10 @@ def test_a_step_of_a_beam_search_in_a_shared_buffer(rng, operator, width):
     assert_close(actual, expected)
 
 
-def run_in_place(api, model, feeds, buffers):
+def run_in_place(api, model, feeds, buffers, device="cpu"):
     """The outputs, where those after the first are bound to copies of these inputs."""
     session = api.InferenceSession(model, providers=["CPUExecutionProvider"])
-    values = {name: api.OrtValue.ortvalue_from_numpy(x.copy()) for name, x in feeds.items()}
+    values = {name: api.OrtValue.ortvalue_from_numpy(x.copy(), device) for name, x in feeds.items()}
     binding = session.io_binding()
     binding.bind_output("y0")
     for name, value in values.items():
@@ -158,6 +158,15 @@ def test_group_query_attention_with_sequences_of_different_lengths(rng):
     )
 
 
+@pytest.mark.parametrize("device", ["cpu", "vulkan"])
+def test_group_query_attention_in_shared_buffers(rng, device):
+    new = arrays(rng, (1, 2, WIDTH), *[(1, 2, DEPTH)] * 2, *[(1, 1, 9, DEPTH)] * 2)
+    inputs, options = [*new, np.int32([4]), np.int32(5)], {"num_heads": HEADS, "kv_num_heads": 1}
+    model, feeds = node_model(MS + "GroupQueryAttention", inputs, fed=7, outputs=3, **options)
+    actual = run_in_place(vkengine.ort, model, feeds, ["x3", "x4"], device)
+    assert_close(actual, run_in_place(onnxruntime, model, feeds, ["x3", "x4"]))
+
+
 def sliding_step(rng, cache, lengths, count, **options):
     batch, tables = len(lengths), arrays(np.random.default_rng(0), *[(32, DEPTH // 2)] * 2)
     new = arrays(rng, (batch, count, WIDTH), *[(batch, count, DEPTH)] * 2)
@@ -226,6 +235,15 @@ def test_rotary_embedding(rng, shape, position_ids, options):
     x, cos, sin = arrays(rng, shape, (9, 4), (9, 4))
     inputs = [x, np.int64(position_ids), cos, sin]
     assert_matches_onnxruntime(MS + "RotaryEmbedding", inputs, fed=2, **options)
+
+
+def test_any_number_but_zero_turns_a_flag_on(rng):
+    x, cos, sin = arrays(rng, (1, 2, 8), (9, 4), (9, 4))
+    results = []
+    for flag in (1, -7):
+        model, feeds = node_model(MS + "RotaryEmbedding", [x, [3], cos, sin], interleaved=flag)
+        results.append(vke.Session(model).run(None, feeds))
+    assert_close(*results, tolerance=0)
 
 
 def test_a_mode_that_is_not_implemented_is_refused_at_load(rng):

@@ -65,7 +65,13 @@ def quantized_layers(rng, bits, block, has_zeros):
 
 @pytest.mark.parametrize(
     ("bits", "block", "has_zeros", "precision"),
-    [(4, 32, False, "fp16"), (4, 16, True, "fp32"), (8, 0, True, "fp32"), (4, 0, True, "fp32")],
+    [
+        (4, 32, False, "fp16"),
+        (4, 16, True, "fp32"),
+        (8, 0, True, "fp32"),
+        (4, 0, True, "fp32"),
+        (2, 16, True, "fp32"),
+    ],
 )
 def test_quantized_experts(rng, bits, block, has_zeros, precision):
     inputs = [*tokens(rng, 1), *quantized_layers(rng, bits, block, has_zeros)]

@@ -99,7 +99,11 @@ class Signature:
             if parameter.default is parameter.empty and name not in attributes:
                 raise ModelError(f"attribute {name!r} is missing.")
         wants_count = any(parameter.name == "outputs" for parameter in self._parameters)
-        return {**attributes, "outputs": outputs} if wants_count else dict(attributes)
+        given = {
+            name: bool(value) if self.attributes[name].annotation is bool else value
+            for name, value in attributes.items()
+        }
+        return {**given, "outputs": outputs} if wants_count else given
 
     def call(
         self, values: Sequence[OnnxValue], forms: Sequence[InputForm], keywords: dict[str, Any]
@@ -150,6 +154,10 @@ def _fits(value: Any, annotation: Any) -> bool:
     if get_origin(wanted) is Literal:
         return value in get_args(wanted)
     if get_origin(wanted) is not None:
-        return isinstance(value, tuple) and all(_fits(x, get_args(wanted)[0]) for x in value)
+        item = get_args(wanted)[0]
+        if not isinstance(value, tuple):
+            return False
+        # A list in a file has one type, and those of a forest have millions of entries.
+        return all(_fits(x, item) for x in (value[:1] if isinstance(item, type) else value))
     stand_ins = {bool: int, float: int | float, Subgraph: OnnxGraph, Any: object}
     return isinstance(value, stand_ins.get(wanted, wanted))
