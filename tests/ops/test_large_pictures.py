@@ -50,6 +50,22 @@ def test_tiles_shrink_until_they_fit(rng, monkeypatch):
     assert_same(vke.image.tiled(hungry, on_device, overlap=4), image * 2)
 
 
+def test_tiles_follow_the_free_memory(monkeypatch):
+    monkeypatch.setenv("VKENGINE_MEMORY_LIMIT", str(300 << 20))
+    device = vke.Device(vke.default_device().info.index)
+    image = vke.ones((1, 1, 8, 600), device=device)
+
+    def widest_tile():
+        widths = []
+        vke.image.tiled(lambda x: widths.append(x.shape[3]) or x, image, overlap=0)
+        return max(widths)
+
+    assert widest_tile() == 256
+    ballast = device.pool.allocate(150 << 20)
+    assert widest_tile() == 192
+    device.pool.recycle(ballast)
+
+
 @pytest.mark.parametrize(
     ("function", "options", "message"),
     [

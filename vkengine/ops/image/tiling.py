@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from fractions import Fraction
 from itertools import product
-from math import ceil, floor
+from math import ceil, floor, isqrt
 from typing import Any, NamedTuple, TypeAlias
 
 from vkengine.array.array import Array, ArrayLike
@@ -15,7 +15,9 @@ from vkengine.ops.creation import empty
 from vkengine.ops.resampling import target_size
 
 # Larger tiles save little: with the default overlap, an eighth of this one's work is repeated.
-_FIRST_TILE = 1024
+_LARGEST_TILE = 1024
+# What a function is taken to need: four float32 tensors of 64 channels, at twice the resolution.
+_BYTES_PER_PIXEL = 4096
 # Chosen tiles are multiples of this, which the total stride of most networks divides.
 _TILE_UNIT = 64
 
@@ -39,7 +41,8 @@ def tiled(
     `function` is any function of one Array, or a `Session` with one input, whose first output is
     used. It may change the channels and the dtype, and scale the height and width. Each tile is at
     most `tile` pixels a side, of which `overlap` on each inner side are only context. By default
-    the tile is the size that the model fixes, or else 1024, halved until the memory suffices.
+    the tile is the size that the model fixes, or else what the free memory suggests, up to 1024.
+    That is halved if the memory runs out all the same.
 
     The result is that of the whole picture if no pixel depends on any further off than `overlap`,
     and the function's total stride divides `tile` and `overlap`.
@@ -83,7 +86,8 @@ class Tiling(NamedTuple):
         if tile is not None:
             return self._assembled(target_size("tiled", tile, 2))
         smallest = round_up(2 * self.overlap + 1, _TILE_UNIT)
-        side = max(_FIRST_TILE, 2 * smallest)
+        affordable = isqrt(self.image.device.pool.bytes_free // _BYTES_PER_PIXEL)
+        side = max(min(affordable // _TILE_UNIT * _TILE_UNIT, _LARGEST_TILE), 2 * smallest)
         while side > smallest:
             try:
                 return self._assembled((side, side))

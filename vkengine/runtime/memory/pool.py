@@ -21,7 +21,7 @@ from vkengine.core.errors import InputError, InputTypeError, OutOfMemoryError
 from vkengine.core.ranges import FreeRanges
 from vkengine.runtime.device.context import Context
 from vkengine.runtime.memory.blocks import Block
-from vkengine.runtime.memory.heaps import Purpose
+from vkengine.runtime.memory.heaps import Property, Purpose, memory_types
 
 ALIGNMENT = 256  # The largest offset alignment that Vulkan lets a device demand.
 _BLOCK_BYTES = {
@@ -189,6 +189,14 @@ class Pool:
         with self._context.lock:
             self._collect()
             return sum(block.size for block in self._blocks.values())
+
+    @property
+    def bytes_free(self) -> int:
+        """About how much more the GPU's own memory can hold, within the budget and any limit."""
+        types = memory_types(self._context.adapter)
+        spare = max(x.spare_bytes for x in types if Property.LOCAL in x.properties)
+        room = self.bytes_reserved + max(spare, 0)
+        return max(min(room, self._limit or room) - self.bytes_in_use, 0)
 
     def _allocate(
         self, nbytes: int, separate: bool, exact: bool = False, is_short: bool = False
