@@ -99,13 +99,23 @@ def _scaled(size: Array, factor: Array) -> Array:
     return ops.where(factor == 0, ops.copysign(1, size) * factor, size * factor)
 
 
+def _cosine(x: Array, y: Array) -> Array:
+    """`cos(y)`, as a factor that leaves an infinite function of `x` infinite."""
+    return ops.where(ops.isinf(x) & ~ops.isfinite(y), 1, ops.cos(y))
+
+
+def _exp_sine(x: Array, y: Array) -> Array:
+    return ops.where((x == -math.inf) & ~ops.isfinite(y), 0, _scaled(ops.exp(x), ops.sin(y)))
+
+
 def _exp(x: Array, y: Array) -> _Pair:
-    size = ops.exp(x)
-    return size * ops.cos(y), _scaled(size, ops.sin(y))
+    return ops.exp(x) * _cosine(x, y), _exp_sine(x, y)
 
 
 def _expm1(x: Array, y: Array) -> _Pair:
-    return ops.expm1(x) * ops.cos(y) - 2 * ops.sin(y / 2) ** 2, _scaled(ops.exp(x), ops.sin(y))
+    real = ops.expm1(x) * _cosine(x, y)
+    real = ops.where(x == math.inf, real, real - 2 * ops.sin(y / 2) ** 2)
+    return ops.where(x == -math.inf, -1, real), _exp_sine(x, y)
 
 
 def _log(x: Array, y: Array) -> _Pair:
@@ -129,39 +139,53 @@ def _pow(a: Array, b: Array, c: Array, d: Array) -> _Pair:
 
 
 def _sinh(x: Array, y: Array) -> _Pair:
-    return ops.sinh(x) * ops.cos(y), _scaled(ops.cosh(x), ops.sin(y))
+    return _scaled(_cosine(x, y), ops.sinh(x)), _scaled(ops.cosh(x), ops.sin(y))
 
 
 def _cosh(x: Array, y: Array) -> _Pair:
-    return ops.cosh(x) * ops.cos(y), _scaled(ops.sinh(x), ops.sin(y))
+    sin = ops.where((x == 0) & ~ops.isfinite(y), 1, ops.sin(y))
+    return ops.cosh(x) * _cosine(x, y), _scaled(ops.sinh(x), sin)
 
 
 def _tanh(x: Array, y: Array) -> _Pair:
-    x = ops.clip(x, -_TANH_SATURATES, _TANH_SATURATES)
-    sinh, cos = ops.sinh(x), ops.cos(y)
+    y = ops.where(ops.isinf(x) & ~ops.isfinite(y), 0, y)
+    near = ops.clip(x, -_TANH_SATURATES, _TANH_SATURATES)
+    sinh, cos = ops.sinh(near), ops.cos(y)
     divisor = sinh * sinh + cos * cos
-    return sinh * ops.cosh(x) / divisor, ops.sin(y) * cos / divisor
+    imag = ops.sin(y) * cos
+    imag = ops.where((y == 0) | ops.isinf(x), 0 * imag, imag / divisor)
+    return ops.where(x == 0, x, sinh * ops.cosh(near) / divisor), imag
+
+
+def _with_limits(x: Array, y: Array, usual: _Pair, limits: tuple[Any, Any]) -> _Pair:
+    """The `usual` result, or its `limits` where a part of the argument is infinite."""
+    is_far = ops.isinf(x) | ops.isinf(y)
+    return ops.where(is_far, limits[0], usual[0]), ops.where(is_far, limits[1], usual[1])
 
 
 # Kahan's formulas, in which the sign of a zero chooses the side of a branch cut.
 def _asin(x: Array, y: Array) -> _Pair:
     (a, b), (c, d) = _sqrt(1 - x, -y), _sqrt(1 + x, y)
-    return ops.atan2(x, a * c - b * d), ops.asinh(a * d - b * c)
+    usual = ops.where(x == 0, x, ops.atan2(x, a * c - b * d)), ops.asinh(a * d - b * c)
+    return _with_limits(x, y, usual, (ops.atan2(x, abs(y)), ops.copysign(math.inf, y)))
 
 
 def _acos(x: Array, y: Array) -> _Pair:
     (a, b), (c, d) = _sqrt(1 - x, -y), _sqrt(1 + x, y)
-    return 2 * ops.atan2(a, c), ops.asinh(c * b - d * a)
+    usual = ops.where(x == 0, math.pi / 2, 2 * ops.atan2(a, c)), ops.asinh(c * b - d * a)
+    return _with_limits(x, y, usual, (ops.atan2(abs(y), x), ops.copysign(math.inf, -y)))
 
 
 def _acosh(x: Array, y: Array) -> _Pair:
-    (a, b), (c, d) = _sqrt(x - 1, y), _sqrt(x + 1, y)
-    return ops.asinh(a * c + b * d), 2 * ops.atan2(b, c)
+    angle, size = _acos(x, y)
+    return abs(size), ops.copysign(angle, y)
 
 
 def _atanh(x: Array, y: Array) -> _Pair:
     (a, b), (c, d) = _log1p(x, y), _log1p(-x, -y)
-    return (a - c) / 2, (b - d) / 2
+    usual = ops.where(x == 0, x, (a - c) / 2), (b - d) / 2
+    angle = ops.where(ops.isnan(y), y, ops.copysign(math.pi / 2, y))
+    return _with_limits(x, y, usual, (ops.copysign(0, x), angle))
 
 
 def _turned(function: Callable[[Array, Array], _Pair]) -> Callable[[Array, Array], _Pair]:
