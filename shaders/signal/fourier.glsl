@@ -17,6 +17,7 @@ layout(constant_id = 5) const bool STORES_ACROSS = false;
 layout(constant_id = 6) const bool PADS = false;  // Points beyond those of x are zero.
 layout(constant_id = 7) const bool MIRRORS = false;  // x is the first half of a real signal's spectrum.
 layout(constant_id = 8) const bool OF_REALS = false;  // y is a real signal's spectrum.
+layout(constant_id = 9) const bool IS_DENSE = false;  // Lines are whole signals, with strides of 1.
 // A stage's radix is the product of two factors, each of which is 1, 4 or a prime.
 layout(constant_id = 10) const int MAJOR0 = 1;
 layout(constant_id = 11) const int MAJOR1 = 1;
@@ -39,10 +40,11 @@ INPUT(x_imag, 3)  // optional
 // twiddle factors as (radix, points joined so far).
 INPUT(table, 4)
 INPUT(before, 5)  // optional: complex factors for x, as (LENGTH, period)
+INPUT(coarse, 7)  // optional: further ones, that change with each period, as (LENGTH, periods)
 INPUT(after, 6)  // optional: a complex factor for each point of y
 
 PARAMS {
-    int lines, inner, spacing, done, period;
+    int lines, inner, spacing, done, period, periods;
     int signal_points, x_points, y_points;
     ivec3 real_strides, imag_strides, y_strides;
 };
@@ -58,21 +60,24 @@ real2 held[HELD];
 
 #include "butterflies.glsl"
 
-int place(ivec3 at, ivec3 strides) { return at.x * strides.x + at.y * strides.y + at.z * strides.z; }
+int place(ivec3 at, ivec3 strides) {
+    return at.x * strides.x + (IS_DENSE ? at.y : at.y * strides.y + at.z * strides.z);
+}
 
 // The coordinates of a line's first point in x.
 ivec3 locate(int line) {
     int outer = min(GROUP_INDEX * LINES + line, lines - 1);
+    if (IS_DENSE) return ivec3(outer, 0, 0);
     int within = take_coordinate(outer, inner), first = take_coordinate(outer, spacing);
     return ivec3(outer, first, within);
 }
 
 void load(int slot, int radix, int line, int butterfly) {
     ivec3 start = locate(line);
-    int column = start.y - quotient(start.y, period) * period;
+    int turn = start.y, column = take_coordinate(turn, period), coarse_column = take_coordinate(turn, periods);
     real2 signs = PAIR(table, 0);
     UNROLLED for (int r = 0; r < radix; r++) {
-        int step = butterfly + r * (LENGTH / radix), point = start.y + step * spacing;
+        int step = butterfly + r * (LENGTH / radix), point = start.y + step * (IS_DENSE ? 1 : spacing);
         bool is_mirrored = MIRRORS && point < signal_points && 2 * point > signal_points;
         if (is_mirrored) point = signal_points - point;
         ivec3 at = ivec3(start.x, PADS ? min(point, x_points - 1) : point, start.z);
@@ -82,6 +87,7 @@ void load(int slot, int radix, int line, int butterfly) {
         if (MIRRORS && (point == 0 || 2 * point == signal_points)) value.y = 0;
         if (PADS && point >= x_points) value = real2(0);
         if (before_type != ABSENT) value = times(value, PAIR(before, step * period + column));
+        if (coarse_type != ABSENT) value = times(value, PAIR(coarse, step * periods + coarse_column));
         held[slot + r] = value;
     }
 }
@@ -92,7 +98,7 @@ void store(int slot, int radix, int line, int butterfly) {
     int first = start.y + quotient(start.y, done) * done * (LENGTH - 1);
     real2 scales = PAIR(table, 1);
     UNROLLED for (int r = 0; r < radix; r++) {
-        int point = first + (butterfly + r * (LENGTH / radix)) * done;
+        int point = first + (butterfly + r * (LENGTH / radix)) * (IS_DENSE ? 1 : done);
         real2 value = held[slot + r];
         if (after_type != ABSENT) value = times(value, PAIR(after, point));
         value *= scales;

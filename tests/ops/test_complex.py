@@ -1,6 +1,7 @@
 """Complex arrays and Fourier transforms against NumPy, eagerly and compiled."""
 
 import pickle
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -23,6 +24,7 @@ def dtype(request, device):
 
 UNARY = """abs acos acosh angle asin asinh atan atanh conj cos cosh exp expm1 log log10 log1p log2
 negative reciprocal round sign sin sinh sqrt square tan tanh"""
+WITH_LIMITS = "acos acosh asinh atanh cosh exp log sinh sqrt tanh"
 
 
 @pytest.mark.parametrize("name", UNARY.split())
@@ -32,6 +34,19 @@ def test_functions(rng, name):
     expected, actual = getattr(np, name)(z.astype(complex)), getattr(vke, name)(z).numpy()
     assert actual.dtype == getattr(np, name)(z).dtype
     assert_allclose(actual, expected, rtol=3e-6, atol=1e-7 if name.startswith("log") else 0)
+
+
+@pytest.mark.parametrize("name", WITH_LIMITS.split())
+def test_infinities_and_nans_are_the_standards(name):
+    """They are C's, as NumPy's are. Where a part is not finite, C leaves some signs open."""
+    sides = [0.0, 0.5, -2.0, np.inf, -np.inf, np.nan]
+    z = np.complex64([complex(x, y) for x in sides for y in sides])
+    with np.errstate(all="ignore"):
+        actual, expected = getattr(vke, name)(z).numpy(), getattr(np, name)(z)
+    for part in (np.real, np.imag):
+        is_open = np.isnan(expected)
+        a, b = (np.where(is_open, abs(part(x)), part(x)) for x in (actual, expected))
+        assert_allclose(a, b, rtol=3e-6, atol=1e-7)
 
 
 EXPRESSIONS = [
@@ -163,7 +178,7 @@ def test_transforms_along_several(rng, name, options):
 
 
 @pytest.mark.parametrize(
-    "shape", [(11, 400), (3, 7 * 11 * 13), (2, 2048), (2, 2 * 3**8), (70_001, 6)]
+    "shape", [(11, 400), (3, 7 * 11 * 13), (2, 2048), (2, 32 * 3**7), (70_001, 6)]
 )
 def test_transforms_of_rows(rng, shape):
     z = random_complex(rng, shape)
@@ -185,6 +200,13 @@ def test_a_long_prime_takes_few_passes(rng):
     assert rise.dispatches < 10
 
 
+def test_a_repeated_transform_keeps_its_tables():
+    z = vke.ones(10_007, vke.complex64)
+    vke.fft.fft(z)
+    with mock.patch.object(np.fft, "fft", None):  # Bluestein's tables could not be made again.
+        assert vke.fft.fft(z)[0].item() == pytest.approx(10_007)
+
+
 @pytest.mark.parametrize("n", [1, 6, 7])
 def test_frequencies_and_shifts(n):
     for name in ("fftfreq", "rfftfreq"):
@@ -192,6 +214,10 @@ def test_frequencies_and_shifts(n):
     x = np.arange(3 * n).reshape(3, n)
     for name in ("fftshift", "ifftshift"):
         assert_same(getattr(vke.fft, name)(x), getattr(np.fft, name)(x))
+
+
+def test_nothing_padded_transforms_to_zeros():
+    assert_same(vke.fft.rfft(vke.ones((2, 0)), n=4), np.zeros((2, 3), np.complex64))
 
 
 @pytest.mark.parametrize("options", [{"n": 0}, {"axis": 2}, {"norm": "unit"}])

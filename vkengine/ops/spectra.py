@@ -217,8 +217,10 @@ def _along(
         raise InputTypeError(f"rfft and ihfft take real numbers, not {x.dtype}; use fft.")
     natural = 2 * (x.shape[axis] - 1) if gives_reals else x.shape[axis]
     (points,) = as_shape([natural if n is None else n])
-    if points < 1 or x.shape[axis] < 1:
+    if points < 1:
         raise InputError(f"axis {axis} of shape {x.shape} has no transform of {points} points.")
+    if not x.shape[axis]:
+        x = x.sum(axis, keepdims=True)  # one zero, to be padded
     transform = Transform(points, inverse, onesided, 1 - power if inverse else power)
     with full_precision():
         y = transformed(parts(x) if is_complex else [x], axis, transform)

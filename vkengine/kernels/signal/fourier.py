@@ -5,6 +5,7 @@ A signal is a list of its real part and, if it has one, its imaginary part. Each
 """
 
 from collections.abc import Sequence
+from math import isqrt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ from vkengine.runtime.memory.tensor import Tensor
 from vkengine.runtime.pipelines.work import Dispatch
 
 Signal = Sequence[Tensor]
+
+_MOST_TWIDDLES = 1 << 15  # in one table, which should stay in the cache
 
 
 class Transform(NamedTuple):
@@ -41,7 +44,7 @@ class _End(NamedTuple):
 
 
 def fourier(builder: KernelBuilder, transform: Transform, x: Signal, y: Signal) -> None:
-    """Transform along the middle axis, into float32 or float64 parts that have equal strides."""
+    """Transform along the middle axis, into dense float32 or float64 parts."""
     points, inverse = int(transform.points), transform.inverse
     if x[0].shape[1] > points:
         x = [part.slice(1, 0, points) for part in x]
@@ -75,8 +78,6 @@ def _passes(
     for plan in fourier_plan.passes(points, bool(like.shape[2] > 1), room):
         joined = done * plan.length
         result = target if joined == points else _End(_scratch(builder, like, points))
-        if done > 1:
-            source = source._replace(factors=_twiddles(plan.length, done))
         _emit(builder, plan, source, result, points, done, signal_points)
         source, done = _End(result.parts), joined
 
@@ -91,13 +92,19 @@ def _emit(
     signal_points: int,
 ) -> None:
     dtype, spacing = target.parts[0].dtype, points // plan.length
-    factors = {"table": _stage_table(plan, source, target)}
-    factors |= {
-        name: end.factors
-        for name, end in (("before", source), ("after", target))
-        if end.factors is not None
+    factors = {"table": _stage_table(plan, source, target), "after": target.factors}
+    period = _period(plan.length, done) if done > 1 else spacing
+    if done == 1:
+        factors["before"] = source.factors
+    else:
+        factors["before"] = _twiddles(plan.length, done, range(period))
+        if period < done:
+            factors["coarse"] = _twiddles(plan.length, done, range(0, done, period))
+    tables = {
+        name: _table(builder, values, dtype)
+        for name, values in factors.items()
+        if values is not None
     }
-    tables = {name: _table(builder, values, dtype) for name, values in factors.items()}
     majors, minors = zip(
         *[RADICES[r] for r in (*plan.radices, *[1] * STAGES)[:STAGES]], strict=True
     )
@@ -112,6 +119,9 @@ def _emit(
         "LOADS_ACROSS": is_strided or spacing > 1,
         "STORES_ACROSS": is_strided or done > 1,
         "PADS": bool(source.parts[0].shape[1] < points),
+        "IS_DENSE": not is_strided
+        and spacing == 1
+        and all(x.strides[1] == 1 for x in source.parts),
         "MIRRORS": source.is_hermitian,
         "OF_REALS": target.is_hermitian,
     }
@@ -126,7 +136,8 @@ def _emit(
             "inner": y.shape[2],
             "spacing": spacing,
             "done": done,
-            "period": done if done > 1 else spacing,
+            "period": period,
+            "periods": ceil_div(done, period),
             "signal_points": signal_points,
             "x_points": x.shape[1],
             "y_points": y.shape[1],
@@ -146,13 +157,20 @@ def _stage_table(plan: Pass, source: _End, target: _End) -> NDArray[Any]:
     ]
     joined = 1
     for radix in plan.radices:
-        entries += _on_circle(np.arange(radix), radix), _twiddles(radix, joined)
+        entries += _on_circle(np.arange(radix), radix), _twiddles(radix, joined, range(joined))
         joined *= radix
     return np.concatenate(entries)
 
 
-def _twiddles(radix: int, joined: int) -> NDArray[Any]:
-    return _on_circle(np.outer(np.arange(radix), np.arange(joined)).ravel(), radix * joined)
+def _period(radix: int, joined: int) -> int:
+    """How many columns of twiddle factors to keep. Too many are split into fine and coarse ones."""
+    if radix * joined <= _MOST_TWIDDLES:
+        return joined
+    return next(n for n in range(isqrt(joined), joined + 1) if joined % n == 0)
+
+
+def _twiddles(radix: int, joined: int, columns: range) -> NDArray[Any]:
+    return _on_circle(np.outer(np.arange(radix), columns).ravel(), radix * joined)
 
 
 def _on_circle(steps: NDArray[Any], per_turn: int) -> NDArray[Any]:

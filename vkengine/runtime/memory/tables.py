@@ -1,4 +1,4 @@
-"""Device memory for the small tables that kernels derive from shapes and attributes."""
+"""Device memory for the tables that kernels derive from shapes and attributes."""
 
 from collections import deque
 
@@ -6,8 +6,9 @@ from vkengine.runtime.device.context import Context
 from vkengine.runtime.memory.heaps import Purpose
 from vkengine.runtime.memory.pool import Buffer, Pool, Timeline
 
-LARGEST_TABLE_BYTES = 128 << 10
-_TABLES_KEPT = 128
+# Only Fourier transforms have large ones, which take far longer to compute than to use.
+LARGEST_TABLE_BYTES = 8 << 20
+_TABLES_KEPT, _BYTES_KEPT = 128, 4 * LARGEST_TABLE_BYTES
 
 
 class TablePool(Pool):
@@ -23,5 +24,8 @@ class TablePool(Pool):
 
     def allocate(self, nbytes: int, separate: bool = False) -> Buffer:
         buffer = super().allocate(nbytes, separate)
-        self._latest.append(buffer)
+        with self._context.lock:
+            self._latest.append(buffer)
+            while sum([kept.nbytes for kept in list(self._latest)]) > _BYTES_KEPT:
+                self._latest.popleft()
         return buffer
