@@ -6,7 +6,7 @@
 #include "matrices.glsl"
 
 layout(constant_id = 2) const int SIDE = 16;  // of the square of invocations, each with 4 x 4 results
-layout(constant_id = 3) const int STEP = 16;
+layout(constant_id = 3) const int STEP = 16;  // a multiple of SIDE
 
 PARAMS {
     ivec4 a_strides, b_strides, c_strides;

@@ -111,6 +111,16 @@ def test_elimination(rng, dtype, size):
     assert not np.triu(root, 1).any()
 
 
+def test_complex128(rng, device):
+    if "float64" not in device.info.features:
+        pytest.skip("the device has no float64")
+    x = random_matrices(rng, (1, 70, 70), np.complex128)
+    square = x @ adjoint(x)
+    root = linalg.cholesky(square).numpy()
+    assert_near(root @ adjoint(root), square, np.complex128)
+    assert_near(linalg.eigvalsh(square).numpy(), np.linalg.eigvalsh(square), np.complex128)
+
+
 def test_pivots_are_found_among_more_rows_than_a_workgroup_has(rng):
     """Without its own pivot, no column of a nearly permuted matrix could be eliminated."""
     size = 2 * 256 + 3

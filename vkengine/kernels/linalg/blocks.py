@@ -2,7 +2,7 @@
 
 from vkengine.core.integers import ceil_div, round_up
 from vkengine.kernels.common.builder import KernelBuilder
-from vkengine.kernels.linalg.matrices import FEWEST_THREADS, Matrices, launch, width_for
+from vkengine.kernels.linalg.matrices import FEWEST_THREADS, Matrices, crowding, launch, width_for
 from vkengine.kernels.movement.copy import reshape
 from vkengine.kernels.reduction.reduce import reduce
 
@@ -30,11 +30,12 @@ def multiply(
         return
     split_depth = split_depth or depth
     builder.require_loop(_TURNS_PER_TERM * split_depth, f"a product's sum of {depth:,} terms")
-    side = 4 if max(rows, columns) <= 16 else 8 if min(rows, columns) <= 32 else 16
+    # Wide elements take small tiles and short steps, to fit registers and 32 KiB of shared memory.
+    is_wide = crowding(builder, c) > 2
+    side = 4 if max(rows, columns) <= 16 else 8 if is_wide or min(rows, columns) <= 32 else 16
+    step = 8 if is_wide or side == 4 else 16
     splits = ceil_div(depth, split_depth)
     tiles = splits * ceil_div(rows, 4 * side) * ceil_div(columns, 4 * side)
-    # Small matrices have short sums, and a step of complex128 must fit 32 KiB of shared memory.
-    step = 8 if side == 4 or c.parts * c.tensor.dtype.itemsize > 8 else 16
     constants = {"THREADS": side * side, "SIDE": side, "STEP": step}
     params = {"rows": rows, "columns": columns, "depth": depth, "subtracts": subtracts}
     params |= {"splits": splits, "split_depth": split_depth, "block": block, "triangle": triangle}

@@ -79,6 +79,13 @@ def width_for(columns: int) -> int:
     return next(width for width in (4, 16, PANEL) if columns <= width)
 
 
+def crowding(builder: KernelBuilder, x: Matrices) -> int:
+    """The share of the registers that an element takes, beside a float32 on a roomy GPU."""
+    return (
+        x.parts * x.tensor.dtype.itemsize // 4 * (2 if builder.info.limits.registers <= 128 else 1)
+    )
+
+
 def panels(size: int) -> list[tuple[slice, slice]]:
     """The indices of each panel, and all those after it."""
     ends = [(start, min(start + PANEL, size)) for start in range(0, size, PANEL)]

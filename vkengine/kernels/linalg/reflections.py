@@ -10,6 +10,7 @@ from vkengine.kernels.linalg.matrices import (
     FEWEST_THREADS,
     MOST_THREADS,
     Matrices,
+    crowding,
     launch,
     panels,
     width_for,
@@ -84,8 +85,7 @@ def tridiagonalize(builder: KernelBuilder, result: Matrices, x: Matrices) -> Non
     work = x.like(builder, size, size).assign(builder, x)
     p, next_p = (x.like(builder, 1, size) for _ in range(2))
     result.fill(builder, 0)
-    # The sums of a workgroup's rows must fit 32 KiB of shared memory.
-    rows = _TRIDIAGONAL_ROWS // (2 if x.parts * x.tensor.dtype.itemsize > 8 else 1)
+    rows = max(_TRIDIAGONAL_ROWS // crowding(builder, x), 2)
     for pivot in range(size):
         chunks = max(ceil_div(size - pivot - 1, rows), 1)
         threads = MOST_THREADS if size - pivot > 4 * FEWEST_THREADS else FEWEST_THREADS
