@@ -12,6 +12,7 @@ import vkengine as vke
 from vkengine.cli import options
 from vkengine.cli.feeds import sample_feeds
 from vkengine.cli.output import JsonOption, print_fields, print_json, working
+from vkengine.runtime.device import clocks
 
 _FEWEST_RUNS = 3
 _WARM_UP = 0.2  # of the time; a GPU takes a while to raise its clocks
@@ -71,6 +72,8 @@ def bench(
             "Device memory": decimal(memory),
         }
     )
+    if clocks.may_sag(gpu.context.adapter):
+        print(f"\n{clocks.ADVICE}")
 
 
 def _timed(action: Callable[[], None]) -> float:

@@ -99,6 +99,7 @@ class Adapter:
             physical, chain(self._core, self._v11, self._v12, *optional)
         )
         self.properties = self._core.properties
+        self.uuid = bytes(self._v11.deviceUUID)
         # Asking for a size limits the subgroups in a workgroup, so it is done only if sizes vary.
         self.can_fix_subgroup_size = bool(
             self._sizes.requiredSubgroupSizeStages & vk.VK_SHADER_STAGE_COMPUTE_BIT

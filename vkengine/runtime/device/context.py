@@ -14,7 +14,7 @@ from collections.abc import Callable
 from functools import partial
 
 from vkengine.core.errors import DeviceError, DeviceLostError
-from vkengine.runtime.device import inspection, quirks
+from vkengine.runtime.device import clocks, inspection, quirks
 from vkengine.runtime.device.api import Handle, check, query, vk
 from vkengine.runtime.device.capabilities import Adapter
 from vkengine.runtime.device.instance import FORKED
@@ -58,6 +58,8 @@ class Context:
         self._exiting = False
         self._closer = weakref.finalize(self, _close, self.handle, self.objects, self.disk_cache)
         self._closer.atexit = False
+        if release := clocks.keep_up(adapter):
+            weakref.finalize(self, release).atexit = False
         _contexts.add(self)
 
     def ensure_usable(self) -> None:

@@ -142,3 +142,8 @@ def most_recorded_dispatches(info: DeviceInfo) -> int:
 def most_loop_turns(info: DeviceInfo) -> int:
     """lavapipe quietly ends an invocation's loops after 65,535 turns in all."""
     return 60_000 if info.kind == "software" else 2**31
+
+
+def lowers_idle_clocks(chip: Chip) -> bool:
+    """Whether a CUDA context would keep the clocks up; see `clocks.py`."""
+    return chip.driver == NVIDIA_DRIVER
