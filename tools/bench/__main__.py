@@ -9,6 +9,7 @@ import argparse
 import json
 import shlex
 import sys
+from contextlib import nullcontext
 from dataclasses import asdict, fields
 from pathlib import Path
 
@@ -31,13 +32,17 @@ from tools.bench.suites import (
     latency,
     linalg,
     llama,
+    paced,
     shapes,
     speech,
+    wide,
 )
+from tools.bench.wide.catalogue import architectures
 
 PROGRAM = "python -m tools.bench"
 SUITES = {
     "models": inference,
+    "wide": wide,
     "decoding": decoding,
     "speech": speech,
     "llama": llama,
@@ -46,11 +51,12 @@ SUITES = {
     "images": images,
     "shapes": shapes,
     "latency": latency,
+    "paced": paced,
 }
 LEGEND = (
     "Figures are medians. In brackets: how many times as fast vkengine is. Error is vkengine's "
     "relative L2 distance from PyTorch in float32. On an NVIDIA GPU, an idle CUDA context holds "
-    "the clocks steady for all engines (`tools/bench/clocks.py`)."
+    "the clocks steady for all engines (`VKENGINE_KEEP_CLOCKS`)."
 )
 # Seconds for one cell. A GPU needs a few, and more where a peer tunes; a software driver mostly
 # compiles.
@@ -62,6 +68,8 @@ def parse() -> argparse.Namespace:
     add = parser.add_argument
     add("--suites", nargs="+", choices=SUITES, default=list(SUITES), help="default: all")
     add("--models", nargs="+", choices=MODELS, default=list(MODELS), help="default: all")
+    known = list(architectures(small=False))
+    add("--architectures", nargs="+", choices=known, default=known, help="of the wide set")
     add("--decoders", nargs="+", choices=DECODERS, default=list(DECODERS), help="default: all")
     add("--batches", nargs="+", type=int, default=[1, 32], help="default: 1 32")
     add("--peers", nargs="*", choices=PEERS, help="default: those installed; may be empty")
@@ -109,7 +117,8 @@ def main() -> int:
 
     measured: dict[str, Results] = {}
     for name in arguments.suites:
-        measured[name] = SUITES[name].measure(options)
+        with nullcontext() if SUITES[name] is paced else steady_clocks():
+            measured[name] = SUITES[name].measure(options)
         show(SUITES[name].tables(options, measured[name]), measured[name])
         if arguments.json:  # After each suite, so that an interrupted run leaves what it has.
             record = {"command": command, "device": device, **measured}
@@ -123,5 +132,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    with steady_clocks():
-        sys.exit(main())
+    sys.exit(main())

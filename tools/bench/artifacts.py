@@ -21,6 +21,7 @@ from tools.bench.llama import gguf_file, onnx_files, sizes
 from tools.bench.models import Feeds, Model, tensors
 from tools.bench.options import Options
 from tools.bench.outcome import Failed
+from tools.bench.wide import catalogue, convolutional, diffusion
 
 Preparation = Callable[[Options, Model], object]
 Job = Callable[[], object]
@@ -73,7 +74,7 @@ def cached(options: Options, name: str, write: Callable[[Path], object]) -> Path
 def _recipe_digest() -> str:
     """Changes with whatever could change a model, so that stale files are never timed."""
     modules = decoder, export, models, weights, whisper, gguf_file, onnx_files, sizes
-    sources = [inspect.getsource(module) for module in modules]
+    sources = map(inspect.getsource, [*modules, catalogue, convolutional, diffusion])
     recipe = "".join([*sources, torch.__version__, transformers.__version__])
     return hashlib.sha256(recipe.encode()).hexdigest()[:12]
 

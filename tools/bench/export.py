@@ -1,4 +1,4 @@
-"""ONNX files from either of PyTorch's exporters, with dynamic batch and sequence axes."""
+"""ONNX files from either of PyTorch's exporters."""
 
 import warnings
 from pathlib import Path
@@ -13,21 +13,33 @@ EXPORTERS: tuple[Exporter, ...] = ("torchscript", "dynamo")
 
 
 def export(model: Model, exporter: Exporter, path: Path) -> None:
-    """Write `model` to one self-contained file, with the exporter's default opset."""
+    """Write `model` to one self-contained file, with dynamic batch and sequence axes."""
     # Exporters take an axis of size 1, or two axes of equal size, to be so always.
     feeds = model.feeds(batch=2, length=24)
     axes = {0: "batch", 1: "sequence"} if model.reads_text else {0: "batch"}
-    options: dict[str, Any]
-    if exporter == "dynamo":
-        options = {"dynamo": True, "dynamic_shapes": {"inputs": (axes,) * len(feeds)}}
-    else:
-        options = {"dynamo": False, "dynamic_axes": dict.fromkeys([*feeds, "output"], axes)}
+    write(model.build(), tensors(feeds), list(feeds), exporter, path, axes)
+
+
+def write(
+    network: torch.nn.Module,
+    inputs: tuple[torch.Tensor, ...],
+    names: list[str],
+    exporter: Exporter,
+    path: Path,
+    axes: dict[int, str] | None = None,
+) -> None:
+    """The named `axes` of every input and of the output may vary."""
+    options: dict[str, Any] = {"dynamo": exporter == "dynamo"}
+    if axes and exporter == "dynamo":
+        options["dynamic_shapes"] = {"inputs": (axes,) * len(inputs)}
+    elif axes:
+        options["dynamic_axes"] = dict.fromkeys([*names, "output"], axes)
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
-            model.build(),
-            tensors(feeds),
+            network,
+            inputs,
             str(path),
-            input_names=list(feeds),
+            input_names=names,
             output_names=["output"],
             external_data=False,
             verbose=False,

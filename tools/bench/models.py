@@ -63,7 +63,7 @@ class Model:
         with no_init_weights():
             network = self.architecture(self.architecture.config_class(**self.config))
         weights.randomise(network, self.branch_ends)
-        module = _FirstOutput(network).eval()
+        module = FirstOutput(network).eval()
         weights.calibrate(module, tensors(self.feeds(CALIBRATION_BATCH)))
         return module
 
@@ -75,7 +75,7 @@ class Model:
         return {"pixel_values": _images(rng, batch, self.config["image_size"])}
 
 
-class _FirstOutput(torch.nn.Module):  # type: ignore[misc]
+class FirstOutput(torch.nn.Module):  # type: ignore[misc]
     """Returns the logits or the last hidden state alone, which every converter can handle."""
 
     def __init__(self, network: torch.nn.Module) -> None:

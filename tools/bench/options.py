@@ -14,6 +14,7 @@ class Options:
     """The command line, which documents each field."""
 
     models: Sequence[str]
+    architectures: Sequence[str]
     decoders: Sequence[str]
     batches: Sequence[int]
     peers: Sequence[str]

@@ -34,12 +34,14 @@ def randomise(network: nn.Module, branch_ends: Sequence[str]) -> None:
 
 def _distribution(module: nn.Module, role: str, parameter: torch.Tensor) -> tuple[float, float]:
     """The mean and standard deviation that preserve the scale of the module's input."""
-    if role == "bias":
+    if role.startswith("bias"):
         return BATCH_NORM_SHIFT if isinstance(module, nn.BatchNorm2d) else 0.0, BIAS_SPREAD
-    if isinstance(module, nn.BatchNorm2d | nn.LayerNorm):
+    if parameter.ndim == 1:  # the scale of a norm or of a branch
         return 1.0, 0.15
-    if isinstance(module, nn.Conv2d | nn.Linear):
+    if isinstance(module, nn.Conv1d | nn.Conv2d | nn.Linear | nn.LSTM):
         return 0.0, parameter[0].numel() ** -0.5
+    if isinstance(module, nn.ConvTranspose2d):
+        return 0.0, len(parameter) ** -0.5
     if isinstance(module, Conv1D):  # GPT-2's linear layer, whose weight is transposed
         return 0.0, len(parameter) ** -0.5
     return 0.0, 0.5  # embeddings, of which a few are summed

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 import torch
+import torch._inductor.config
 from numpy.typing import NDArray
 
 from tools.bench import timing
@@ -28,13 +29,25 @@ def eager(options: Options, model: Model, feeds: Feeds) -> Workload:
 
 
 def graph(options: Options, model: Model, feeds: Feeds) -> Workload:
-    return _captured(_network(model), feeds)
+    return captured(_network(model), feeds)
 
 
 def compiled(options: Options, model: Model, feeds: Feeds) -> Workload:
     torch.compiler.reset()  # After eight recompilations, it would quietly run eagerly.
-    network = torch.compile(_network(model), dynamic=False, options=COMPILER_SETTINGS)
-    return _captured(network, feeds)
+    return captured(frozen(_network(model)), feeds)
+
+
+def frozen(network: torch.nn.Module) -> Callable[..., torch.Tensor]:
+    """The network compiled with its weights as constants, which lets it fold and merge them."""
+    torch._inductor.config.freezing = True
+    function = torch.compile(network, dynamic=False, options=COMPILER_SETTINGS)
+    without_gradients: Callable[..., torch.Tensor] = torch.no_grad()(function)
+    return without_gradients
+
+
+def halved(network: torch.nn.Module) -> torch.nn.Module:
+    torch.backends.cudnn.benchmark = True
+    return network.to("cuda", torch.float16, memory_format=torch.channels_last)
 
 
 def queued(call: Call) -> Workload:
@@ -42,7 +55,7 @@ def queued(call: Call) -> Workload:
     return Workload(call, read=_download, timer=timing.queued(torch.cuda.synchronize))
 
 
-def _captured(network: Callable[..., torch.Tensor], feeds: Feeds) -> Workload:
+def captured(network: Callable[..., torch.Tensor], feeds: Feeds) -> Workload:
     inputs = _upload(feeds)
     for _ in range(CALLS_BEFORE_CAPTURE):
         network(*inputs)
@@ -59,12 +72,8 @@ def _captured(network: Callable[..., torch.Tensor], feeds: Feeds) -> Workload:
 
 
 def _upload(feeds: Feeds) -> list[torch.Tensor]:
-    return [
-        x.cuda().to(torch.float16, memory_format=torch.channels_last)
-        if x.is_floating_point()
-        else x.cuda()
-        for x in tensors(feeds)
-    ]
+    inputs = [x.cuda().half() if x.is_floating_point() else x.cuda() for x in tensors(feeds)]
+    return [x.contiguous(memory_format=torch.channels_last) if x.ndim == 4 else x for x in inputs]
 
 
 def _download(tensor: torch.Tensor) -> NDArray[Any]:
@@ -74,5 +83,4 @@ def _download(tensor: torch.Tensor) -> NDArray[Any]:
 
 @lru_cache(maxsize=1)
 def _network(model: Model) -> torch.nn.Module:
-    torch.backends.cudnn.benchmark = True
-    return model.build().to("cuda", torch.float16, memory_format=torch.channels_last)
+    return halved(model.build())
