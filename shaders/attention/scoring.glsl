@@ -4,7 +4,7 @@
 // key, and the end of its keys. Those that lie outside all of a workgroup's spans are never read.
 #define DEVICE_ROUNDING
 #define EXTRA_PARAMS                                                                            \
-    int keys, k_stride, v_stride, splits; float scale, query_scale, hidden, when_masked;
+    int batches, keys, k_stride, v_stride, splits; float scale, query_scale, hidden, when_masked;
 #include "batched_matrices.glsl"
 
 const int MASK = 1, VISIBLE = 2, SPANS = 3, Q = 5, K = 6, V = 7;

@@ -53,9 +53,13 @@ int position(int slot, int row, int column) {
         : decode(T##_type, T##_fetch(ACCESS(slot), position(slot, row, column),                 \
                                      column_strides[slot], length - (column)).low))
 
+#ifndef RESULT_INDEX
+#define RESULT_INDEX(row, column) (row_start(0, row) + column)
+#endif
+
 // Stores four neighbours of the result, of which at least the first exists.
 void write_inside(int row, int column, vec4 values) {
-    int index = row_start(0, row) + column;
+    int index = RESULT_INDEX(row, column);
     int count = columns - column;
     if (ACCESS(0) == VECTOR && (WHOLE_QUADS || count >= 4)) y_store4(index, values);
     else y_put(STRIDED, index, 1, count, quad_of(encode(y_type, values, count)));

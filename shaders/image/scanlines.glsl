@@ -1,8 +1,8 @@
 // Two batches of images, x and y, whose axes are image, row, column and channel.
 //
 // A line is the columns and channels of one row, flattened. An invocation computes four neighbours
-// of a line, so three-channel pixels are stored as whole words too. y's lines are contiguous.
-// Define EXTRA_PARAMS for any parameters of your own.
+// of a line, so three-channel pixels are stored as whole words too. y's lines are contiguous,
+// unless SPACED. Define EXTRA_PARAMS for any parameters of your own.
 #include "tensor.glsl"
 
 const int IMAGE = 0, ROW = 1, COLUMN = 2, CHANNEL = 3, THREADS = 256;
@@ -11,6 +11,7 @@ const ivec4 LANES = ivec4(0, 1, 2, 3);
 layout(local_size_x = THREADS) in;
 layout(constant_id = 0) const uint X_ACCESS = STRIDED;
 layout(constant_id = 1) const uint Y_ACCESS = STRIDED;
+layout(constant_id = 9) const bool SPACED = false;  // whether y's pixels are quads with gaps between
 
 OUTPUT(y, 0)
 INPUT(x, 1)
@@ -59,7 +60,8 @@ vec4 gather(uint access, ivec4 indices) { return decode(x_type, gather_raw(acces
 void write_raw(int row, Quad quad) {
     if (row >= y_shape[ROW]) return;
     int count = Y_ACCESS == VECTOR ? 4 : min(4, line_length() - element);
-    y_put(Y_ACCESS, image * y_strides[IMAGE] + row * y_strides[ROW] + element, 1, count, quad);
+    int gaps = SPACED ? quotient(element, y_shape[CHANNEL]) * (y_strides[COLUMN] - y_shape[CHANNEL]) : 0;
+    y_put(Y_ACCESS, image * y_strides[IMAGE] + row * y_strides[ROW] + element + gaps, 1, count, quad);
 }
 
 // Integers are rounded half up, as OpenCV's fixed-point arithmetic does.

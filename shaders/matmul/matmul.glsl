@@ -8,6 +8,8 @@
 #define KERNEL_PARAMS                                       \
     int channels, b_column_stride, b_tap_stride;            \
     ivec3 in_size, in_strides, out_size, stride, dilation, padding;
+int result_index(int row, int column);
+#define RESULT_INDEX result_index
 #include "epilogue.glsl"
 
 const int A = 5, B = 6;
@@ -23,6 +25,19 @@ layout(constant_id = 12) const int KERNEL1 = 1;
 layout(constant_id = 13) const int KERNEL2 = 1;
 layout(constant_id = 14) const bool RAGGED = false;  // whether a tap's last chunk is partial
 const int TAPS = KERNEL0 * KERNEL1 * KERNEL2;
+
+// Unless SPREAD2 is 0, a pixel's results become a block of SPREAD0 by SPREAD1 pixels in a larger
+// image, each with SPREAD2 channels.
+layout(constant_id = 17) const uint SPREAD0 = 1;
+layout(constant_id = 18) const uint SPREAD1 = 1;
+layout(constant_id = 19) const uint SPREAD2 = 0;
+
+int result_index(int row, int column) {
+    if (SPREAD2 == 0) return row_start(0, row) + column;
+    uint line = uint(row) / uint(out_size.x), place = uint(column) / max(SPREAD2, 1u);
+    uint pixel = (row + (line * (SPREAD1 - 1) + place / SPREAD0) * out_size.x) * SPREAD0;
+    return int((pixel + place % SPREAD0) * row_strides[0] + column - place * SPREAD2);
+}
 
 int chunks_per_tap() { return ceil_div(channels, CHUNK); }
 int total_chunks() { return TAPS * chunks_per_tap(); }
@@ -65,11 +80,10 @@ Chunk locate_chunk(int index) {
 
 // Whether the row has data in this chunk, rather than padding.
 bool has_data(Row row, Chunk chunk) {
-    bool inside = chunk.elements > 0;
-    [[unroll]] for (int axis = 0; axis < SPATIAL_RANK; axis++) {
-        inside = inside && uint(row.corner[axis] + chunk.shift[axis]) < uint(in_size[axis]);
-    }
-    return inside;
+    bvec3 inside = lessThan(uvec3(row.corner + chunk.shift), uvec3(in_size));
+    // Not a loop, which NVIDIA's compiler may leave rolled in a long shader.
+    return chunk.elements > 0 && (SPATIAL_RANK < 1 || inside.x) && (SPATIAL_RANK < 2 || inside.y)
+        && (SPATIAL_RANK < 3 || inside.z);
 }
 
 // The next tile for a workgroup, and its batch. Tiles that run together form a squarish patch, so

@@ -12,6 +12,8 @@
 #define CHUNK 8
 #include "matmul.glsl"
 
+INPUT(row_numbers, 9)  // If present: for each row of y, the row of a that it comes from.
+
 layout(local_size_x_id = 20) in;
 layout(constant_id = 20) const int THREADS = 128;
 layout(constant_id = 21) const int TILE_ROWS = 128;
@@ -135,49 +137,16 @@ void advance(int side, int step) {
     subgroupBarrier();
 }
 
-// Results leave through shared memory, since the layout of a matrix's elements is opaque. They go
-// one band of fragments at a time, which the subgroups of a part then finish together. A row past
-// the edge holds the same sums as the last one, so storing it there saves a branch.
-void finish_part(ivec2 corner) {
-    const int QUADS = PART_COLUMNS / 4, BAND_LINE = QUADS + 2, BAND = FRAGMENT_ROWS * BAND_LINE;
-    const int ROW_THREADS = QUADS <= 4 ? 4 : QUADS <= 8 ? 8 : QUADS <= 16 ? 16 : 32;
-    const int ROWS_AT_ONCE = SLICES * SUBGROUP_SIZE / ROW_THREADS;
-    const int TURNS = (FRAGMENT_ROWS + ROWS_AT_ONCE - 1) / ROWS_AT_ONCE;
-    int my_quad = THREAD % ROW_THREADS, my_row = THREAD / ROW_THREADS % ROWS_AT_ONCE;
-    int column = corner.y + 4 * my_quad;
-    [[dont_unroll]] for (int band = 0; band < DOWN; band++) {
-        int first_row = corner.x + band * FRAGMENT_ROWS + my_row;
-        mat4 extras[TURNS];
-        [[unroll]] for (int turn = 0; turn < TURNS; turn++) {
-            extras[turn] = fetch_extras(first_row + turn * ROWS_AT_ONCE, column);
-        }
-        if (SLICES == 1) subgroupBarrier(); else barrier();
-        [[unroll]] for (int i = 0; i < DOWN; i++) {
-            if (i == band) [[unroll]] for (int j = 0; j < ACROSS; j++) {
-                int start = SUBGROUP * BAND + j * (FRAGMENT_COLUMNS / 4);
-                coopMatStore(sums[i * ACROSS + j], staging, start, BAND_LINE, BY_ROWS);
-            }
-        }
-        if (SLICES == 1) subgroupBarrier(); else barrier();
-        if (column < columns && my_quad < QUADS && my_row < FRAGMENT_ROWS) {
-            [[unroll]] for (int turn = 0; turn < TURNS; turn++) {
-                int line = turn * ROWS_AT_ONCE + my_row;
-                int index = PART * SLICES * BAND + line * BAND_LINE + my_quad;
-                vec4 total = uintBitsToFloat(staging[index]);
-                [[unroll]] for (int other = 1; other < SLICES; other++) {
-                    total += uintBitsToFloat(staging[index + other * BAND]);
-                }
-                int row = min(first_row + turn * ROWS_AT_ONCE, rows - 1);
-                write_inside(row, column, apply_epilogue(total, extras[turn]));
-            }
-        }
-    }
-}
+// A row past the edge holds the same sums as the last one, so storing it there saves a branch.
+#define IS_STORED(band, row, last_row) true
+#include "store_fragments.glsl"
 
 void main() {
     ivec2 tile = enter_tile(ivec2(TILE_ROWS, TILE_COLUMNS));
     [[unroll]] for (int i = 0; i < A_LOADS; i++) {
-        my_rows[i] = locate_row(tile.x + my_line(i));
+        int row = tile.x + my_line(i);
+        my_rows[i] = locate_row(row);
+        if (row_numbers_type != ABSENT) my_rows[i].start = row_start(A, row_numbers_load_int(min(row, rows - 1)));
         my_rows[i].start = my_rows[i].start + a_offset() >> 3;
     }
     [[unroll]] for (int j = 0; j < ACROSS; j++) {
@@ -198,5 +167,5 @@ void main() {
         advance(1, step + 1);
     }
     if (SLICES == 1) barrier();
-    finish_part(tile + ivec2(PART_ROW, PART_COLUMN));
+    finish_part(tile + ivec2(PART_ROW, PART_COLUMN), FRAGMENT_ROWS, rows - 1, 0);
 }

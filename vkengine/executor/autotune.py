@@ -88,7 +88,7 @@ def _fastest(device: Device, problem: Problem, with_tile: Callable[[Tile], Dispa
 
 
 def _random_like(device: Device, tensor: Tensor) -> Tensor:
-    count = ceil_div(tensor.memory.nbytes, tensor.dtype.itemsize)
+    count = max(ceil_div(tensor.memory.nbytes, tensor.dtype.itemsize), tensor.layout.extent()[1])
     values = np.random.default_rng(count).random(count, np.float32) - 0.5
     memory = device.transfers.upload(values.astype(tensor.dtype)).memory
     return Tensor(memory, tensor.dtype, tensor.layout)

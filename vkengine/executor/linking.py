@@ -4,11 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from vkengine.compiler.ir import Node, Primitive, Spec
-from vkengine.compiler.primitives.movement import Clone, InCOrder, Overwrite
+from vkengine.compiler.primitives.elementwise import Elementwise
+from vkengine.compiler.primitives.movement import Clone, Concat, InCOrder, Overwrite
+from vkengine.compiler.primitives.placed import Placed
 from vkengine.compiler.primitives.sources import Resident, Undefined
 from vkengine.compiler.primitives.watched import watched
 from vkengine.core.dtypes import DType
 from vkengine.core.symbolic import Symbolic
+from vkengine.executor.concatenations import placed_inputs, plan_parts
 from vkengine.executor.lowering import LoweredOp, TensorSpec
 from vkengine.kernels.common.half_range import Narrowed
 from vkengine.runtime.memory.tensor import Memory
@@ -101,6 +104,7 @@ class Linked:
         last_read |= dict.fromkeys(roots, len(graph.nodes))
         needed_until = {self._values[x].memory: last_read.get(x, 0) for x in graph.inputs}
         writable = {*graph.updates, *(x for x in graph.nodes if isinstance(x.primitive, Overwrite))}
+        parts, first_parts = plan_parts(graph.nodes, extending), dict[Node, Node]()
         for number, node in enumerate(graph.nodes):
             if isinstance(node.primitive, Resident):
                 weight = node.primitive.tensor
@@ -117,7 +121,16 @@ class Linked:
                         self._step(Clone(), source, [value]) if value.memory == memory else value
                         for source, value in zip(node.inputs[1:], inputs[1:], strict=True)
                     ]
-            primitive, checks = watched(node.primitive, node.origin.watch)
+            primitive, part = node.primitive, parts.get(node)
+            if part and isinstance(primitive, Concat):
+                primitive = primitive._replace(placed=placed_inputs(node, parts))
+            primitive, checks = watched(primitive, node.origin.watch)
+            if part:
+                known = first_parts.setdefault(part.whole, node)
+                known_start = None if known is node else parts[known].place.start
+                inputs += [] if known is node else [self._values[known]]
+                any_layout = isinstance(node.primitive, Concat | Elementwise)
+                primitive = Placed(primitive, part.place, known_start, any_layout)
             first = len(self.checks)
             value = self._values[node] = self._step(primitive, node, inputs, None, in_place)
             self.checks[first:] = [

@@ -1,16 +1,20 @@
-"""Recognises attention where a model spells it out."""
+"""Recognises attention where a model spells it out, and prepares its masks."""
 
 import math
+from collections.abc import Hashable
 from typing import NamedTuple
 
-from vkengine.compiler.ir import Graph, Node
+from vkengine.compiler.ir import Graph, Node, Origin, Primitive
 from vkengine.compiler.passes.formulas import Expression, arguments, either_order, operation
-from vkengine.compiler.primitives.attention import Attention, Scoring
+from vkengine.compiler.passes.simplify import same_shape
+from vkengine.compiler.primitives.attention import Attention, MaskExtents, Scoring
 from vkengine.compiler.primitives.matmul import MatMul
+from vkengine.compiler.primitives.movement import InCOrder
 from vkengine.compiler.primitives.rows import Softmax
-from vkengine.compiler.primitives.views import Permute
+from vkengine.compiler.primitives.views import Broadcast, Permute, Reshape
 from vkengine.core import dtypes
-from vkengine.core.symbolic import Number, is_number
+from vkengine.core.symbolic import Number, identity, is_number
+from vkengine.kernels.common.builder import KernelBuilder
 
 # Factors of q and k move into the kernel if they are as mild as 1 / sqrt(depth). Any other one
 # may be what brings its operand into float16's range, and so stays where it is.
@@ -33,6 +37,34 @@ def recognise_attention(graph: Graph) -> None:
     graph.rewrite(_attention)
 
 
+def measure_masks(graph: Graph, builder: KernelBuilder) -> None:
+    """For matrix units: lay each mask out along the keys and find its extents, once per graph."""
+    known: dict[Hashable, Node] = {}
+
+    def shared(primitive: Primitive, *inputs: Node) -> Node:
+        return known.setdefault((identity(primitive), *inputs), Node(primitive, inputs, Origin()))
+
+    for node in graph.nodes() if builder.info.limits.matrix_shape else ():
+        if not isinstance(attention := node.primitive, Attention):
+            continue
+        q, k, v, *others = node.inputs
+        spans = [x for x in others if x.dtype.kind == "i"]
+        masks = [x for x in others if x not in spans]
+        if not masks or not (attention.half or q.dtype == dtypes.FLOAT16):
+            continue
+        masks = [x.inputs[0] if isinstance(x.primitive, Broadcast) else x for x in masks]
+        if all(same_shape(x.shape[-1:], k.shape[-2:-1]) for x in masks):
+            masks = [shared(InCOrder(), x) for x in masks]
+            node.inputs = [
+                q,
+                k,
+                v,
+                *spans,
+                *masks,
+                shared(MaskExtents(attention.scoring.hidden), *masks),
+            ]
+
+
 def _attention(node: Node) -> Node | None:
     """softmax(q @ k, scaled and masked) @ v, perhaps with NaN weights set to zero."""
     if not isinstance(node.primitive, MatMul) or not dtypes.computes_in_float32(node.dtype):
@@ -48,7 +80,7 @@ def _attention(node: Node) -> Node | None:
     scores = _scores(weights.inputs[0], _MOST_MASKS)
     if scores is None or softmax.axis != len(weights.shape) - 1:
         return None
-    (q, q_scale), (k, k_scale) = (_unscaled(x, *_OPERAND_FACTORS) for x in scores.product.inputs)
+    (q, q_scale), (k, k_scale) = map(_unscaled_operand, scores.product.inputs)
     *batch, depth, position = range(len(k.shape))
     keys = node.derive(Permute((*batch, position, depth)), k)
     # A product of one key could be broadcast against the mask, which attention cannot express.
@@ -59,6 +91,16 @@ def _attention(node: Node) -> Node | None:
     )
     masks = [mask for mask in (scores.visible, scores.mask) if mask is not None]
     return node.derive(Attention(scoring), q, keys, v, *masks)
+
+
+def _unscaled_operand(node: Node) -> tuple[Node, Number]:
+    """Like `_unscaled` for q or k, which a model may scale before it parts the heads."""
+    node, scale = _unscaled(node, *_OPERAND_FACTORS)
+    if isinstance(node.primitive, Reshape | Permute):
+        source, inner_scale = _unscaled_operand(node.inputs[0])
+        if source is not node.inputs[0] and abs(scale * inner_scale) >= _OPERAND_FACTORS[0]:
+            return node.derive(node.primitive, source), scale * inner_scale
+    return node, scale
 
 
 def _unscaled(node: Node, lowest: float, highest: float) -> tuple[Node, Number]:

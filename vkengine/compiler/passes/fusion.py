@@ -12,7 +12,7 @@ from vkengine.compiler.primitives.elementwise import Elementwise
 from vkengine.compiler.primitives.matmul import Conv, MatMul
 from vkengine.compiler.primitives.quantized import IntegerConv, IntegerMatMul
 from vkengine.compiler.primitives.rows import Normalize, Softmax
-from vkengine.compiler.primitives.views import Reshape
+from vkengine.compiler.primitives.views import Permute, Reshape
 from vkengine.core import dtypes
 from vkengine.core.symbolic import hints
 from vkengine.kernels.common.batched_matrices import MAX_EXTRAS
@@ -80,7 +80,8 @@ def fuse_epilogues(graph: Graph) -> None:
         if not can_be_epilogue(node.primitive.formula):
             return None
         for source in node.inputs:
-            producer = source.inputs[0] if isinstance(source.primitive, Reshape) else source
+            is_view = isinstance(source.primitive, Reshape | Permute)
+            producer = source.inputs[0] if is_view else source
             unshared = readers.get(source) == readers.get(producer) == 1
             if (
                 unshared
@@ -94,7 +95,7 @@ def fuse_epilogues(graph: Graph) -> None:
                     readers[fused], fused.dtype = 1, node.dtype
                     fused.origin = fused.origin.fusing(node.origin)
                     if source is not producer:
-                        fused = node.derive(Reshape(node.shape), fused)
+                        fused = node.derive(source.primitive, fused)
                     readers[fused] = readers[node]
                     return fused
         return None
@@ -124,10 +125,10 @@ def can_be_epilogue(formula: Formula) -> bool:
 
 
 def _with_epilogue(node: Node, formula: Formula, source: Node, producer: Node) -> Node | None:
-    """`producer` with the node's formula appended. `source` is it, or a reshaped view of it."""
+    """`producer` with the node's formula appended. `source` is it, or a view of it."""
     if not same_shape(node.shape, source.shape):
         return None
-    others = {x: x if source is producer else _reshaped(x, node, producer) for x in node.inputs}
+    others = {x: x if source is producer else _unviewed(x, source) for x in node.inputs}
     others[source] = producer
     extras = [x for x in others.values() if x is not None]
     if len(extras) < len(others):
@@ -149,10 +150,15 @@ def _with_epilogue(node: Node, formula: Formula, source: Node, producer: Node) -
     return producer.derive(primitive, *producer.inputs[:count], *builder.inputs[1:])
 
 
-def _reshaped(extra: Node, node: Node, producer: Node) -> Node | None:
-    """An input of `node`, such that it broadcasts to the producer's shape in the same way."""
-    if len(extra.shape) <= 1 and same_shape(node.shape[-1:], producer.shape[-1:]):
+def _unviewed(extra: Node, view: Node) -> Node | None:
+    """What broadcasts to the view's input in the way that `extra` does to the view."""
+    (producer,) = view.inputs
+    if isinstance(view.primitive, Permute):
+        if added := len(view.shape) - len(extra.shape):
+            extra = extra.derive(Reshape((*[1] * added, *extra.shape)), extra)
+        return extra.derive(view.primitive.inverse(), extra)
+    if len(extra.shape) <= 1 and same_shape(view.shape[-1:], producer.shape[-1:]):
         return extra
     is_product = isinstance(producer.primitive, MatMul | BlockMatMul | IntegerMatMul)
-    is_dense = is_product and same_shape(extra.shape, node.shape)
+    is_dense = is_product and same_shape(extra.shape, view.shape)
     return extra.derive(Reshape(producer.shape), extra) if is_dense else None

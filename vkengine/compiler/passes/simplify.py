@@ -7,7 +7,7 @@ from vkengine.compiler.ir import Graph, Node
 from vkengine.compiler.primitives.elementwise import Elementwise
 from vkengine.compiler.primitives.movement import Clone, Concat
 from vkengine.compiler.primitives.sources import Input
-from vkengine.compiler.primitives.views import Broadcast, Permute, Reshape
+from vkengine.compiler.primitives.views import Broadcast, Permute, Reshape, Slice
 from vkengine.core.layout import Shape
 from vkengine.core.symbolic import hints, identity
 
@@ -47,6 +47,8 @@ def _simplest(node: Node, seen: dict[Hashable, Node], kept: set[Node]) -> Node:
 def _simpler(node: Node) -> Node | None:
     if isinstance(node.primitive, Elementwise):
         return _before_broadcasting(node)
+    if isinstance(node.primitive, Concat):
+        return _without_cuts(node, node.primitive.axis)
     if len(node.inputs) != 1:
         return None
     (source,) = node.inputs
@@ -76,6 +78,22 @@ def _before_broadcasting(node: Node) -> Node | None:
         smaller.shape = node.shape
         return smaller
     return node.derive(Broadcast(node.shape), smaller)
+
+
+def _without_cuts(node: Node, axis: int) -> Node | None:
+    """Consecutive parts that are all of one tensor's pieces, in order, are that tensor."""
+    for first, part in enumerate(node.inputs):
+        covered, whole = 0, next(iter(part.inputs), part)
+        for last, piece in enumerate(node.inputs[first:], first):
+            next_piece = Slice(axis, covered, piece.shape[axis])
+            if piece.inputs != [whole] or identity(piece.primitive) != identity(next_piece):
+                break
+            covered += piece.shape[axis]
+            if last > first and identity(covered) == identity(whole.shape[axis]):
+                return node.derive(
+                    node.primitive, *node.inputs[:first], whole, *node.inputs[last + 1 :]
+                )
+    return None
 
 
 def _as_plain_transpose(node: Node, flattened: Node) -> Node | None:

@@ -1,18 +1,21 @@
 """Arranges constant operands the way that the product kernels want them."""
 
 from collections.abc import Hashable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from vkengine.compiler.ir import Graph, Node
 from vkengine.compiler.passes.constants import constant_nodes
 from vkengine.compiler.passes.formulas import either_order, operation
 from vkengine.compiler.primitives.blocks import BlockMatMul, PackBlockCodes, PackBlockTable
+from vkengine.compiler.primitives.elementwise import Elementwise
 from vkengine.compiler.primitives.matmul import Conv, JoinTaps, MatMul, Pack, PackStrips
 from vkengine.compiler.primitives.movement import Concat
-from vkengine.compiler.primitives.views import Permute, Reshape, Slice, View
+from vkengine.compiler.primitives.sources import Numbers
+from vkengine.compiler.primitives.views import Broadcast, Permute, Reshape, Slice, View
 from vkengine.core import dtypes
 from vkengine.core.attributes import Window
 from vkengine.core.integers import round_up
+from vkengine.core.symbolic import identity
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.matmul.blocks import can_be_strips
 from vkengine.kernels.matmul.packed_weights import strip_dtype
@@ -29,7 +32,7 @@ class _Projection(NamedTuple):
     def form(self) -> Hashable:
         """Equal for those that can be merged."""
         primitive, weights = self.product.primitive, self.product.inputs[1:]
-        common = self.bias is None, self.product.origin.half
+        common = (self.product.origin.half,)
         if not isinstance(primitive, BlockMatMul):
             return common
         return *common, primitive.blocks, *[(x.dtype, x.shape[1]) for x in weights]
@@ -91,13 +94,42 @@ def _merge(source: Node, parts: list[_Projection]) -> None:
     weights = zip(*[part.product.inputs[1:] for part in parts], strict=True)
     wide = first.derive(product, source, *[first.derive(Concat(axis), *each) for each in weights])
     wide.origin = wide.origin.fusing(*[part.product.origin for part in parts])
-    if biases := [part.bias for part in parts if part.bias is not None]:
+    if any(part.bias is not None for part in parts):
+        zero = first.derive(Numbers((-0.0,), (), first.dtype))  # Only this one keeps both zeros.
+        biases = [
+            part.bias or first.derive(Broadcast((width,)), zero)
+            for part, width in zip(parts, widths, strict=True)
+        ]
         wide = operation(first, "add", wide, first.derive(Concat(0), *biases))
     start = 0
     for part, width in zip(parts, widths, strict=True):
         part.result.primitive = Slice(len(wide.shape) - 1, start, width)
         part.result.inputs = [wide]
         start += width
+
+
+def split_gated_projections(graph: Graph) -> None:
+    """Make two products of one whose halves only gate each other, so that the gate can join one."""
+    constants, users = constant_nodes(graph), graph.users()
+    for node in users:
+        found = node.inputs and _projection(node.inputs[0], node, constants, users)
+        if not found or node in constants or not isinstance(node.primitive, MatMul):
+            continue
+        halves, last, width = users[found.result], len(node.shape) - 1, node.shape[-1] // 2
+        cuts = {identity(Slice(last, start, width)) for start in (0, width)}
+        if len(halves) != 2 or {identity(x and x.primitive) for x in halves} != cuts:
+            continue
+        readers = [reader for half in halves if half for reader in users[half]]
+        if not all(reader and isinstance(reader.primitive, Elementwise) for reader in readers):
+            continue
+        x, weights = node.inputs
+        for half in filter(None, halves):
+            cut: Any = half.primitive
+            part = node.derive(node.primitive, x, weights.derive(cut._replace(axis=1), weights))
+            if found.bias:
+                bias = found.bias.derive(cut._replace(axis=0), found.bias)
+                part = operation(found.result, "add", part, bias)
+            half.primitive, half.inputs, half.origin = part.primitive, part.inputs, part.origin
 
 
 def join_first_taps(graph: Graph) -> None:

@@ -18,6 +18,6 @@ class Elementwise(NamedTuple):
         return Spec(shape, self.formula.dtype)
 
     def lower(self, builder: KernelBuilder, out: Spec, *inputs: Tensor) -> Tensor:
-        result = builder.empty(*out, result_order(out.shape, inputs))
+        result = builder.result(*out, result_order(out.shape, inputs))
         evaluate(builder, self.formula, inputs, result)
         return result

@@ -43,7 +43,7 @@ class MatMul(NamedTuple):
     def lower(
         self, builder: KernelBuilder, out: Spec, a: Tensor, b: Tensor, *extras: Tensor
     ) -> Tensor:
-        result = builder.empty(*out)
+        result = builder.result(*out)
         matmul(builder, a, b, result, self.epilogue, extras, self.half, self.packed)
         return result
 
@@ -98,7 +98,7 @@ class Conv(NamedTuple):
             return depthwise(builder, x, weights, out, self.window, self.epilogue, extras)
         # Padded channels let the next convolution read this result as it is.
         pad_to = chunk if out.shape[1] > (chunk := widest_chunk(out.dtype)) else 1
-        result = builder.empty(*out, (0, *range(2, x.ndim), 1), pad_to)
+        result = builder.result(*out, (0, *range(2, x.ndim), 1), pad_to)
         window, groups, epilogue, half, packed = self
         convolve(builder, x, weights, result, window, groups, epilogue, extras, half, packed)
         return result

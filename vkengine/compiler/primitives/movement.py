@@ -34,6 +34,7 @@ class InCOrder(NamedTuple):
 
 class Concat(NamedTuple):
     axis: int
+    placed: frozenset[int] = frozenset()  # the parts that `Placed` has put in the result already
 
     @property
     def append_axis(self) -> int:
@@ -55,14 +56,16 @@ class Concat(NamedTuple):
         return Spec((*before, length, *after), parts[0].dtype)
 
     def lower(self, builder: KernelBuilder, out: Spec, *parts: Tensor) -> Tensor:
+        placed = self.placed
         if builder.in_place:
-            result, start = extended(builder, parts[0], out, self.axis), parts[0].shape[self.axis]
-            parts = parts[1:]
+            result, placed = extended(builder, parts[0], out, self.axis), frozenset([0])
         else:
             largest = max(parts, key=lambda part: part.size)
-            result, start = builder.empty(*out, result_order(largest.shape, [largest])), 0
-        for part in parts:
-            copy(builder, part, result.slice(self.axis, start, part.shape[self.axis]))
+            result = builder.result(*out, result_order(largest.shape, [largest]))
+        start = 0
+        for number, part in enumerate(parts):
+            if number not in placed:
+                copy(builder, part, result.slice(self.axis, start, part.shape[self.axis]))
             start += part.shape[self.axis]
         return result
 

@@ -22,7 +22,7 @@ class Pooled(NamedTuple):
         return Spec((*x.shape[:2], *self.size), dtype)
 
     def lower(self, builder: KernelBuilder, out: Spec, x: Tensor) -> Tensor:
-        result = builder.empty(*out, memory_order(x, x.ndim))
+        result = builder.result(*out, memory_order(x, x.ndim))
         pool(builder, self.statistic, self.window, x, result)
         return result
 
@@ -39,6 +39,6 @@ class Fold(NamedTuple):
     def lower(
         self, builder: KernelBuilder, out: Spec, patches: Tensor, bias: Tensor | None = None
     ) -> Tensor:
-        result = builder.empty(*out, memory_order(patches, len(out.shape)))
+        result = builder.result(*out, memory_order(patches, len(out.shape)))
         fold(builder, self.window, patches, bias, result)
         return result

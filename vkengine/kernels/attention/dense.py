@@ -16,7 +16,7 @@ from vkengine.kernels.reduction.rows import softmax
 from vkengine.runtime.memory.tensor import Tensor
 
 _FEW_QUERIES = 8  # for each head; more are worth a product's tiles
-_MASK_NAMES = {"i": "spans", "b": "visible", "f": "mask"}  # by kind of dtype
+_MASK_NAMES = {"i": "spans", "u": "extents", "b": "visible", "f": "mask"}  # by kind of dtype
 
 _INPUT = Term("input", dtypes.FLOAT32, (0,))
 _SCALED = (_INPUT, Term("scalar", dtypes.FLOAT32, (0,)), Term("multiply", dtypes.FLOAT32, (0, 1)))
@@ -47,12 +47,14 @@ def attend(
     """y = weights v, with broadcasting. The rows of `y` must be contiguous.
 
     `masks` holds any of these, in this order: int32 `spans` as in `scoring.glsl`, a boolean
-    `visible`, and a floating-point `mask`. With spans, `scoring.hidden` is minus infinity.
+    `visible`, a floating-point `mask`, and the uint32 `extents` of those two. With spans,
+    `scoring.hidden` is minus infinity.
     """
     if k.shape[-2] == 0:
         evaluate(builder, _ZERO, [], y)
         return
     named = {_MASK_NAMES[dtypes.like_numpy(mask.dtype).kind]: mask for mask in masks}
+    extents = named.pop("extents", None)
 
     def operands(dtype: dtypes.DType | None) -> dict[str, Tensor]:
         tensors = {"y": y}
@@ -66,8 +68,8 @@ def attend(
     few = q.shape[-2] <= _FEW_QUERIES and rows.suits(builder, k, v)
     fusable = uses_matrix_units(builder, q, k, half) and uses_matrix_units(builder, k, v, half)
     fusable = fusable and not few and q.shape[-1] == v.shape[-1]
-    if fusable and (sizes := matrix_units.constants(builder, q.shape[-1])):
-        matrix_units.attend(builder, operands(dtypes.FLOAT16), sizes, scoring)
+    if fusable and matrix_units.suits(builder, q.shape[-1]):
+        matrix_units.attend(builder, operands(dtypes.FLOAT16), extents, scoring)
     elif few or ("spans" in named and rows.suits(builder, k, v)):
         rows.attend(builder, operands(None), scoring)
     else:

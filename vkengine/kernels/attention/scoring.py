@@ -10,7 +10,7 @@ from vkengine.kernels.common.binding_splits import split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.runtime.memory.tensor import Tensor
 
-_SLOTS = {"y": 0, "mask": 1, "visible": 2, "spans": 3, "q": 5, "k": 6, "v": 7}
+_SLOTS = {"y": 0, "mask": 1, "visible": 2, "spans": 3, "extents": 4, "q": 5, "k": 6, "v": 7}
 _SHARED = ("k", "v")  # by all of a frame's rows
 
 
@@ -45,6 +45,7 @@ def framed(
         described.constants["ZEROES_NAN"] = scoring.zeroes_nan
         described.constants["UNMASKED"] = "mask" not in bound and "visible" not in bound
         described.params.update(
+            batches=described.batch,
             keys=bound["k"].shape[-2],
             k_stride=bound["k"].strides[-2],
             v_stride=bound["v"].strides[-2],

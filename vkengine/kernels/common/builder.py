@@ -62,6 +62,8 @@ class KernelBuilder:
         # If other shapes of a program's inputs can change the result's: the product of the sizes
         # that they cannot change.
         self.fixed_size: int | None = None
+        # If the result is to be a part of a larger tensor: what offers it that place.
+        self.place: Callable[[Sequence[int] | None], Tensor | None] | None = None
         self._allocate = allocate
         self._transfers = transfers
 
@@ -71,6 +73,13 @@ class KernelBuilder:
         """A new tensor with undefined contents, laid out as `Layout.dense` describes."""
         layout = Layout.dense(shape, order, pad_to)
         return Tensor(self.allocate(layout.extent()[1] * dtype.itemsize), dtype, layout)
+
+    def result(
+        self, shape: Shape, dtype: DType, order: Sequence[int] | None = None, pad_to: int = 1
+    ) -> Tensor:
+        """Like `empty`, for a primitive's result, whose innermost axis may have gaps after it."""
+        place, self.place = self.place, None
+        return (place and place(order)) or self.empty(shape, dtype, order, pad_to)
 
     def allocate(self, nbytes: int) -> Memory:
         memory = self._allocate(nbytes)

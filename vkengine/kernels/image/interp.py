@@ -12,7 +12,16 @@ from vkengine.core.dtypes import DType
 from vkengine.core.integers import ceil_div
 from vkengine.core.symbolic import apply
 from vkengine.kernels.common.builder import KernelBuilder
-from vkengine.kernels.image.scanlines import COLUMN, ROW, Piece, around, has_aligned_pixels, pieces
+from vkengine.kernels.common.strided_iteration import Access
+from vkengine.kernels.image.scanlines import (
+    COLUMN,
+    ROW,
+    Piece,
+    around,
+    has_aligned_lines,
+    has_aligned_pixels,
+    pieces,
+)
 from vkengine.kernels.image.taps import Taps
 from vkengine.kernels.movement.copy import reshape
 from vkengine.runtime.memory.tensor import Tensor
@@ -32,14 +41,26 @@ def resample(builder: KernelBuilder, x: Tensor, axes: Mapping[int, Taps], dtype:
 
     Taps may be symbolic.
     """
+    if not axes:
+        return x
     outer, inner = around(x, sorted(axes))
     order = (*outer, *sorted(axes), *inner)
     passes = list(_passes({order.index(axis): axes[axis] for axis in sorted(axes)}))
     blends = any(_width(taps) > 1 for taps in axes.values())
-    x = x.permute(order)
+    sizes = [apply(_length, axes[a]) if a in axes else size for a, size in enumerate(x.shape)]
+    # The shader can leave gaps between pixels, so only then may the result be a part of another.
+    new = builder.result if len(inner) == 1 and len(passes[-1][1]) == 2 else builder.empty
+    x, y = x.permute(order), new(tuple(sizes), dtype, order).permute(order)
     for number, (axis, tables) in enumerate(passes, 1):
-        is_partial = blends and number < len(passes)
-        x = _run_pass(builder, x, axis, tables, dtypes.FLOAT32 if is_partial else dtype)
+        shape = (
+            *x.shape[:axis],
+            *[apply(_length, t) for t in tables],
+            *x.shape[axis + len(tables) :],
+        )
+        between = dtypes.FLOAT32 if blends else dtype
+        result = y if number == len(passes) else builder.empty(shape, between)
+        _run_pass(builder, x, axis, tables, result)
+        x = result
     return x.permute([order.index(axis) for axis in range(x.ndim)])
 
 
@@ -69,10 +90,9 @@ def _in_stages(taps: Taps) -> Iterator[Taps]:
 
 
 def _run_pass(
-    builder: KernelBuilder, x: Tensor, axis: int, tables: list[Taps], dtype: DType
-) -> Tensor:
+    builder: KernelBuilder, x: Tensor, axis: int, tables: list[Taps], result: Tensor
+) -> None:
     before, after = x.shape[:axis], x.shape[axis + len(tables) :]
-    result = builder.empty((*before, *[apply(_length, taps) for taps in tables], *after), dtype)
     if len(tables) == 2:
         resized = {ROW: tables[0], COLUMN: tables[1]}
     else:
@@ -92,12 +112,13 @@ def _run_pass(
 
     for piece in pieces(builder, as_images(result), as_images(x), reach):
         _emit(builder, piece, resized)
-    return result
 
 
 def _emit(builder: KernelBuilder, piece: Piece, resized: Mapping[int, Taps]) -> None:
     tensors = {"y": piece.y, "x": piece.x}
     constants, params = piece.constants(has_aligned_pixels(piece.x)), piece.params()
+    if has_aligned_pixels(piece.y) and not has_aligned_lines(piece.y):
+        constants |= {"SPACED": True, "Y_ACCESS": Access.VECTOR}
     for axis, name in ((ROW, "row"), (COLUMN, "column")):
         width = params[f"{name}_taps"] = _width(resized[axis]) if axis in resized else 1
         constants[f"{name.upper()}_TAPS"] = width if width <= _MOST_UNROLLED else _MANY

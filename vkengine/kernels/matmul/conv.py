@@ -10,7 +10,7 @@ from vkengine.kernels.common.batched_matrices import result_frame
 from vkengine.kernels.common.binding_splits import axis_splits, fits, split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.formula import Formula
-from vkengine.kernels.matmul import packed_weights
+from vkengine.kernels.matmul import packed_weights, patches
 from vkengine.kernels.matmul.matrices import (
     B_SLOT,
     emit_product,
@@ -193,4 +193,7 @@ def _emit(
     flat, operands, constants, params = as_product(x, weights, window, results)
     frame, tensors = result_frame(flat[0], epilogue, flat[1:], operands, [B_SLOT])
     tensors |= {"a": x, "b": weights}
+    if on_matrix_units and (patch := patches.choose(builder, x, results[0], window)):
+        patches.emit(builder, patch, frame, tensors, results[0], window, constants, params)
+        return
     emit_product(builder, frame, tensors, on_matrix_units, prod(window.kernel), constants, params)

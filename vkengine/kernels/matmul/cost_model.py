@@ -34,7 +34,7 @@ _COSTS = {
     TILED: _Costs(2130, product=0.0057, operand=0.036, result=0.12, step=224, wave=716),
     DIRECT: _Costs(3000, product=0.009, operand=0.004, result=0.14, step=880, wave=0),
 }
-_REGISTERS_PER_UNIT = 65536
+REGISTERS_PER_UNIT = 65536
 _THREADS_PER_UNIT = 2048
 
 
@@ -76,7 +76,7 @@ def _price(tile: Tile, depth: int, limits: Limits) -> _Price:
     steps = ceil_div(depth, tile.depth)
     results = tile.rows * tile.columns
     operands = (tile.rows + tile.columns) * tile.depth
-    in_registers = _REGISTERS_PER_UNIT // _registers(tile, threads)
+    in_registers = REGISTERS_PER_UNIT // _registers(tile, threads)
     # NVIDIA's driver gives a whole compute unit only the shared memory of one largest workgroup.
     in_shared = limits.shared_bytes // (tile.shared_chunks(limits) * CHUNK_BYTES)
     resident = min(in_registers, _THREADS_PER_UNIT // threads, in_shared) or 1

@@ -36,7 +36,7 @@ def depthwise(
     order = (0, *range(2, x.ndim), 1)
     # Padded channels let the next convolution read this result as it is.
     pad_to = chunk if shape[1] > (chunk := widest_chunk(dtype)) else 1
-    y = builder.empty(shape, dtype, order, pad_to)
+    y = builder.result(shape, dtype, order, pad_to)
     weights = chunked(builder, weights.permute(conv.weight_order(weights.shape, shape[1])), 4)
     weights = conv.filters_by_group(conv.tap_by_tap(builder, weights), 1)
     x, *results = [tensor.permute(order) for tensor in (x, y, *extras)]

@@ -9,7 +9,8 @@ from vkengine.compiler.primitives.pooling import Fold
 from vkengine.core.attributes import Window
 from vkengine.core.errors import InputError
 from vkengine.core.layout import Shape
-from vkengine.ops.manipulation import moveaxis
+from vkengine.ops.manipulation import broadcast_to, moveaxis, permute_dims
+from vkengine.ops.nn.layers import conv2d
 from vkengine.ops.nn.sliding import (
     PerAxis,
     batched,
@@ -44,6 +45,11 @@ def convolve_transposed(
     if any(length < 1 for length in size):
         raise InputError(f"conv_transpose: the padding leaves a result of size {size}.")
 
+    pads = window.pads_before + window.pads_after
+    abut = window.kernel == window.strides == window.spans and not any(pads)
+    if abut and len(sizes) == 2 and groups == 1 and features % 4 == 0 and weight.size:
+        return _as_blocks(x, weight, bias)
+
     # Features come last, so that the result is channels-last.
     depth = channels // groups
     rows = moveaxis(x, 1, -1).reshape(batch * prod(sizes), groups, depth).swapaxes(0, 1)
@@ -55,6 +61,17 @@ def convolve_transposed(
     patches = moveaxis(products.reshape(groups, batch, *sizes, taps, features), 0, -2)
     patches = moveaxis(patches.reshape(batch, *sizes, taps, groups * features), -1, 1)
     return apply(Fold(window, size), patches, *([] if bias is None else [bias]))
+
+
+def _as_blocks(x: Array, weight: Array, bias: Array | None) -> Array:
+    """Patches that abut are a pixel shuffle, which a compiled convolution does as it writes."""
+    (batch, _, height, width), (channels, features, down, across) = x.shape, weight.shape
+    count = down * across * features
+    filters = permute_dims(weight, (2, 3, 1, 0)).reshape(count, channels, 1, 1)
+    biases = None if bias is None else broadcast_to(bias, (down * across, features)).reshape(count)
+    blocks = conv2d(x, filters, biases).reshape(batch, down, across, features, height, width)
+    pixels = permute_dims(blocks, (0, 4, 1, 5, 2, 3))
+    return moveaxis(pixels.reshape(batch, height * down, width * across, features), -1, 1)
 
 
 def fold(x: Array, size: Shape, window: Window) -> Array:
