@@ -107,8 +107,9 @@ vec4 nearest_code(vec4 steps, vec4 zero, float lowest) {
     return mix(clamp(roundEven(steps) + zero, lowest, lowest + 255.0), vec4(lowest), is_nan(steps));
 }
 
+bvec4 ordered(vec4 a, vec4 b) { return not(either(is_nan(a), is_nan(b))); }
+
 Quad basic_operation(uint op, vec4 a, vec4 b) {
-    bvec4 ordered = not(either(is_nan(a), is_nan(b)));
     switch (op) {
     case ADD: return quad_of(a + b);
     case SUBTRACT: return quad_of(subtract(a, b));
@@ -125,9 +126,10 @@ Quad basic_operation(uint op, vec4 a, vec4 b) {
     case ERF: return quad_of(erf(a));
     case ROUND_TO_UINT8: case ROUND_TO_INT8:
         return quad_of(nearest_code(a, b, op == ROUND_TO_INT8 ? -128.0 : 0.0));
-    case EQUAL: return quad_of(both(ordered, equal(a, b)));
-    case NOT_EQUAL: return quad_of(not(both(ordered, equal(a, b))));
-    case LESS: return quad_of(both(ordered, lessThan(a, b)));
-    default: return quad_of(both(ordered, lessThanEqual(a, b)));
+    case EQUAL: return quad_of(both(ordered(a, b), equal(a, b)));
+    case NOT_EQUAL: return quad_of(not(both(ordered(a, b), equal(a, b))));
+    case LESS: return quad_of(both(ordered(a, b), lessThan(a, b)));
+    case LESS_EQUAL: return quad_of(both(ordered(a, b), lessThanEqual(a, b)));
+    default: return quad_of(a);  // No float step has another operation.
     }
 }

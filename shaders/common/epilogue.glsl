@@ -16,9 +16,12 @@ INPUT(extra2, 3)
 INPUT(extra3, 4)
 
 Quad execute(uint op, uint type, uint source_type, Quad a, Quad b, Quad c) {
-    if (op == CAST) return a;  // Integers are held as floats, from loading to storing.
-    if (op == CLAMP) return quad_of(clamped(floats(a), floats(b), floats(c)));
-    return op == WHERE ? choose(bvec4(a.low), b, c) : basic_operation(op, floats(a), floats(b));
+    switch (op) {
+    case CAST: return a;  // Integers are held as floats, from loading to storing.
+    case CLAMP: return quad_of(clamped(floats(a), floats(b), floats(c)));
+    case WHERE: return choose(bvec4(a.low), b, c);
+    }
+    return basic_operation(op, floats(a), floats(b));
 }
 
 #include "formula.glsl"

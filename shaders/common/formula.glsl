@@ -7,8 +7,8 @@
 //
 // Only constant expressions may index `registers`, or some compilers put them all in memory. So
 // every step is written out. To spare the driver their inlining, tailoring.py cuts the calls of
-// `do_stepN` that a pipeline does not need, and the cases of each `switch (op)` that no step has:
-// so pass only a step's own operation as `op`.
+// `do_stepN` that a pipeline does not need, and the cases that no step has of each switch on `op` or
+// `op_kind`. So those names are only for a step's own operation, and the high bits of its type.
 
 // Registers hold widened values: the tensor operands, then the scalars, then each step's result.
 const uint FIRST_SCALAR = 8, FIRST_RESULT = 20, MAX_STEPS = 24;

@@ -31,19 +31,27 @@ INPUT(x3, 4)
 INPUT(x4, 5)
 INPUT(x5, 6)
 
-// `type` is that of the operands, or the target of a cast.
-Quad execute(uint op, uint type, uint source_type, Quad a, Quad b, Quad c) {
-    if (op == WHERE) return choose(bvec4(a.low), b, c);
-    if (op == CLAMP) return quad_of(clamped(floats(a), floats(b), floats(c)));
+Quad cast_to(uint type, uint source_type, Quad a) {
     // Where NVIDIA's compiler sees that a number came from `p && q`, it may take the integer 1 for
     // the float 1.0. This changes nothing, since group numbers are not negative, but hides that.
-    if (op == CAST && source_type == BOOL) a.low ^= uint(first_group) >> 31;
+    if (source_type == BOOL) a.low ^= uint(first_group) >> 31;
 #ifdef FLOAT64
-    if (is(op, CAST) && source_type == F64) return convert_from_double(type, a);
-    if (is(op, CAST) && type == F64) return convert_to_double(source_type, a);
+    if (source_type == F64) return convert_from_double(type, a);
+    if (type == F64) return convert_to_double(source_type, a);
+#endif
+    return convert(source_type, type, a);
+}
+
+// `type` is that of the operands, or the target of a cast.
+Quad execute(uint op, uint type, uint source_type, Quad a, Quad b, Quad c) {
+    switch (op) {
+    case WHERE: return choose(bvec4(a.low), b, c);
+    case CLAMP: return quad_of(clamped(floats(a), floats(b), floats(c)));
+    case CAST: return cast_to(type, source_type, a);
+    }
+#ifdef FLOAT64
     if (type == F64 && op != NEXTAFTER) return double_operation(op, doubles(a), doubles(b));
 #endif
-    if (op == CAST) return convert(source_type, type, a);
 #ifdef EXTENDED
     if (is(op, NEXTAFTER)) return next_after(type, a, b);
     if (op >= FIRST_EXTENDED) {
@@ -53,8 +61,11 @@ Quad execute(uint op, uint type, uint source_type, Quad a, Quad b, Quad c) {
         return quad_of(float_function(op, floats(a), floats(b)));
     }
 #endif
-    if (IS_FLOAT(type)) return float_operation(op, floats(a), floats(b));
-    return widen(type, integer_operation(op, type, a, b));
+    uint op_kind = type >> 4;
+    switch (op_kind) {
+    case BOOL >> 4: case U32 >> 4: case I32 >> 4: return widen(type, integer_operation(op, type, a, b));
+    }
+    return float_operation(op, floats(a), floats(b));
 }
 
 #include "formula.glsl"

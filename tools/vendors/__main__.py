@@ -25,7 +25,8 @@ from tools.vendors.budget import Outcome
 from tools.vendors.chips import CHIPS
 from tools.vendors.workloads import WORKLOADS
 
-BUDGETED_MESA = "26.1."
+# Debian keeps only its latest backport, and any release of a compiler may begin to spill.
+BUDGETED_MESA = "26.1.6"
 _METAL = "metal"
 _SECONDS_FOR_A_CHIP = 900
 
@@ -45,7 +46,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--excuse-newer-mesa",
         action="store_true",
-        help=f"only warn if Debian has moved on from Mesa {BUDGETED_MESA}x, as the budget has not",
+        help=f"only warn if Debian has moved on from Mesa {BUDGETED_MESA}, which met the budget",
     )
     options = parser.parse_args()
     for name in options.workloads:
@@ -116,9 +117,7 @@ def print_outcomes(outcomes: list[Outcome], each: bool) -> None:
         print_table(columns, rows)
 
 
-def main() -> int:
-    options = parse_arguments()
-    installed = mesa.install()
+def problems_with(installed: mesa.Mesa, options: argparse.Namespace) -> list[str]:
     print(f"Mesa {installed.version}", flush=True)
     wanted = options.on or [*CHIPS, _METAL]
     with ThreadPoolExecutor(options.jobs) as threads:
@@ -131,13 +130,25 @@ def main() -> int:
         used = metal.used_shaders()
         problems += [f"Metal: {failure}" for failure in metal.failures(installed, used)]
         print(f"{len(used)} shaders went through the translation to Metal.")
-    print(
-        *problems, f"Over the budget: {len(problems)}." if problems else "Within budget.", sep="\n"
-    )
-    if problems and options.excuse_newer_mesa and not installed.version.startswith(BUDGETED_MESA):
-        print(f"WARNING: excused, since the budget was met with Mesa {BUDGETED_MESA}x.")
+    return problems
+
+
+def verdict(problems: list[str], version: str, excuse_newer_mesa: bool) -> int:
+    """Print the problems, and return the exit status."""
+    print(*problems, f"Problems: {len(problems)}." if problems else "Within budget.", sep="\n")
+    if problems and excuse_newer_mesa and version != BUDGETED_MESA:
+        print(f"WARNING: excused. Mend these, then set BUDGETED_MESA to {version}.")
         return 0
     return int(bool(problems))
+
+
+def main() -> int:
+    options = parse_arguments()
+    try:
+        installed = mesa.install()
+    except mesa.SetupError as error:
+        return verdict([str(error)], error.version, options.excuse_newer_mesa)
+    return verdict(problems_with(installed, options), installed.version, options.excuse_newer_mesa)
 
 
 if __name__ == "__main__":

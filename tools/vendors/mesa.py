@@ -42,6 +42,12 @@ _SHIM_DEFINES = """
 """
 
 
+class SetupError(toolchain.ToolchainError):
+    def __init__(self, version: str, message: str) -> None:
+        super().__init__(message)
+        self.version = version
+
+
 @dataclass(frozen=True)
 class Mesa:
     root: Path
@@ -94,12 +100,20 @@ def _unpack(scratch: Path, root: Path) -> None:
     suites = [("deb", _STABLE), ("deb", _BACKPORTS), ("deb-src", _STABLE)]
     mirror = _mirror()
     apt = Apt(scratch, [f"{kind} [signed-by={_KEYRING}] {mirror} {x} main" for kind, x in suites])
-    packages = [_DRIVERS, "mesa-drm-shim", "spirv-cross"]
-    apt.unpack(root, "--target-release", _BACKPORTS, *packages)
-    (drivers,) = scratch.glob(f"archives/{_DRIVERS}_*.deb")
-    version = subprocess.check_output(["dpkg-deb", "--field", drivers, "Version"], text=True)
-    (root / "version").write_text(version.partition("-")[0])
+    apt.run("download", "--target-release", _BACKPORTS, _DRIVERS)
+    (drivers,) = scratch.glob(f"{_DRIVERS}_*.deb")
+    drivers = drivers.rename(scratch / "archives" / drivers.name)
+    release = subprocess.check_output(["dpkg-deb", "--field", drivers, "Version"], text=True)
+    version = release.partition("-")[0]
+    try:
+        apt.unpack(root, "--target-release", _BACKPORTS, _DRIVERS, "mesa-drm-shim", "spirv-cross")
+        _add_intel_shim(apt, scratch, root)
+    except subprocess.CalledProcessError as error:
+        raise SetupError(version, f"Mesa {version} could not be set up: {error}") from error
+    (root / "version").write_text(version)
 
+
+def _add_intel_shim(apt: Apt, scratch: Path, root: Path) -> None:
     # Debian has no stand-in for Intel. It answers only the kernel's stable interface, so it is
     # built from the stable release's source, whose files do not move as the backport's do.
     apt.run("source", "--download-only", f"mesa/{_STABLE}")

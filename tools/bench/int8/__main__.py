@@ -37,7 +37,8 @@ NOTE = (
 @contextmanager
 def using_gpu(folder: Path, alone: bool) -> Iterator[None]:
     """Processes load their models together, but nothing else uses the GPU while one is timed."""
-    assert sys.platform != "win32"  # Its workers are forked, too.
+    if sys.platform == "win32":
+        raise OSError("this benchmark needs fork and flock.")
     with (folder / "gpu.lock").open("w") as file:
         fcntl.flock(file, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
         yield

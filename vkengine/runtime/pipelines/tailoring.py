@@ -12,7 +12,6 @@ _LOAD, _DECORATE, _SELECTION_MERGE, _SWITCH = 61, 71, 247, 251
 _NO_CONTRACTION = 42
 # Each is a capability, and the execution mode that needs it.
 _KEEP_INFINITIES, _ROUND_TO_EVEN = (4466, 4461), (4467, 4462)
-_OPERATION_BITS = 127  # of a step
 _ALLOWS_FMA = b"PRECISE_ALLOWS_FMA\0"
 
 
@@ -28,7 +27,10 @@ def _pattern(*parts: int | bytes) -> re.Pattern[bytes]:
 
 # An instruction's first word is its length and its opcode.
 _STEP_NAME = _pattern(5 << 16 | _NAME, rb"(.{4})do_step(\d+)\(")
-_OP_NAME = _pattern(3 << 16 | _NAME, b"(.{4})op\0\0")
+_SELECTORS = (  # The names of variables that hold some bits of a step, and where those lie.
+    (_pattern(3 << 16 | _NAME, b"(.{4})op\0\0"), 0, 127),
+    (_pattern(4 << 16 | _NAME, b"(.{4})op_kind\0"), 11, 7),
+)
 _CALL = _pattern(4 << 16 | _FUNCTION_CALL, b".{8}(?P<function>.{4})")
 _SWITCH_ON_VARIABLE = _pattern(
     *(4 << 16 | _LOAD, b".{8}(?P<variable>.{4})"),
@@ -44,9 +46,13 @@ def for_formula(code: bytes, steps: Sequence[int]) -> bytes:
     """
     idle = {function for function, step in _STEP_NAME.findall(code) if int(step) >= len(steps)}
     code = _CALL.sub(lambda call: b"" if call["function"] in idle else call[0], code)
-    selectors, used = set(_OP_NAME.findall(code)), {step & _OPERATION_BITS for step in steps}
+    values = {  # that the variables of each name take
+        variable: {step >> shift & mask for step in steps}
+        for name, shift, mask in _SELECTORS
+        for variable in name.findall(code)
+    }
     for switch in reversed(list(_SWITCH_ON_VARIABLE.finditer(code))):
-        if switch["variable"] in selectors:
+        if (used := values.get(switch["variable"])) is not None:
             start = switch.start("switch")
             length = struct.unpack_from("<2H", code, start)[1]
             _, selector, default, *cases = struct.unpack_from(f"<{length}I", code, start)
