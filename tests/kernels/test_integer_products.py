@@ -67,7 +67,11 @@ def test_work_beyond_one_binding(rng, small_bindings):
 
 
 @pytest.mark.large
-@pytest.mark.parametrize("tile", integer_tiles._GPU_TILES, ids=lambda t: "-".join(map(str, t)))
+@pytest.mark.parametrize(
+    "tile",
+    integer_tiles._GPU_TILES + integer_tiles._LEAN_TILES,
+    ids=lambda t: "-".join(map(str, t)),
+)
 def test_every_tile_of_a_gpu(rng, monkeypatch, tile):
     device = device_posing_as("discrete")
     if tile.shader == integer_tiles.COOPMAT and "coopmat_int8" not in device.info.features:

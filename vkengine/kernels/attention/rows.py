@@ -44,7 +44,7 @@ def attend(builder: KernelBuilder, tensors: dict[str, Tensor], scoring: Scoring)
     lanes = next_power_of_two(ceil_div(max(depths.values()), WIDEST_CHUNK))
     keys, quads = tensors["k"].shape[-2], ceil_div(depths["VALUE_DEPTH"], 4)
     for frame, bound in framed(builder, tensors, scoring):
-        plan = _plan(builder, frame, keys, lanes)
+        plan = _plan(builder, frame, keys, lanes, bound["k"].dtype.itemsize)
         sizes = {"THREADS": plan.threads, "ROWS": plan.rows}
         constants, params = frame.constants | depths | sizes | {"LANES": lanes}, frame.params
         groups, flops = frame.batch * ceil_div(frame.rows, plan.rows), 4 * bound["y"].size * keys
@@ -63,7 +63,7 @@ def attend(builder: KernelBuilder, tensors: dict[str, Tensor], scoring: Scoring)
         builder.emit(Dispatch("attention_merge", groups, operands, constants, params))
 
 
-def _plan(builder: KernelBuilder, frame: Frame, keys: int, lanes: int) -> RowsPlan:
+def _plan(builder: KernelBuilder, frame: Frame, keys: int, lanes: int, itemsize: int) -> RowsPlan:
     info, units = builder.info, builder.info.limits.compute_units
     many = frame.rows > _FEW_ROWS
     if info.kind != "software" and "subgroups" in info.features:
@@ -73,8 +73,9 @@ def _plan(builder: KernelBuilder, frame: Frame, keys: int, lanes: int) -> RowsPl
     long = keys > _TURNS_WITHOUT_SPLITS * threads // lanes * _KEYS_PER_TURN
     # Rows of one workgroup share their loads, but a short step only waits for its slowest one.
     paired = not many and frame.rows % 2 == 0 and (long or frame.batch * frame.rows > units)
-    most_rows = 4 if info.limits.registers > 128 else 2
-    rows = most_rows if many else 2 if paired else 1
+    rows = 4 if many else 2 if paired else 1
+    if info.limits.registers <= 128:  # A turn's keys and values take half of them, or a quarter.
+        rows = min(rows, 4 // itemsize)
     tiles, wanted = frame.batch * ceil_div(frame.rows, rows), _GROUPS_PER_UNIT * units
     if not long or 2 * tiles > wanted:
         return RowsPlan(threads, rows, 1)

@@ -65,6 +65,12 @@ _GPU_TILES = (
     IntegerTile(TILED, rows=32, columns=32, depth=128, part_rows=4, slices=4),
     IntegerTile(TILED, rows=16, columns=16, depth=512, part_rows=4, slices=16),
 )
+# For matrix units with 128 registers, where those would spill.
+_LEAN_TILES = (
+    IntegerTile(COOPMAT, rows=64, columns=64, depth=64, part_rows=16, part_columns=16),
+    IntegerTile(COOPMAT, rows=32, columns=32, depth=128, part_rows=16, part_columns=16, slices=4),
+    IntegerTile(COOPMAT, rows=16, columns=16, depth=256, part_rows=16, part_columns=16, slices=8),
+)
 # Software drivers are slow to compile the unrolled loops of the tiles above.
 _SOFTWARE_TILES = (
     IntegerTile(COOPMAT, rows=32, columns=32, depth=64, part_rows=16, part_columns=16, slices=2),
@@ -75,6 +81,8 @@ _SOFTWARE_TILES = (
 @cache
 def candidates(info: DeviceInfo, on_matrix_units: bool) -> list[IntegerTile]:
     tiles = _SOFTWARE_TILES if info.kind == "software" else _GPU_TILES
+    if on_matrix_units and info.limits.registers <= 128:
+        return [tile for tile in _LEAN_TILES if tile.fits(info.limits)]
     return [t for t in tiles if (t.shader == COOPMAT) == on_matrix_units and t.fits(info.limits)]
 
 
