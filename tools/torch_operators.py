@@ -5,6 +5,7 @@ wrong, or fails with anything but a refusal. PyTorch's samples need the `expectt
 """
 
 import argparse
+import gc
 import json
 import logging
 import sys
@@ -58,7 +59,7 @@ def check(entry: Any, most_samples: int) -> Result:
     unseeded = mock.patch.object(common_methods_invocations, "wrapper_set_seed", _call)
     with unseeded, warnings.catch_warnings(action="ignore"):
         torch.manual_seed(0)
-        samples = list(entry.sample_inputs("cpu", torch.float32))
+        samples = list(entry.sample_inputs_func(entry, "cpu", torch.float32, False))
         for number in _spread(len(samples), most_samples):
             outcome, detail = _check_sample(entry, samples[number])
             results.append(Result(outcome, detail and f"sample {number}: {detail}"))
@@ -189,6 +190,7 @@ def main() -> int:
     add("--part", nargs=2, type=int, default=(1, 1), metavar=("I", "N"), help="every Nth from I")
     arguments = parser.parse_args()
     logging.getLogger("torch").setLevel(logging.CRITICAL)
+    gc.freeze()  # Collecting over all that PyTorch imported would take longer than the samples.
     counts = Counter[str]()
     for name, (outcome, detail) in _results(arguments):
         counts[outcome] += 1

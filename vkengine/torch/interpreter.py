@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 from torch.utils._pytree import tree_leaves
@@ -16,6 +17,7 @@ from vkengine.array.tracing import labelled
 from vkengine.core import symbolic
 from vkengine.core.errors import Error, UnsupportedError
 from vkengine.torch.converters import registry
+from vkengine.torch.converters.normalization import fold_batch_norms
 from vkengine.torch.converters.strided import addressed_inputs
 from vkengine.torch.tensors import SUPPORTED_DTYPES, our_dtype
 
@@ -25,6 +27,7 @@ class AtenGraph:
 
     def __init__(self, module: GraphModule, results: Sequence[Any] | None = None) -> None:
         graph = module.graph
+        fold_batch_norms(graph)
         self.inputs = list(graph.find_nodes(op="placeholder"))
         self.results = list(graph.output_node().args[0] if results is None else results)
         self.addressed_inputs = [self.inputs.index(x) for x in addressed_inputs(graph)]
@@ -96,7 +99,10 @@ def _needed(graph: torch.fx.Graph, results: Sequence[Any]) -> dict[Node, None]:
 
 
 def _attribute(value: Any) -> Any:
-    return AtenGraph(value) if isinstance(value, GraphModule) else tensor_as_numpy(value).copy()
+    if isinstance(value, GraphModule):
+        return AtenGraph(value)
+    with unset_fake_temporarily():  # PyTorch is still tracing.
+        return tensor_as_numpy(value).copy()
 
 
 def _is_known(target: Any) -> bool:

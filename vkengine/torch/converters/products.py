@@ -37,7 +37,7 @@ def _(bias: Array, a: Array, b: Array, *, beta: Any, alpha: Any) -> Array:
 
 
 @converts("convolution")
-def _(
+def convolution(
     x: Array,
     weight: Array,
     bias: Array | None,
