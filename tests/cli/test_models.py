@@ -110,6 +110,16 @@ def test_verify_says_when_onnxruntime_has_rounded(vkengine, rng):
     assert report["first_diverging_node"] is None
 
 
+def test_verify_ignores_the_unused_rows_of_a_sliding_cache(vkengine, rng):
+    heads = [random_array(rng, shape) for shape in [(1, 1, 8)] * 3 + [(1, 1, 6, 8)] * 2]
+    options = {"num_heads": 1, "kv_num_heads": 1, "local_window_size": 4, "sliding_window_cache": 1}
+    inputs = [*heads, np.int32([1]), np.int32(2)]
+    content, feeds = node_model("com.microsoft:GroupQueryAttention", inputs, outputs=3, **options)
+    Path("window.onnx").write_bytes(content)
+    np.save("x.npy", feeds["x0"])
+    assert list(vkengine("verify", "window.onnx", "-i", "x.npy", "--json").json["errors"]) == ["y0"]
+
+
 def test_a_classifier_with_strings_and_dicts(vkengine):
     onnx.save(classifier(), "labels.onnx")
     np.save("x.npy", np.float32([[2, 1], [0, 3]]))

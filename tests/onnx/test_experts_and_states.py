@@ -33,7 +33,7 @@ def float_layers(rng, width):
 
 def assert_matches_at_lengths(rng, model, precision="fp32", tolerance=1e-5):
     session, reference = vke.Session(model, precision), reference_session(model)
-    for count in (1, 23):
+    for count in (1, 37):
         feeds = dict(zip(("x0", "x1"), tokens(rng, count), strict=True))
         assert_close(session.run(None, feeds), reference.run(None, feeds), tolerance)
 
@@ -156,9 +156,15 @@ def test_longer_sequences_take_no_more_dispatches(rng):
         ("CausalConvWithState", [(2, 7, 2, 3), (6, 1, 3), 6, (2, 2, 2, 3)], {"channels_last": 1}),
         ("LinearAttentionGate", [(2, 3, 5), 5, 5, (2, 3, 5)], {}),
         ("GatedRMSNorm", [(2, 3, 10), 5, (2, 3, 10)], {"outputs": 1}),
-        ("GatedRMSNorm", [(3, 5), 5, (3, 5)], {"outputs": 1, "activation": "sigmoid"}),
         ("GatedAdd", [(2, 3, 5), (2, 3, 5), (2, 3, 1)], {"outputs": 1}),
     ],
 )
 def test_the_layers_around_linear_attention(rng, operator, shapes, options):
     assert_matches_onnxruntime(MS + operator, arrays(rng, *shapes), **{"outputs": 2, **options})
+
+
+def test_a_norm_that_is_gated_by_a_sigmoid(rng):
+    x, scale, gate = inputs = arrays(rng, (3, 5), 5, (3, 5))
+    model, feeds = node_model(MS + "GatedRMSNorm", inputs, activation="sigmoid")
+    expected = x / np.sqrt(np.mean(x * x, 1, keepdims=True) + 1e-5) * scale / (1 + np.exp(-gate))
+    assert_close(vke.Session(model).run(None, feeds), [expected])

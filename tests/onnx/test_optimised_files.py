@@ -75,6 +75,12 @@ def test_a_quantized_convolution_with_channels_last(rng):
     assert_matches_onnxruntime(MS + "QLinearConv", inputs, channels_last=1, pads=[1, 0, 1, 1])
 
 
+def test_a_quantized_pool_with_channels_last(rng):
+    x = random_array(rng, (2, 7, 6, 3), np.int8)
+    options = {"kernel_shape": [3, 2], "strides": [2, 1], "pads": [1, 0, 1, 1]}
+    assert_matches_onnxruntime(MS + "NhwcMaxPool", [x], **options)
+
+
 def test_a_file_for_one_cpu_is_refused_with_advice():
     model, _ = node_model("com.microsoft.nchwc:ReorderInput", [np.ones((1, 8, 2, 2), np.float32)])
     with pytest.raises(vke.UnsupportedError, match="Load the original"):

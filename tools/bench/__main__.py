@@ -32,6 +32,7 @@ from tools.bench.suites import (
     latency,
     linalg,
     llama,
+    modules,
     paced,
     shapes,
     speech,
@@ -43,6 +44,7 @@ PROGRAM = "python -m tools.bench"
 SUITES = {
     "models": inference,
     "wide": wide,
+    "pytorch": modules,
     "decoding": decoding,
     "speech": speech,
     "llama": llama,

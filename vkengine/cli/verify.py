@@ -63,16 +63,21 @@ def verify(
         expected = _runner(reference, theirs, Path(str(source)).parent, feeds, gpu)
         return Comparison(lambda names: ours.run(names, feeds), expected, limit)
 
-    names, exact_errors = [x.name for x in session.outputs], None
+    exact_errors = None
     with session, working("Comparing"):
-        errors = comparison(session, source).errors(names)
-        differing = [name for name, error in errors.items() if error > limit]
-        if differing and reference is Reference.ONNXRUNTIME:
+        errors = comparison(session, source).errors([x.name for x in session.outputs])
+        if reference is Reference.ONNXRUNTIME and max(errors.values(), default=0) > limit:
             import onnx
 
             exact = onnx.load(str(source), "protobuf", load_external_data=False)
-            if _ask_for_full_accuracy(exact.graph):
-                exact_errors = comparison(session, exact).errors(names)
+            if sliding := _sliding_caches(exact.graph):
+                print_note(
+                    "Sliding caches are not compared, as their unused rows may hold anything."
+                )
+                errors = {name: x for name, x in errors.items() if name not in sliding}
+            if max(errors.values(), default=0) > limit and _ask_for_full_accuracy(exact.graph):
+                exact_errors = comparison(session, exact).errors(list(errors))
+    differing = [name for name, error in errors.items() if error > limit]
     unexplained = [name for name, error in (exact_errors or errors).items() if error > limit]
     culprit = None
     if unexplained:
@@ -124,6 +129,15 @@ def _reference(against: Reference | None, precision: Precision) -> Reference:
     raise vke.InputError(
         "onnxruntime is not installed. Install it, or compare fp16 with fp32: --against fp32."
     )
+
+
+def _sliding_caches(graph: "onnx.GraphProto") -> set[str]:
+    return {
+        name
+        for node in graph.node
+        if any(x.name == "sliding_window_cache" and x.i for x in node.attribute)
+        for name in node.output[1:3]
+    }
 
 
 def _ask_for_full_accuracy(graph: "onnx.GraphProto") -> bool:

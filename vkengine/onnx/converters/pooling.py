@@ -6,7 +6,7 @@ from vkengine.core import dtypes
 from vkengine.core.attributes import PoolMode, Statistic
 from vkengine.onnx.converters.registry import Ints, converts
 from vkengine.onnx.tracing.sliding import AutoPad, explicit_window, mean_statistic, padded_pool
-from vkengine.ops import Array, arange, reductions
+from vkengine.ops import Array, arange, moveaxis, reductions
 from vkengine.ops.nn.transposed import unfolded_size
 from vkengine.ops.nn.window_statistics import global_norm_pool, max_unpool
 
@@ -30,6 +30,22 @@ def _(
     )
     planes = arange(prod(x.shape[:2]), dtype=dtypes.INT64)
     return values, planes.reshape(*x.shape[:2], *[1] * (x.ndim - 2)) * prod(x.shape[2:]) + places
+
+
+@converts("NhwcMaxPool", domain="com.microsoft")
+def _(
+    x: Array,
+    *,
+    auto_pad: AutoPad = "NOTSET",
+    ceil_mode: bool = False,
+    dilations: Ints = (),
+    kernel_shape: Ints,
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Array:
+    window = explicit_window(kernel_shape, strides, dilations, pads)
+    y = padded_pool(moveaxis(x, -1, 1), Statistic(PoolMode.MAX), window, auto_pad, ceil_mode)
+    return moveaxis(y, 1, -1)
 
 
 def _register_average_pool(since: int, counts_overhang: bool) -> None:

@@ -28,7 +28,8 @@ from vkengine.ops.nn.activations import softmax
 from vkengine.ops.nn.sliding import check_float
 
 # With more rows than this for an average expert, tiles of rows beat reading it anew for each.
-_ROWS_FOR_TILES = 4
+# It was fitted on an H100, with 4-bit weights.
+_ROWS_FOR_TILES = 6
 
 
 class Experts(NamedTuple):
