@@ -16,7 +16,11 @@ ENCODER = {
 TEXT = {**ENCODER, "vocab_size": 100, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
 DECODER = {**TEXT, "num_key_value_heads": 1, "head_dim": 16}
 SEQ2SEQ = {
-    "vocab_size": 100, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2, "d_model": 32,
+    "vocab_size": 100,
+    "pad_token_id": 0,
+    "bos_token_id": 1,
+    "eos_token_id": 2,
+    "d_model": 32,
     **{f"{side}_layers": 1 for side in ("encoder", "decoder")},
     **{f"{side}_attention_heads": 2 for side in ("encoder", "decoder")},
     **{f"{side}_ffn_dim": 48 for side in ("encoder", "decoder")},
@@ -25,8 +29,11 @@ SEQ2SEQ = {
 PATCHES = {**ENCODER, "image_size": 32, "patch_size": 8}
 WAVES = {
     **ENCODER,
-    "conv_dim": [16, 16], "conv_stride": [5, 2], "conv_kernel": [10, 3],
-    "num_conv_pos_embeddings": 8, "num_conv_pos_embedding_groups": 2,
+    "conv_dim": [16, 16],
+    "conv_stride": [5, 2],
+    "conv_kernel": [10, 3],
+    "num_conv_pos_embeddings": 8,
+    "num_conv_pos_embedding_groups": 2,
 }
 
 

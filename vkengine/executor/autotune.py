@@ -66,7 +66,7 @@ def _fastest(device: Device, problem: Problem, with_tile: Callable[[Tile], Dispa
     limit = _HOPELESS * cost_model.estimate(default, problem, info.limits)
     rivals = [
         tile
-        for tile in tiles.candidates(info, problem.on_matrix_units)
+        for tile in tiles.candidates(info, problem.on_matrix_units, problem.arithmetic)
         if tile != default and cost_model.estimate(tile, problem, info.limits) <= limit
     ]
     tensors = {name: _random_like(device, t) for name, t in with_tile(default).tensors.items()}

@@ -41,8 +41,7 @@ class BlockMatMul(NamedTuple):
     def lower(self, builder: KernelBuilder, out: Spec, x: Tensor, *others: Tensor) -> Tensor:
         result = builder.empty(*out)
         weights, extras = self.weights(builder, others[:3]), others[3:]
-        half = self.half or x.dtype == others[1].dtype == FLOAT16
-        block_matmul(builder, x, weights, result, self.epilogue, extras, half)
+        block_matmul(builder, x, weights, result, self.epilogue, extras, self.half)
         return result
 
     def weights(self, builder: KernelBuilder, tensors: Sequence[Tensor]) -> Weights:

@@ -1,10 +1,13 @@
-"""Scaled dot-product attention: one of two fused kernels, or else three plain ones."""
+"""Scaled dot-product attention: one of three fused kernels, or else three plain ones."""
 
 from collections.abc import Sequence
+from functools import partial
+from math import prod
 
 from vkengine.core import dtypes
 from vkengine.core.shapes import broadcast_shapes
-from vkengine.kernels.attention import matrix_units, rows
+from vkengine.core.symbolic import decide
+from vkengine.kernels.attention import matrix_units, rows, tiled
 from vkengine.kernels.attention.scoring import Scoring
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.formula import Formula, Term
@@ -16,6 +19,8 @@ from vkengine.kernels.reduction.rows import softmax
 from vkengine.runtime.memory.tensor import Tensor
 
 _FEW_QUERIES = 8  # for each head; more are worth a product's tiles
+_QUERIES_PER_UNIT = 64
+_MOST_STORED_SCORES = 2**23  # With their weights, they take 64 MiB.
 _MASK_NAMES = {"i": "spans", "u": "extents", "b": "visible", "f": "mask"}  # by kind of dtype
 
 _INPUT = Term("input", dtypes.FLOAT32, (0,))
@@ -70,13 +75,30 @@ def attend(
     fusable = fusable and not few and q.shape[-1] == v.shape[-1]
     if fusable and matrix_units.suits(builder, q.shape[-1]):
         matrix_units.attend(builder, operands(dtypes.FLOAT16), extents, scoring)
-    elif few or ("spans" in named and rows.suits(builder, k, v)):
+    elif not few and (plan := _tiled_plan(builder, k, v, y)):
+        tiled.attend(builder, operands(None), plan, scoring)
+    elif few or (rows.suits(builder, k, v) and ("spans" in named or _has_many_scores(k, y))):
         rows.attend(builder, operands(None), scoring)
     else:
         if "spans" in named:
             named["visible"] = _within(builder, named["spans"], k.shape[-2], named.get("visible"))
         dense = [named[name] for name in ("visible", "mask") if name in named]
         _in_three_kernels(builder, q, k, v, dense, y, scoring, half)
+
+
+def _tiled_plan(builder: KernelBuilder, k: Tensor, v: Tensor, y: Tensor) -> tiled.TiledPlan | None:
+    """Each workgroup of that kernel reads all keys, so it takes many queries to fill a device."""
+    info = builder.info
+    if prod(y.shape[:-1]) < _QUERIES_PER_UNIT * info.limits.compute_units:
+        return None
+    if not rows.suits(builder, k, v):
+        return None
+    plan: tiled.TiledPlan | None = decide(partial(tiled.plan, info), y.shape, *k.shape[-2:])
+    return plan
+
+
+def _has_many_scores(k: Tensor, y: Tensor) -> bool:
+    return prod(y.shape[:-1]) * k.shape[-2] > _MOST_STORED_SCORES
 
 
 def _within(builder: KernelBuilder, spans: Tensor, keys: int, visible: Tensor | None) -> Tensor:

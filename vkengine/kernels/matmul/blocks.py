@@ -6,7 +6,7 @@ from vkengine.core import dtypes
 from vkengine.core.integers import ceil_div, round_up
 from vkengine.core.layout import Layout, Shape
 from vkengine.kernels.common.batched_matrices import result_frame
-from vkengine.kernels.common.binding_splits import max_binding_bytes, split_to_fit
+from vkengine.kernels.common.binding_splits import fits_densely, max_binding_bytes, split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.formula import Formula, Term
 from vkengine.kernels.elementwise.evaluate import evaluate
@@ -14,12 +14,13 @@ from vkengine.kernels.matmul import packed_weights, vectors
 from vkengine.kernels.matmul.matrices import B_SLOT, NOT_SPATIAL, emit_product, matmul, operand
 from vkengine.kernels.matmul.tiles import strip_constants
 from vkengine.kernels.matmul.weights import WIDEST_STRIP, Blocks, Weights
-from vkengine.kernels.movement.copy import reshape
+from vkengine.kernels.movement.copy import contiguous, reshape
 from vkengine.runtime.memory.tensor import Tensor
 from vkengine.runtime.pipelines.work import Dispatch
 
 _LONGEST_RUN = 64  # the codes of four fragments
 _THREADS = 256
+_ROUNDED_RUN, _ROUNDING_THREADS = 32, 64  # as in `round_rows.comp`
 
 
 def block_matmul(
@@ -31,28 +32,54 @@ def block_matmul(
     extras: Sequence[Tensor],
     half: bool,
 ) -> None:
-    """y = epilogue(a @ weights, *extras). With `half`, both may be rounded to float16."""
+    """y = epilogue(a @ weights, *extras). `half` is as in `matmul`."""
     if vectors.suits(builder, a, y.shape[-1]):
         vectors.matvec(builder, a, weights, y, epilogue, extras)
         return
     results = [y, *[extra.broadcast(y.shape) for extra in extras]]
-    if not weights.in_strips and half and packed_weights.strip_width(builder):
+    in_halves = half or a.dtype == weights.tensors["scales"].dtype == dtypes.FLOAT16
+    if not weights.in_strips and in_halves and packed_weights.strip_width(builder):
         # Matrix units gain more than expanding costs, where they cannot read the codes themselves.
         for piece, (target, *more) in weights.pieces(builder, results):
             expanded = _unpacked(builder, piece, a.shape[-1]).permute((1, 0))
-            matmul(builder, a, expanded, target, epilogue, more, half)
+            matmul(builder, a, expanded, target, epilogue, more, in_halves)
         return
     a = operand(builder, a, weights.in_strips)
+    in_bytes = half and not weights.in_strips and _suits_bytes(builder, a, weights)
     cuts = [[axis] * (1 + len(results)) for axis in range(y.ndim - 1)]
     for piece, parts in weights.pieces(builder, results):
-        params = {"b_column_stride": piece.tensors["b"].strides[0], "b_tap_stride": 0}
+        params = {
+            "b_column_stride": piece.tensors["b"].strides[0],
+            "b_tap_stride": 0,
+            **NOT_SPATIAL,
+        }
         for rows, target, *more in split_to_fit(builder, [a, *parts], cuts):
-            shared = Layout(rows.shape, (*[0] * (rows.ndim - 1), 1))
-            frame, bound = result_frame(target, epilogue, more, [rows.layout, shared], [B_SLOT])
-            tensors, constants = bound | {"a": rows} | piece.tensors, piece.constants(builder)
-            emit_product(
-                builder, frame, tensors, piece.in_strips, 1, constants, params | NOT_SPATIAL
-            )
+            constants = piece.constants(builder)
+            left = _as_bytes(builder, rows, constants["BITS"]) if in_bytes else {"a": rows}
+            layouts = [left["a"].layout, Layout(rows.shape, (*[0] * (rows.ndim - 1), 1))]
+            frame, bound = result_frame(target, epilogue, more, layouts, [B_SLOT])
+            tensors = bound | left | piece.tensors
+            emit_product(builder, frame, tensors, piece.in_strips, 1, constants, params, half)
+
+
+def _suits_bytes(builder: KernelBuilder, a: Tensor, weights: Weights) -> bool:
+    """Whether `block_dots.comp` may multiply these."""
+    blocks, zeros = weights.blocks, weights.tensors.get("zeros")
+    assert blocks is not None
+    if not (blocks.rounds_input and builder.info.limits.fast_int8_dot):
+        return False
+    centred_fit = zeros is None or (zeros.dtype == dtypes.UINT8 and blocks.bits == 4)
+    whole_runs = blocks.size % _ROUNDED_RUN == 0
+    return blocks.bits in (4, 8) and centred_fit and whole_runs and fits_densely(builder, a)
+
+
+def _as_bytes(builder: KernelBuilder, a: Tensor, bits: int) -> dict[str, Tensor]:
+    runs, codes = a.size // _ROUNDED_RUN, builder.empty(a.shape, dtypes.INT8)
+    scales = builder.empty((runs,), dtypes.FLOAT32)
+    tensors = {"y": codes, "x": contiguous(builder, a), "scales": scales}
+    groups, constants = ceil_div(runs, _ROUNDING_THREADS), {"INTERLEAVED": bits == 4}
+    builder.emit(Dispatch("round_rows", groups, tensors, constants, {"runs": runs}))
+    return {"a": codes, "a_scales": scales}
 
 
 def can_be_strips(builder: KernelBuilder, blocks: Blocks, depth: int) -> bool:

@@ -10,7 +10,7 @@ from vkengine.kernels.common.batched_matrices import result_frame
 from vkengine.kernels.common.binding_splits import axis_splits, fits, split_to_fit
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.formula import Formula
-from vkengine.kernels.matmul import packed_weights, patches
+from vkengine.kernels.matmul import packed_weights, patches, winograd
 from vkengine.kernels.matmul.matrices import (
     B_SLOT,
     emit_product,
@@ -74,7 +74,7 @@ def convolve(
             builder, weights if packed else packed_weights.pack(builder, weights, 1, x.dtype), 1
         )
     for image, filters, moved, written in split(builder, x, weights, window, results):
-        _emit(builder, image, filters, moved, written, epilogue, on_matrix_units)
+        _emit(builder, image, filters, moved, written, epilogue, on_matrix_units, half)
 
 
 def split(
@@ -189,11 +189,16 @@ def _emit(
     results: Sequence[Tensor],
     epilogue: Formula | None,
     on_matrix_units: bool,
+    half: bool,
 ) -> None:
     flat, operands, constants, params = as_product(x, weights, window, results)
     frame, tensors = result_frame(flat[0], epilogue, flat[1:], operands, [B_SLOT])
     tensors |= {"a": x, "b": weights}
     if on_matrix_units and (patch := patches.choose(builder, x, results[0], window)):
         patches.emit(builder, patch, frame, tensors, results[0], window, constants, params)
-        return
-    emit_product(builder, frame, tensors, on_matrix_units, prod(window.kernel), constants, params)
+    elif not on_matrix_units and winograd.suits(builder, x, results[0], window):
+        whole = frame._replace(constants=frame.constants | constants, params=frame.params | params)
+        winograd.convolve(builder, whole, tensors)
+    else:
+        taps = prod(window.kernel)
+        emit_product(builder, frame, tensors, on_matrix_units, taps, constants, params, half)

@@ -8,6 +8,10 @@ from vkengine.kernels.matmul.tiles import (
     CHUNK_BYTES,
     COOPMAT,
     DIRECT,
+    DOTS,
+    HALVES,
+    OUTER,
+    OUTER_PRODUCTS,
     TILED,
     Problem,
     Tile,
@@ -25,14 +29,18 @@ class _Costs(NamedTuple):
     operand: float  # for each element loaded
     result: float  # for each result of each slice
     step: float  # the latency of one step along the sum
-    wave: float  # the latency of filling a compute unit anew
+    wave: float = 0  # the latency of filling a compute unit anew
     row: float = 0  # the latency of storing each row of a part
+    read: float = 0  # for each element that an invocation reads from shared memory
 
 
 _COSTS = {
     COOPMAT: _Costs(2370, product=0.00041, operand=0.01, result=0.075, step=214, wave=540, row=15),
     TILED: _Costs(2130, product=0.0057, operand=0.036, result=0.12, step=224, wave=716),
-    DIRECT: _Costs(3000, product=0.009, operand=0.004, result=0.14, step=880, wave=0),
+    DIRECT: _Costs(3000, product=0.009, operand=0.004, result=0.14, step=880),
+    OUTER: _Costs(1200, product=0.0043, operand=0, result=0.047, step=129, row=75, read=0.0042),
+    HALVES: _Costs(1000, product=0.0033, operand=0.0083, result=0, step=130, row=273, read=0.0006),
+    DOTS: _Costs(800, product=0.0015, operand=0.007, result=0.074, step=168, read=0.0021),
 }
 REGISTERS_PER_UNIT = 65536
 _THREADS_PER_UNIT = 2048
@@ -57,7 +65,7 @@ def choose(info: DeviceInfo, problem: Problem) -> Tile:
     """The tile that should be fastest, going by the device's limits alone."""
     if info.kind == "software":
         return first_suitable(info, problem)
-    prices = _prices(info, problem.on_matrix_units, problem.depth)
+    prices = _prices(info, problem.on_matrix_units, problem.arithmetic, problem.depth)
     return min(prices, key=lambda price: price.of(problem)).tile
 
 
@@ -67,8 +75,9 @@ def estimate(tile: Tile, problem: Problem, limits: Limits) -> float:
 
 
 @lru_cache(maxsize=1024)
-def _prices(info: DeviceInfo, on_matrix_units: bool, depth: int) -> list[_Price]:
-    return [_price(tile, depth, info.limits) for tile in candidates(info, on_matrix_units)]
+def _prices(info: DeviceInfo, on_matrix_units: bool, arithmetic: str, depth: int) -> list[_Price]:
+    usable = candidates(info, on_matrix_units, arithmetic)
+    return [_price(tile, depth, info.limits) for tile in usable]
 
 
 def _price(tile: Tile, depth: int, limits: Limits) -> _Price:
@@ -80,7 +89,8 @@ def _price(tile: Tile, depth: int, limits: Limits) -> _Price:
     # NVIDIA's driver gives a whole compute unit only the shared memory of one largest workgroup.
     in_shared = limits.shared_bytes // (tile.shared_chunks(limits) * CHUNK_BYTES)
     resident = min(in_registers, _THREADS_PER_UNIT // threads, in_shared) or 1
-    step = costs.product * results * tile.depth + costs.operand * operands
+    product = costs.product + costs.read * (1 / tile.part_rows + 1 / tile.part_columns)
+    step = product * results * tile.depth + costs.operand * operands
     work = steps * step + costs.result * results * tile.slices
     latency = steps * costs.step + costs.wave + tile.part_rows * costs.row
     return _Price(tile, limits.compute_units, resident, costs.launch, work, latency)
@@ -92,5 +102,7 @@ def _registers(tile: Tile, threads: int) -> int:
     if tile.shader == COOPMAT:
         strips = tile.rows // tile.part_rows * tile.columns  # for two steps, two to a register
         return sums + (tile.rows // 2 + strips) * tile.depth + 48 * threads
+    if tile.shader in OUTER_PRODUCTS:
+        return tile.registers(threads) * threads
     operands = (tile.rows + tile.columns) * tile.depth if tile.shader == TILED else 0
     return sums + operands + 64 * threads

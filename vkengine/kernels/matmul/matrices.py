@@ -13,7 +13,7 @@ from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.formula import Formula, identity_formula
 from vkengine.kernels.elementwise.evaluate import evaluate
 from vkengine.kernels.matmul import packed_weights, tiles, tuning
-from vkengine.kernels.movement.chunks import WIDEST_CHUNK, chunked
+from vkengine.kernels.movement.chunks import WIDEST_CHUNK, chunked, is_chunked
 from vkengine.kernels.movement.copy import reshape
 from vkengine.kernels.reduction.reduce import reduce
 from vkengine.runtime.memory.tensor import Tensor
@@ -68,7 +68,7 @@ def matmul(
 ) -> None:
     """y = epilogue(a @ b, *extras), with broadcasting. The rows of `y` must be contiguous.
 
-    With `half`, float32 operands may be rounded to float16. With `packed`, `b` is in strips.
+    With `half`, operands and short sums may be rounded to float16. With `packed`, `b` is in strips.
     """
     if a.shape[-1] > _longest_sum(builder):
         total = _summed_in_parts(builder, a, b, y.shape, half)
@@ -97,7 +97,7 @@ def matmul(
         weights = Layout(a.shape, (*b.strides[:-2], 0, 1), b.layout.offset)
         frame, bound = result_frame(y, epilogue, extras, [a.layout, weights], [B_SLOT])
         params = {"b_column_stride": b.strides[-2], "b_tap_stride": 0, **NOT_SPATIAL}
-        emit_product(builder, frame, bound | {"a": a, "b": b}, on_matrix_units, 1, {}, params)
+        emit_product(builder, frame, bound | {"a": a, "b": b}, on_matrix_units, 1, {}, params, half)
 
 
 def _longest_sum(builder: KernelBuilder) -> int:
@@ -127,6 +127,16 @@ def _pays_to_pack(builder: KernelBuilder, b: Tensor, y: Tensor) -> bool:
     return min(rows, columns) >= _THINNEST_PACKED and packed_weights.can_hold(builder, (depth,))
 
 
+def _arithmetic(builder: KernelBuilder, tensors: dict[str, Tensor], half: bool) -> str:
+    if "a_scales" in tensors:
+        return tiles.BYTES
+    floats = [tensors["a"]] if "scales" in tensors else [tensors["a"], tensors["b"]]
+    allowed = half and builder.info.limits.fast_half_pairs
+    if allowed and all(x.dtype == dtypes.FLOAT16 and is_chunked(x, WIDEST_CHUNK) for x in floats):
+        return tiles.PAIRS
+    return tiles.SINGLES
+
+
 def emit_product(
     builder: KernelBuilder,
     frame: Frame,
@@ -135,11 +145,16 @@ def emit_product(
     taps: int,
     constants: dict[str, Any],
     params: dict[str, Any],
+    half: bool = False,
 ) -> None:
+    """With `half`, a few products at a time may be summed in float16."""
     limits, channels = builder.info.limits, tensors["a"].shape[-1]
-    chunk = 8 if on_matrix_units else 4
+    arithmetic = tiles.SINGLES if on_matrix_units else _arithmetic(builder, tensors, half)
+    chunk = 8 if on_matrix_units or arithmetic == tiles.PAIRS else 4
     padded_depth = taps * (channels + -channels % chunk)
-    problem = tiles.Problem(frame.batch, frame.rows, frame.columns, padded_depth, on_matrix_units)
+    problem = tiles.Problem(
+        frame.batch, frame.rows, frame.columns, padded_depth, on_matrix_units, arithmetic
+    )
     flops = 2 * frame.batch * frame.rows * frame.columns * taps * channels
     constants = frame.constants | constants | {"RAGGED": not are_multiples([channels], chunk)}
     params = frame.params | params | {"channels": channels}

@@ -8,7 +8,14 @@ from vkengine.runtime.device import quirks
 from vkengine.runtime.device.info import DeviceInfo, Limits
 
 COOPMAT, TILED, DIRECT = "matmul_coopmat", "matmul_tiled", "matmul_direct"
+OUTER, HALVES, DOTS = OUTER_PRODUCTS = "matmul_outer", "matmul_halves", "block_dots"
 CHUNK_BYTES = 16
+_CHUNKS = {COOPMAT: 8, TILED: 4, DIRECT: 4, OUTER: 4, HALVES: 8, DOTS: 16}  # elements in one load
+
+# The cheapest arithmetic that a product without matrix units allows, and the shaders for each.
+SINGLES, PAIRS, BYTES = "float32", "float16 pairs", "bytes"
+_IN_FLOAT32 = (OUTER, TILED, DIRECT)
+_SHADERS = {SINGLES: _IN_FLOAT32, PAIRS: (HALVES, *_IN_FLOAT32), BYTES: (DOTS,)}
 
 
 class Problem(NamedTuple):
@@ -17,6 +24,7 @@ class Problem(NamedTuple):
     columns: int
     depth: int
     on_matrix_units: bool
+    arithmetic: str = SINGLES
 
 
 class Tile(NamedTuple):
@@ -33,7 +41,7 @@ class Tile(NamedTuple):
 
     @property
     def chunk(self) -> int:
-        return 8 if self.shader == COOPMAT else 4
+        return _CHUNKS[self.shader]
 
     def threads(self, limits: Limits) -> int:
         parts = self.rows // self.part_rows * (self.columns // self.part_columns) * self.slices
@@ -41,6 +49,10 @@ class Tile(NamedTuple):
 
     def shared_chunks(self, limits: Limits) -> int:
         """Shared memory holds the operands during the sum, and partial results after it."""
+        if self.shader in OUTER_PRODUCTS:
+            chunks, words = self.depth // self.chunk, 5 if self.shader == DOTS else 4
+            step = chunks * (words * (self.rows + self.columns) // 4 + ceil_div(8, chunks))
+            return max(step, 4 * self.threads(limits) * (self.slices > 1))
         line = self.depth // self.chunk + 1
         if self.shader == COOPMAT and limits.matrix_shape:
             band = limits.matrix_shape[0] * (self.part_columns // 4 + 2)
@@ -50,6 +62,12 @@ class Tile(NamedTuple):
         results = self.rows * self.columns // 4 * self.slices if self.slices > 1 else 1
         return results if self.shader == DIRECT else max(operands, results)
 
+    def registers(self, threads: int) -> int:
+        """What an invocation of `outer_products.glsl` takes on NVIDIA's compiler."""
+        sums = self.part_rows * self.part_columns * (1 if self.shader == OUTER else 2)
+        loads = ceil_div((self.rows + self.columns) * self.depth // self.chunk, threads)
+        return sums + 6 * loads + (64 if self.shader == HALVES else 36)
+
     def fits(self, limits: Limits) -> bool:
         threads = self.threads(limits)
         lines, uneven = divmod(threads, self.depth // self.chunk)
@@ -58,6 +76,8 @@ class Tile(NamedTuple):
             deep = self.depth // self.slices // limits.matrix_shape[2]
             stores_evenly = self.slices * limits.subgroup_size >= self.part_columns // 4
             divides = not uneven and stores_evenly and deep in (1, 2, 4)
+        elif self.shader in OUTER_PRODUCTS:
+            divides = not uneven
         else:
             divides = self.shader == DIRECT or not (
                 uneven or self.rows % lines or self.columns % lines
@@ -120,10 +140,20 @@ _GPU_TILES = (
     Tile(COOPMAT, rows=16, columns=32, depth=256, part_rows=16, part_columns=32, slices=4),
     Tile(COOPMAT, rows=16, columns=16, depth=512, part_rows=16, part_columns=16, slices=8),
     Tile(COOPMAT, rows=16, columns=16, depth=1024, part_rows=16, part_columns=16, slices=16),
-    Tile(TILED, rows=64, columns=64, depth=16, part_rows=8, part_columns=4),
-    Tile(TILED, rows=128, columns=32, depth=16, part_rows=8, part_columns=4),
-    Tile(TILED, rows=64, columns=32, depth=32, part_rows=4, part_columns=4),
-    Tile(TILED, rows=64, columns=32, depth=64, part_rows=8, part_columns=4, slices=4),
+    Tile(HALVES, rows=64, columns=64, depth=32, part_rows=8, part_columns=4),
+    Tile(HALVES, rows=128, columns=32, depth=32, part_rows=8, part_columns=4),
+    Tile(HALVES, rows=64, columns=64, depth=64, part_rows=4, part_columns=4),
+    Tile(HALVES, rows=64, columns=64, depth=32, part_rows=4, part_columns=4),
+    Tile(HALVES, rows=32, columns=64, depth=64, part_rows=4, part_columns=4, slices=2),
+    Tile(HALVES, rows=32, columns=32, depth=128, part_rows=4, part_columns=4, slices=4),
+    Tile(DOTS, rows=64, columns=64, depth=64, part_rows=4, part_columns=4),
+    Tile(DOTS, rows=32, columns=32, depth=128, part_rows=4, part_columns=4, slices=4),
+    Tile(OUTER, rows=64, columns=64, depth=16, part_rows=8, part_columns=8, slices=2),
+    Tile(OUTER, rows=64, columns=64, depth=32, part_rows=8, part_columns=8, slices=4),
+    Tile(OUTER, rows=64, columns=64, depth=16, part_rows=8, part_columns=4),
+    Tile(OUTER, rows=128, columns=32, depth=16, part_rows=8, part_columns=4),
+    Tile(OUTER, rows=64, columns=64, depth=16, part_rows=4, part_columns=4),
+    Tile(OUTER, rows=64, columns=32, depth=32, part_rows=8, part_columns=4, slices=4),
     Tile(TILED, rows=32, columns=32, depth=32, part_rows=4, part_columns=4, slices=2),
     Tile(TILED, rows=32, columns=32, depth=64, part_rows=4, part_columns=4, slices=4),
     Tile(TILED, rows=16, columns=32, depth=128, part_rows=4, part_columns=4, slices=4),
@@ -152,20 +182,22 @@ _SOFTWARE_TILES = (
     Tile(DIRECT, rows=1, columns=32, depth=32, part_rows=1, part_columns=4, slices=8),
     Tile(DIRECT, rows=4, columns=4, depth=4, part_rows=4, part_columns=4),
     Tile(DIRECT, rows=1, columns=4, depth=1024, part_rows=1, part_columns=4, slices=128),
+    Tile(DOTS, rows=16, columns=16, depth=64, part_rows=4, part_columns=4, slices=2),
 )
 
 
 @cache
-def candidates(info: DeviceInfo, on_matrix_units: bool) -> list[Tile]:
+def candidates(info: DeviceInfo, on_matrix_units: bool, arithmetic: str = SINGLES) -> list[Tile]:
     tiles = _SOFTWARE_TILES if info.kind == "software" else _GPU_TILES
     if on_matrix_units and info.limits.registers <= 128:
         return [tile for tile in _LEAN_TILES if tile.fits(info.limits)]
-    return [t for t in tiles if (t.shader == COOPMAT) == on_matrix_units and t.fits(info.limits)]
+    shaders = (COOPMAT,) if on_matrix_units else _SHADERS[arithmetic]
+    return [tile for tile in tiles if tile.shader in shaders and tile.fits(info.limits)]
 
 
 def first_suitable(info: DeviceInfo, problem: Problem) -> Tile:
     """The tile for a software driver, whose speed the cost model does not describe."""
-    usable = candidates(info, problem.on_matrix_units)
+    usable = candidates(info, problem.on_matrix_units, problem.arithmetic)
     for tile in usable:
         if tile is _SHARED_ROWS and problem.columns * problem.depth < _FEWEST_WEIGHTS:
             continue

@@ -28,10 +28,11 @@ class TileChoices:
         self.tiles: dict[Problem, Tile] = {}
         # While tuning, this collects each product that is planned, with a way to retile it.
         self.seen: dict[Problem, Callable[[Tile], Dispatch]] | None = None
-        with contextlib.suppress(OSError, ValueError, TypeError):
+        with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
             for stored_problem, stored_tile in json.loads(self._path.read_bytes()):
                 problem, tile = Problem(*stored_problem), Tile(*stored_tile)
-                if tile in candidates(info, problem.on_matrix_units):  # It may be out of date.
+                usable = candidates(info, problem.on_matrix_units, problem.arithmetic)
+                if tile in usable:  # It may be out of date.
                     self.tiles[problem] = tile
 
     def tile(self, problem: Any) -> Tile:
@@ -53,11 +54,11 @@ def nominal(problem: Problem, fixed_size: int | None) -> Problem:
     """
     if fixed_size is None:
         return problem
-    batch, rows, columns, depth, on_matrix_units = problem
+    batch, rows, columns, depth = problem[:4]
     if batch == 1 and fixed_size % columns == 0:
         return problem._replace(rows=bucket(rows, fixed_size // columns))
     batch, rows, columns, depth = (bucket(size, 1) for size in (batch, rows, columns, depth))
-    return Problem(batch, rows, columns, depth, on_matrix_units)
+    return problem._replace(batch=batch, rows=rows, columns=columns, depth=depth)
 
 
 @cache

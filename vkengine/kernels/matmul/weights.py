@@ -18,6 +18,7 @@ class Blocks(NamedTuple):
 
     bits: int
     size: int
+    rounds_input: bool = False  # whether, at half precision, the other operand may become bytes
 
 
 class Weights(NamedTuple):

@@ -12,6 +12,7 @@ from vkengine.ops.quantized.gguf import FormatName, dequantize_gguf
 from vkengine.ops.quantized.levels import FP4, NF4, dequantize_levels
 
 _DOMAIN = "com.microsoft"
+_INT8_ACCURACY = 4
 
 
 @converts("MatMulNBits", domain=_DOMAIN)
@@ -25,12 +26,13 @@ def _(
     *,
     K: int,
     N: int,
-    accuracy_level: int = 0,  # only permits a lower accuracy
+    accuracy_level: int = 0,  # Only the level of 8-bit inputs changes anything.
     bits: Literal[2, 4, 8] = 4,
     block_size: int,
     weight_prepacked: Literal[0] = 0,
 ) -> Array:
-    return block_matmul(x, codes, scales, zeros, groups, bias, (N, K), bits, block_size)
+    rounds = accuracy_level == _INT8_ACCURACY
+    return block_matmul(x, codes, scales, zeros, groups, bias, (N, K), bits, block_size, rounds)
 
 
 @converts("MatMulBnb4", domain=_DOMAIN)

@@ -25,10 +25,12 @@ def block_matmul(
     shape: tuple[int, int],
     bits: int,
     block_size: int,
+    rounds_input: bool = False,
 ) -> Array:
     """`x @ weights.T + bias`, for weights of `shape` whose codes are packed into bytes.
 
     uint8 `zeros` are packed like the codes. `groups` gives each column's block, if not in order.
+    With `rounds_input`, precision "fp16" may round `x` to 8 bits, with a scale for every 32.
     """
     rows, depth = shape
     if block_size < _SHORTEST_BLOCK or block_size % _SHORTEST_BLOCK or x.shape[-1] != depth:
@@ -52,7 +54,7 @@ def block_matmul(
         if depth % block_size:
             x = pad(x, [*[(0, 0)] * (x.ndim - 1), (0, -depth % block_size)])
         zeros = asarray(np.empty((rows, 0), np.uint8), device=x.device) if zeros is None else zeros
-        product = BlockMatMul(Blocks(bits, block_size), rows)
+        product = BlockMatMul(Blocks(bits, block_size, rounds_input), rows)
         y = apply(product, x if x.ndim > 1 else x[None], codes, scales, zeros)
         y = y if x.ndim > 1 else y[0]
     return y if bias is None else y + bias

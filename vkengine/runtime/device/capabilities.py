@@ -159,6 +159,7 @@ class Adapter:
             ),
             can_keep_infinities=bool(self._v12.shaderSignedZeroInfNanPreserveFloat32),
             can_round_halves_to_even=bool(self._v12.shaderRoundingModeRTEFloat16),
+            can_keep_half_subnormals=bool(self._v12.shaderDenormPreserveFloat16),
         )
 
     def _describe(self, index: int) -> DeviceInfo:
@@ -205,6 +206,7 @@ class Adapter:
                 and shape in self._matrix_shapes("FLOAT16", "FLOAT16"),
                 registers=quirks.registers(chip),
                 fast_int8_dot="int8_dot" in features and chip.has_dot_products,
+                fast_half_pairs=features >= {"fp16", "narrow"} and quirks.half_pairs_pay(chip),
             ),
         )
 

@@ -41,6 +41,8 @@ class Limits:
     """About how many 32-bit registers an invocation can use before it spills."""
     fast_int8_dot: bool = False
     """Whether the hardware has the dot products of "int8_dot", which a driver may emulate."""
+    fast_half_pairs: bool = False
+    """Whether products are best computed on pairs of float16, where their precision allows."""
 
 
 @dataclass(frozen=True, slots=True)

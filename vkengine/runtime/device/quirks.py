@@ -45,6 +45,7 @@ class Chip(NamedTuple):
     """Whether it also multiplies them by unsigned ones."""
     can_keep_infinities: bool = False
     can_round_halves_to_even: bool = False
+    can_keep_half_subnormals: bool = False
 
 
 class FloatControls(NamedTuple):
@@ -57,6 +58,8 @@ class FloatControls(NamedTuple):
     """For a compiler that reorders nothing once it keeps infinities, and is slow with `precise`."""
     packs_to_nearest: bool = False
     """Whether `packHalf2x16` is known to. AMD's truncates, whatever the rounding mode."""
+    keep_half_subnormals: bool = False
+    """In the shaders that say they need them."""
 
 
 def refusal(chip: Chip) -> str | None:
@@ -82,7 +85,15 @@ def float_controls(chip: Chip) -> FloatControls:
         return FloatControls(packs_to_nearest=is_proven(chip))
     # Metal's fast math is off in a shader that keeps infinities, and `precise` becomes a call.
     drop_precise = chip.driver == MOLTENVK and chip.can_keep_infinities
-    return FloatControls(chip.can_keep_infinities, chip.can_round_halves_to_even, drop_precise)
+    controls = FloatControls(chip.can_keep_infinities, chip.can_round_halves_to_even, drop_precise)
+    return controls._replace(keep_half_subnormals=chip.can_keep_half_subnormals)
+
+
+def half_pairs_pay(chip: Chip) -> bool:
+    """Whether float16 arithmetic keeps subnormals, and outruns float32, as Apple's does not."""
+    if chip.driver == NVIDIA_DRIVER or chip.kind == "software":
+        return True
+    return chip.can_keep_half_subnormals and not chip.name.startswith("Apple")
 
 
 def has_steady_subgroups(chip: Chip) -> bool:

@@ -11,8 +11,9 @@ _NAME, _ENTRY_POINT, _EXECUTION_MODE, _CAPABILITY, _FUNCTION_CALL = 5, 15, 16, 1
 _LOAD, _DECORATE, _SELECTION_MERGE, _SWITCH = 61, 71, 247, 251
 _NO_CONTRACTION = 42
 # Each is a capability, and the execution mode that needs it.
-_KEEP_INFINITIES, _ROUND_TO_EVEN = (4466, 4461), (4467, 4462)
+_KEEP_INFINITIES, _ROUND_TO_EVEN, _KEEP_SUBNORMALS = (4466, 4461), (4467, 4462), (4464, 4459)
 _ALLOWS_FMA = b"PRECISE_ALLOWS_FMA\0"
+_NEEDS_SUBNORMALS = b"NEEDS_HALF_SUBNORMALS\0"
 
 
 def _words(*words: int) -> bytes:
@@ -67,6 +68,8 @@ def for_formula(code: bytes, steps: Sequence[int]) -> bytes:
 def with_float_controls(code: bytes, controls: FloatControls) -> bytes:
     wanted = [(*_KEEP_INFINITIES, 32)] * controls.keep_infinities
     wanted += [(*_ROUND_TO_EVEN, 16)] * controls.round_halves_to_even
+    if controls.keep_half_subnormals and _NEEDS_SUBNORMALS in code:
+        wanted.append((*_KEEP_SUBNORMALS, 16))
     if controls.drop_precise and _ALLOWS_FMA in code:
         code = _PRECISE.sub(b"", code)
     # Capabilities come first in a module, and execution modes follow its entry point.
