@@ -25,6 +25,13 @@ def test_a_working_device_passes(vkengine, device):
     assert ("software driver" in vkengine("doctor").out) == (device.info.kind == "software")
 
 
+@pytest.mark.parametrize("sags", [False, True])
+def test_it_mentions_the_clocks_where_they_sag(vkengine, monkeypatch, sags):
+    monkeypatch.setattr("vkengine.runtime.device.quirks.lowers_idle_clocks", lambda chip: sags)
+    monkeypatch.delenv("VKENGINE_KEEP_CLOCKS", raising=False)
+    assert ("VKENGINE_KEEP_CLOCKS=1" in vkengine("doctor").out) == sags
+
+
 def test_a_wrong_result_fails(vkengine, monkeypatch):
     monkeypatch.setattr("vkengine.nn.softmax", lambda x, axis: x * 2 + 1)
     out = vkengine("doctor", status=1).out

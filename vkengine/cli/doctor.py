@@ -21,6 +21,7 @@ from vkengine.cli.diagnosis import Finding, diagnose
 from vkengine.cli.options import DeviceOption, open_device
 from vkengine.cli.output import JsonOption, print_fields, print_json, print_note, working
 from vkengine.cli.self_test import PASSED
+from vkengine.runtime.device import clocks
 from vkengine.runtime.memory.heaps import memory_types
 
 _PACKAGES = ("vkengine", "numpy", "onnx", "vulkan")
@@ -54,6 +55,7 @@ def doctor(
         "chosen": None,
         "self_test": {},
         "speeds": [],
+        "advice": [],
     }
     with _warnings() as logged:
         findings = list(_examine(device, full, report))
@@ -79,6 +81,8 @@ def _examine(choice: str | None, full: bool, report: dict[str, Any]) -> Iterator
         report["memory"] = [kind._asdict() for kind in memory_types(device.context.adapter)]
         if device.info.kind == "software":
             yield Finding("The device is a software driver: it runs on the CPU, so it is slow.", "")
+        if clocks.may_sag(device.context.adapter):
+            report["advice"].append(clocks.ADVICE)
         yield from _test(device, full, report)
     if all(info["kind"] == "software" for info in report["devices"]):
         yield from diagnose()
@@ -144,3 +148,5 @@ def _print(report: dict[str, Any]) -> None:
         print("", *filter(None, finding.values()), sep="\n")
     if not report["findings"]:
         print("\nNo problem was found.")
+    for advice in report["advice"]:
+        print(f"\n{advice}")
