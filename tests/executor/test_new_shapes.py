@@ -142,3 +142,11 @@ def test_room_to_spare_is_given_up_when_memory_is_short():
     compiled = Compiled(vke.max, device=open_device(memory_limit="1M"))
     for count in (180 * KIB, 200 * KIB):
         assert_same(compiled(np.arange(count, dtype=np.float32)), np.float32(count - 1))
+
+
+def test_a_profiled_run_reads_the_last_elements_of_a_size_that_varies(rng):
+    function = vke.compile(lambda x: -x)
+    for length in 2, 7, 9:
+        x = rng.standard_normal(length).astype(np.float16)
+        with vke.profile():
+            np.testing.assert_array_equal(function(x).numpy(), -x)

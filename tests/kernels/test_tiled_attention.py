@@ -8,6 +8,7 @@ import pytest
 import vkengine as vke
 from support import Tolerance, assert_accurate, device_posing_as, random_array, softmax
 from vkengine import nn
+from vkengine.kernels.attention import dense
 from vkengine.ops.nn.attention import HeadAttention, key_spans
 
 TOLERANCES = {np.float32: Tolerance(2e-6, 1e-5), np.float16: Tolerance(8e-4, 3e-3)}
@@ -101,3 +102,20 @@ def test_long_attention_stores_no_scores(rng, compute_units):
     result = compiled(*[vke.asarray(x, device=device) for x in (q, k, v)]).numpy()
     assert device.stats().bytes_in_use - before < 3001**2
     assert_accurate(result[:, ::100], reference(q[:, ::100], k, v), TOLERANCES[np.float32])
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_heads_that_no_kernel_fuses_store_their_scores_in_parts(rng, monkeypatch, dtype):
+    monkeypatch.setattr(dense, "_MOST_STORED_SCORES", 1000)
+    monkeypatch.setattr(dense.rows, "suits", lambda *_: False)
+    attention = vke.compile(
+        nn.scaled_dot_product_attention, "fp16" if dtype == np.float16 else "fp32"
+    )
+    for queries in 37, 43, 3:
+        q, k, v = (random_array(rng, (2, *x), dtype) for x in [(queries, 20), (45, 20), (45, 7)])
+        mask = random_array(rng, (queries, 45), dtype)
+        with vke.profile() as profile:
+            result = attention(q, k, v, mask)
+        parts = sum(kernel.name == "softmax" for kernel in profile.kernels)
+        assert parts == (4 if queries > 3 else 1)
+        assert_accurate(result, reference(q, k, v, mask), TOLERANCES[dtype])

@@ -124,8 +124,18 @@ class Schedule:
     ) -> Placed:
         """Like `placed`, with the operations and bytes of one shape. One thread at a time."""
         self.sizes.rebind(filled.arguments)
-        dispatches = [(resolve(encoding, hint), step) for encoding, step in self._dispatches]
+        dispatches = [(self._at_one_shape(encoding), step) for encoding, step in self._dispatches]
         return self._place(chunks, arguments, dispatches)
+
+    def _at_one_shape(self, encoding: Encoding) -> Encoding:
+        """A range whose length varies ends at its last element, but loads may reach past that."""
+        to_the_end = self._device.stream.binder.to_the_end
+        ranges = [
+            (number, start, size if type(size) is int else to_the_end(0, hint(size)), *rest)
+            for number, start, size, *rest in encoding.ranges
+        ]
+        resolved: Encoding = resolve(encoding, hint)
+        return resolved._replace(ranges=tuple(ranges))
 
     def _room(self, need: Any, roomy: int) -> int:
         """What to plan for in place of a number: `roomy` if it may vary."""

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import pairwise
 from math import prod
 
 from vkengine.core import dtypes
+from vkengine.core.integers import ceil_div, next_power_of_two
+from vkengine.core.layout import Shape
 from vkengine.core.shapes import broadcast_shapes
 from vkengine.core.symbolic import decide
 from vkengine.kernels.attention import matrix_units, rows, tiled
@@ -71,13 +74,15 @@ def attend(
         return tensors
 
     few = q.shape[-2] <= _FEW_QUERIES and rows.suits(builder, k, v)
-    fusable = uses_matrix_units(builder, q, k, half) and uses_matrix_units(builder, k, v, half)
-    fusable = fusable and not few and q.shape[-1] == v.shape[-1]
+    on_units = uses_matrix_units(builder, q, k, half) and uses_matrix_units(builder, k, v, half)
+    fusable = on_units and not few and q.shape[-1] == v.shape[-1]
+    # Where matrix units cannot fuse the work, they are still quicker in three kernels.
+    plain = not few and (not on_units or "spans" in named)
     if fusable and matrix_units.suits(builder, q.shape[-1]):
         matrix_units.attend(builder, operands(dtypes.FLOAT16), extents, scoring)
-    elif not few and (plan := _tiled_plan(builder, k, v, y)):
+    elif plain and (plan := _tiled_plan(builder, k, v, y)):
         tiled.attend(builder, operands(None), plan, scoring)
-    elif few or (rows.suits(builder, k, v) and ("spans" in named or _has_many_scores(k, y))):
+    elif few or (plain and rows.suits(builder, k, v) and ("spans" in named or _parts(k, y) > 1)):
         rows.attend(builder, operands(None), scoring)
     else:
         if "spans" in named:
@@ -97,8 +102,15 @@ def _tiled_plan(builder: KernelBuilder, k: Tensor, v: Tensor, y: Tensor) -> tile
     return plan
 
 
-def _has_many_scores(k: Tensor, y: Tensor) -> bool:
-    return prod(y.shape[:-1]) * k.shape[-2] > _MOST_STORED_SCORES
+def _parts(k: Tensor, y: Tensor) -> int:
+    """Into how many the queries must be divided, for their scores to be stored."""
+    parts: int = decide(_parts_for, y.shape[:-1], k.shape[-2])
+    return parts
+
+
+def _parts_for(queries: Shape, keys: int) -> int:
+    needed = next_power_of_two(ceil_div(prod(queries) * keys, _MOST_STORED_SCORES))
+    return max(min(needed, queries[-1] // _FEW_QUERIES), 1)
 
 
 def _within(builder: KernelBuilder, spans: Tensor, keys: int, visible: Tensor | None) -> Tensor:
@@ -121,28 +133,38 @@ def _in_three_kernels(
     scoring: Scoring,
     half: bool,
 ) -> None:
-    masks = [mask.broadcast((*y.shape[:-1], k.shape[-2])) for mask in masks]
-    scores = _scores(builder, q, k, masks, scoring, half)
-    weights = softmax(
-        builder,
-        scores,
-        scores.ndim - 1,
-        dtypes.FLOAT16 if half else dtypes.FLOAT32,
-        when_masked=scoring.when_masked,
-        epilogue=_NAN_AS_ZERO if scoring.zeroes_nan else None,
-        pad_to=WIDEST_CHUNK,
-    )
-    matmul(builder, weights, v, y, half=half)
+    *batch, queries, _ = y.shape
+    keys, parts, axis = k.shape[-2], _parts(k, y), len(batch)
+    masks = [mask.broadcast((*batch, queries, keys)) for mask in masks]
+    shape = (*batch, ceil_div(queries, parts), keys)
+    dtype = dtypes.FLOAT16 if half else dtypes.FLOAT32
+    all_scores = builder.empty(shape, dtypes.FLOAT32, pad_to=4)
+    all_weights = builder.empty(shape, dtype, pad_to=WIDEST_CHUNK)
+    for first, end in pairwise(number * queries // parts for number in range(parts + 1)):
+        some, target, *shown = (x.slice(x.ndim - 2, first, end - first) for x in (q, y, *masks))
+        scores, weights = (x.slice(axis, 0, end - first) for x in (all_scores, all_weights))
+        _score(builder, some, k, shown, scores, scoring, half)
+        softmax(
+            builder,
+            scores,
+            axis + 1,
+            dtype,
+            when_masked=scoring.when_masked,
+            epilogue=_NAN_AS_ZERO if scoring.zeroes_nan else None,
+            result=weights,
+        )
+        matmul(builder, weights, v, target, half=half)
 
 
-def _scores(
+def _score(
     builder: KernelBuilder,
     q: Tensor,
     k: Tensor,
     masks: Sequence[Tensor],
+    scores: Tensor,
     scoring: Scoring,
     half: bool,
-) -> Tensor:
+) -> None:
     scale = scoring.scale
     if q.dtype == k.dtype == dtypes.FLOAT16 or q.size == 0:  # No such product overflows float32.
         scale *= scoring.query_scale
@@ -159,7 +181,5 @@ def _scores(
             terms.append(Term("where", dtypes.FLOAT32, (last + 1, last, last + 2)))
         else:
             terms.append(Term("add", dtypes.FLOAT32, (last, last + 1)))
-    scores = builder.empty((*q.shape[:-1], k.shape[-2]), dtypes.FLOAT32, pad_to=4)
     transposed = k.permute([*range(k.ndim - 2), k.ndim - 1, k.ndim - 2])
     matmul(builder, q, transposed, scores, Formula(tuple(terms), tuple(scalars)), masks, half)
-    return scores

@@ -28,6 +28,8 @@ _MANY_QUERIES = _Tile(subgroups=4, stacked=2, block=32)
 _MANY_DEEP_QUERIES = _Tile(subgroups=8, stacked=1, block=64)
 _FEW_GROUPS, _MANY_GROUPS = 2, 6  # for each compute unit
 _SHALLOW, _DEEP = 64, 128
+# With 128 registers, no invocation can hold more of a block, or a head that is not shallow.
+_LEAN = _Tile(subgroups=8, stacked=1, block=16)
 # A longer block takes software drivers a minute to compile.
 _SOFTWARE = _Tile(subgroups=4, stacked=1, block=16)
 _PEAK_ROWS = 128
@@ -39,7 +41,14 @@ def suits(builder: KernelBuilder, depth: int) -> bool:
     """Whether the shader can handle this device and heads of this depth."""
     if depth % 8 or builder.matrix_units.arrangement is None:
         return False
-    return _fits(builder, _SOFTWARE if builder.info.kind == "software" else _USUAL, depth)
+    tile = _plainest(builder)
+    return _fits(builder, tile, depth) and (tile is not _LEAN or depth <= _SHALLOW)
+
+
+def _plainest(builder: KernelBuilder) -> _Tile:
+    if builder.info.kind == "software":
+        return _SOFTWARE
+    return _USUAL if builder.info.limits.registers > 128 else _LEAN
 
 
 def _fits(builder: KernelBuilder, tile: _Tile, depth: int) -> bool:
@@ -72,12 +81,11 @@ def _queries(builder: KernelBuilder, tile: _Tile) -> int:
 def _tile(builder: KernelBuilder, frame: Frame, tensors: dict[str, Tensor]) -> _Tile:
     limits, arrangement = builder.info.limits, builder.matrix_units.arrangement
     *_, keys, depth = tensors["k"].shape
-    if builder.info.kind == "software":
-        return _SOFTWARE
+    plainest = _plainest(builder)
     # The other tiles fill all registers even where the weights stay in them.
-    roomy = arrangement and arrangement.sums_lie_as_left and limits.registers > 128
+    roomy = plainest is _USUAL and arrangement and arrangement.sums_lie_as_left
     if not roomy or depth > _DEEP or keys < _MANY_KEYS:
-        return _USUAL
+        return plainest
     groups = frame.batch * ceil_div(frame.rows, _queries(builder, _USUAL))
     is_few = groups <= _FEW_GROUPS * limits.compute_units
     if depth > _SHALLOW:

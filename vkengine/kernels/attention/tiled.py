@@ -27,7 +27,7 @@ class _Share(NamedTuple):
 _LATENCY_BOUND = _Share(rows=4, quads=4, registers=255, looks_ahead=True)
 _LARGEST = _Share(rows=4, quads=4, registers=168)
 _SMALLER = (
-    _Share(rows=2, quads=4, registers=128),
+    _Share(rows=2, quads=4, registers=144),
     _Share(rows=1, quads=2, registers=64),
     _Share(rows=1, quads=4, registers=96),
 )

@@ -100,10 +100,9 @@ _GPU_PATCHES = (
     Patch(lines=8, columns=4, down=8, across=2),
     Patch(lines=8, columns=4, down=4, across=2),
     Patch(lines=4, columns=4, down=4, across=2),
-    Patch(lines=4, columns=4, down=4, across=2, slices=2),
     Patch(lines=4, columns=4, down=4, across=1, slices=2),
+    Patch(lines=16, columns=2, down=8, across=1, spare=0),
     Patch(lines=8, columns=2, down=4, across=2),
-    Patch(lines=8, columns=2, down=8, across=1),
     Patch(lines=4, columns=2, down=4, across=1, slices=4),
     Patch(lines=16, columns=1, down=4, across=1, spare=0),
 )
@@ -127,7 +126,9 @@ class _Costs(NamedTuple):
     line: float  # the latency of storing each line
 
 
-_COSTS = _Costs(2000, 1.8, 0.5, 2.0, 10, 100, 3, 500, 200)
+_COSTS = _Costs(
+    2450, product=0.86, pixel=1.25, weight=0.2, result=7, turn=102, in_turn=3.6, wave=108, line=447
+)
 
 
 def terms(patch: Patch, problem: Convolution, limits: Limits) -> tuple[float, ...]:

@@ -11,6 +11,7 @@ COOPMAT, TILED, DIRECT = "matmul_coopmat", "matmul_tiled", "matmul_direct"
 OUTER, HALVES, DOTS = OUTER_PRODUCTS = "matmul_outer", "matmul_halves", "block_dots"
 CHUNK_BYTES = 16
 _CHUNKS = {COOPMAT: 8, TILED: 4, DIRECT: 4, OUTER: 4, HALVES: 8, DOTS: 16}  # elements in one load
+_SPARE_REGISTERS = 32  # Intel's compiler needs this many more than NVIDIA's.
 
 # The cheapest arithmetic that a product without matrix units allows, and the shaders for each.
 SINGLES, PAIRS, BYTES = "float32", "float16 pairs", "bytes"
@@ -63,8 +64,8 @@ class Tile(NamedTuple):
         return results if self.shader == DIRECT else max(operands, results)
 
     def registers(self, threads: int) -> int:
-        """What an invocation of `outer_products.glsl` takes on NVIDIA's compiler."""
-        sums = self.part_rows * self.part_columns * (1 if self.shader == OUTER else 2)
+        """What an invocation takes on NVIDIA's compiler, if its operands pass through them."""
+        sums = self.part_rows * self.part_columns * (2 if self.shader in (HALVES, DOTS) else 1)
         loads = ceil_div((self.rows + self.columns) * self.depth // self.chunk, threads)
         return sums + 6 * loads + (64 if self.shader == HALVES else 36)
 
@@ -82,8 +83,10 @@ class Tile(NamedTuple):
             divides = self.shader == DIRECT or not (
                 uneven or self.rows % lines or self.columns % lines
             )
+        is_staged = self.shader in (TILED, *OUTER_PRODUCTS)
         return (
             divides
+            and not (is_staged and self.registers(threads) + _SPARE_REGISTERS > limits.registers)
             and threads <= limits.invocations
             and self.shared_chunks(limits) * CHUNK_BYTES <= limits.shared_bytes
         )
@@ -128,12 +131,14 @@ _GPU_TILES = (
     Tile(COOPMAT, rows=64, columns=192, depth=64, part_rows=64, part_columns=48, stages=2),
     Tile(COOPMAT, rows=48, columns=256, depth=32, part_rows=48, part_columns=64, stages=2),
     Tile(COOPMAT, rows=96, columns=128, depth=64, part_rows=96, part_columns=32),
+    Tile(COOPMAT, rows=80, columns=128, depth=64, part_rows=80, part_columns=32),
+    Tile(COOPMAT, rows=64, columns=128, depth=64, part_rows=64, part_columns=32, stages=2),
     Tile(COOPMAT, rows=64, columns=128, depth=32, part_rows=64, part_columns=32, stages=2),
     Tile(COOPMAT, rows=48, columns=128, depth=64, part_rows=48, part_columns=32, stages=2),
     Tile(COOPMAT, rows=48, columns=128, depth=128, part_rows=48, part_columns=32, slices=2),
     Tile(COOPMAT, rows=64, columns=96, depth=16, part_rows=64, part_columns=32),
     Tile(COOPMAT, rows=64, columns=64, depth=64, part_rows=64, part_columns=32),
-    Tile(COOPMAT, rows=128, columns=32, depth=16, part_rows=64, part_columns=32),
+    Tile(COOPMAT, rows=64, columns=32, depth=32, part_rows=32, part_columns=32),
     Tile(COOPMAT, rows=32, columns=64, depth=128, part_rows=32, part_columns=32, slices=2),
     Tile(COOPMAT, rows=32, columns=64, depth=256, part_rows=32, part_columns=32, slices=4),
     Tile(COOPMAT, rows=16, columns=48, depth=512, part_rows=16, part_columns=48, slices=8),

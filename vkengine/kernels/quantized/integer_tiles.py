@@ -63,7 +63,7 @@ _GPU_TILES = (
     IntegerTile(COOPMAT, rows=16, columns=16, depth=512, part_rows=16, part_columns=16, slices=8),
     IntegerTile(TILED, rows=64, columns=64, depth=64, part_rows=4),
     IntegerTile(TILED, rows=32, columns=32, depth=128, part_rows=4, slices=4),
-    IntegerTile(TILED, rows=16, columns=16, depth=512, part_rows=4, slices=16),
+    IntegerTile(TILED, rows=16, columns=16, depth=256, part_rows=4, slices=16),
 )
 # For matrix units with 128 registers, where those would spill.
 _LEAN_TILES = (

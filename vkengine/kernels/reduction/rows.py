@@ -33,12 +33,15 @@ def softmax(
     when_masked: float = math.nan,
     epilogue: Formula | None = None,
     extras: Sequence[Tensor] = (),
-    pad_to: int = 1,
+    result: Tensor | None = None,
 ) -> Tensor:
-    """`when_masked` is the result for a row that is all minus infinity."""
+    """`when_masked` is the result for a row that is all minus infinity.
+
+    A `result` to write into must be contiguous along `axis`.
+    """
     constants, params = {"LOGARITHM": logarithm}, {"when_masked": when_masked}
     return _along_rows(
-        builder, "softmax", x, axis, dtype, epilogue, extras, constants, params, pad_to
+        builder, "softmax", x, axis, dtype, epilogue, extras, constants, params, result
     )
 
 
@@ -67,10 +70,10 @@ def _along_rows(
     extras: Sequence[Tensor],
     constants: dict[str, Any],
     params: dict[str, Any],
-    pad_to: int = 1,
+    result: Tensor | None = None,
 ) -> Tensor:
     order = [*[a for a in x.layout.order() if a != axis], axis]
-    result = builder.empty(x.shape, dtype, order, pad_to)
+    result = result or builder.empty(x.shape, dtype, order)
     source, *results = [t.broadcast(x.shape).permute(order) for t in (x, result, *extras)]
     if source.strides[-1] != 1:
         source = contiguous(builder, source)

@@ -34,6 +34,7 @@ def open_model(source: Source) -> tuple[protos.ModelProto, WeightReader]:
     if not isinstance(source, str | os.PathLike):
         raise InputTypeError(
             f"a model is a path, bytes or an onnx.ModelProto, not a {type(source).__name__}."
+            + " For a PyTorch module, use vke.from_torch." * hasattr(source, "state_dict")
         )
     path = Path(source).absolute()
     try:

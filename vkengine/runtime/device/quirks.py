@@ -90,10 +90,11 @@ def float_controls(chip: Chip) -> FloatControls:
 
 
 def half_pairs_pay(chip: Chip) -> bool:
-    """Whether float16 arithmetic keeps subnormals, and outruns float32, as Apple's does not."""
+    """Whether float16 arithmetic keeps subnormals, and outruns float32."""
     if chip.driver == NVIDIA_DRIVER or chip.kind == "software":
         return True
-    return chip.can_keep_half_subnormals and not chip.name.startswith("Apple")
+    # Apple's is no faster. Intel's gives each half a register of its own, and spills.
+    return chip.can_keep_half_subnormals and chip.vendor == AMD
 
 
 def has_steady_subgroups(chip: Chip) -> bool:
