@@ -28,8 +28,8 @@ _MANY_QUERIES = _Tile(subgroups=4, stacked=2, block=32)
 _MANY_DEEP_QUERIES = _Tile(subgroups=8, stacked=1, block=64)
 _FEW_GROUPS, _MANY_GROUPS = 2, 6  # for each compute unit
 _SHALLOW, _DEEP = 64, 128
-# With 128 registers, no invocation can hold more of a block, or a head that is not shallow.
-_LEAN = _Tile(subgroups=8, stacked=1, block=16)
+# With 128 registers, a longer block or a deeper head would spill.
+_LEAN, _DEEPEST_LEAN = _Tile(subgroups=8, stacked=1, block=16), 32
 # A longer block takes software drivers a minute to compile.
 _SOFTWARE = _Tile(subgroups=4, stacked=1, block=16)
 _PEAK_ROWS = 128
@@ -42,7 +42,7 @@ def suits(builder: KernelBuilder, depth: int) -> bool:
     if depth % 8 or builder.matrix_units.arrangement is None:
         return False
     tile = _plainest(builder)
-    return _fits(builder, tile, depth) and (tile is not _LEAN or depth <= _SHALLOW)
+    return _fits(builder, tile, depth) and (tile is not _LEAN or depth <= _DEEPEST_LEAN)
 
 
 def _plainest(builder: KernelBuilder) -> _Tile:
