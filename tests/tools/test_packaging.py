@@ -32,6 +32,7 @@ print(vke.__file__)
 SHORT_MANIFEST = """
 "elementwise/*" = [[]]
 "elementwise/double" = [["float64"]]
+"probe/check_subgroups" = [["subgroups"]]
 "reduction/normalize" = [[]]  # Fusion asks it which operations an epilogue may have.
 """
 

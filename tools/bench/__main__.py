@@ -103,7 +103,8 @@ def show(suite_tables: list[tables.Table], results: Results) -> None:
             if isinstance(outcome, Measured) and outcome.profile:
                 print(f"### Profile: {name}, {column}\n\n```\n{outcome.profile}\n```\n")
     for table in suite_tables:
-        print(table, end="\n\n")
+        if table.rows:
+            print(table, end="\n\n")
     if reasons := tables.failures(results):
         print(*reasons, sep="\n", end="\n\n")
     sys.stdout.flush()

@@ -22,6 +22,8 @@ class Measured:
     value: float
     error: float
     profile: str = ""
+    waited: float | None = None
+    """For queued calls, if it was asked for: the seconds of one that is waited for."""
 
 
 @dataclass(frozen=True)

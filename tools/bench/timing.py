@@ -51,15 +51,18 @@ def blocking(call: Call, budget: float) -> float:
     return median_of(lambda: elapsed(call), budget)
 
 
-def queued(wait: Call) -> Timer:
+@dataclass(frozen=True)
+class Queued:
     """A timer for calls that only queue work: many in a row, then one `wait`."""
 
-    def timer(call: Call, budget: float) -> float:
+    wait: Call
+
+    def __call__(self, call: Call, budget: float) -> float:
         def each_of(count: int) -> float:
             start = perf_counter()
             for _ in range(count):
                 call()
-            wait()
+            self.wait()
             return (perf_counter() - start) / count
 
         each_of(1)  # Many engines record or tune on the second call.
@@ -67,8 +70,6 @@ def queued(wait: Call) -> Timer:
         while each_of(count) * count < budget / QUEUED_ROUNDS:
             count *= 2
         return median_of(lambda: each_of(count), budget)
-
-    return timer
 
 
 @dataclass(frozen=True)
@@ -81,14 +82,20 @@ class Workload:
     profiler: Callable[[Call], str] | None = None
 
     def measure(
-        self, expected: NDArray[Any], tolerance: float, budget: float, profile: bool = False
+        self,
+        expected: NDArray[Any],
+        tolerance: float,
+        budget: float,
+        profile: bool = False,
+        also_waiting: bool = False,
     ) -> Measured:
         """Check the first result, time the call, and check again, since repeats may be replays."""
         check(self.read(self.call()), expected, tolerance)
+        timer, waited, report = self.timer, None, ""
         with FileLock(TURN):
-            seconds = self.timer(self.call, budget)
-        error = check(self.read(self.call()), expected, tolerance)
-        if not (profile and self.profiler):
-            return Measured(seconds, error)
-        with FileLock(TURN):
-            return Measured(seconds, error, self.profiler(self.call))
+            seconds = timer(self.call, budget)
+            if also_waiting and isinstance(timer, Queued):
+                waited = blocking(lambda: (self.call(), timer.wait()), budget)
+            if profile and self.profiler:
+                report = self.profiler(self.call)
+        return Measured(seconds, check(self.read(self.call()), expected, tolerance), report, waited)

@@ -30,7 +30,7 @@ def on_device(precision: Precision, options: Options, model: Model, feeds: Feeds
 
 def queued(call: Call) -> Workload:
     """A call that returns an Array, timed by the host's clock."""
-    return Workload(call, timer=timing.queued(vke.default_device().synchronize), profiler=profile)
+    return Workload(call, timer=timing.Queued(vke.default_device().synchronize), profiler=profile)
 
 
 def kernels_only(call: Call) -> Workload:

@@ -52,7 +52,7 @@ def halved(network: torch.nn.Module) -> torch.nn.Module:
 
 def queued(call: Call) -> Workload:
     """A call that returns a tensor on the GPU, timed by the host's clock."""
-    return Workload(call, read=_download, timer=timing.queued(torch.cuda.synchronize))
+    return Workload(call, read=_download, timer=timing.Queued(torch.cuda.synchronize))
 
 
 def captured(network: Callable[..., torch.Tensor], feeds: Feeds) -> Workload:

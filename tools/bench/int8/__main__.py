@@ -69,7 +69,7 @@ def workload(session: vke.Session, files: Files, batch: int) -> timing.Workload:
         return str(recorded)
 
     run().numpy()  # This compiles the pipelines.
-    return timing.Workload(run, timer=timing.queued(session.device.synchronize), profiler=profile)
+    return timing.Workload(run, timer=timing.Queued(session.device.synchronize), profiler=profile)
 
 
 def measure(

@@ -3,6 +3,7 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -72,7 +73,7 @@ def _measure(options: Options, method: Method, model: Model, batch: int) -> Meas
     expected = artifacts.references(options, model)[batch]
     workload = method.start(options, model, model.feeds(batch))
     profile = options.profile == method.precision
-    return workload.measure(expected, method.tolerance, options.seconds, profile)
+    return workload.measure(expected, method.tolerance, options.seconds, profile, batch == 1)
 
 
 def _row(model: Model, batch: int) -> str:
@@ -81,6 +82,15 @@ def _row(model: Model, batch: int) -> str:
 
 def tables(options: Options, results: Results) -> list[Table]:
     compare = partial(_comparison, options, results)
+    graphs = {"PyTorch CUDA graph": ["CUDA graph"], "torch.compile graph": ["torch.compile"]}
+    waited: Results = {
+        name: {
+            column: replace(x, value=x.waited) if isinstance(x, Measured) and x.waited else x
+            for column, x in row.items()
+        }
+        for name, row in results.items()
+    }
+    alone = replace(options, batches=[batch for batch in options.batches if batch == 1])
     return [
         Table(
             "Models in fp16, data on the device",
@@ -88,10 +98,12 @@ def tables(options: Options, results: Results) -> list[Table]:
             "host's clock. vkengine takes and returns the model's own types; PyTorch replays a "
             "CUDA graph on inputs that are already float16 and channels last."
             + _against_graph(options, results),
-            compare(
-                "vkengine fp16 on device",
-                {"PyTorch CUDA graph": ["CUDA graph"], "torch.compile graph": ["torch.compile"]},
-            ),
+            compare("vkengine fp16 on device", graphs),
+        ),
+        Table(
+            "The same, waiting after each run",
+            "Milliseconds per run.",
+            _comparison(alone, waited, "vkengine fp16 on device", graphs),
         ),
         Table(
             "Models in fp16, NumPy to NumPy",

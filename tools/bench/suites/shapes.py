@@ -117,7 +117,7 @@ def _write_row(cache: vke.Array, row: vke.Array, place: vke.Array) -> None:
 def _writing(rows: int, options: Options) -> list[Measured]:
     cache, row = vke.zeros((rows, ROW_FLOATS)), vke.ones(ROW_FLOATS)
     step = partial(vke.compile(_write_row), cache, row, vke.asarray([rows // 2]))
-    seconds = timing.queued(cache.device.synchronize)(step, options.seconds)
+    seconds = timing.Queued(cache.device.synchronize)(step, options.seconds)
     in_use = cache.device.stats().bytes_in_use
     error = check(cache.sum(1).numpy(), ROW_FLOATS * (np.arange(rows) == rows // 2), 0)
     return [Measured(seconds, error), Measured(in_use, error)]
