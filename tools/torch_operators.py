@@ -33,11 +33,14 @@ OUTCOMES = {
     "wrong": "give a wrong answer",
 }
 TOLERANCE = {"rtol": 1e-4, "atol": 1e-4}
+_SEEDS = 6  # A few random bits may well agree for two.
 _UNINITIALISED = ("empty", "new_empty", "resize_")
 # Factors are unique only up to signs and rotations, so what they multiply to is compared.
 _PRODUCTS: dict[str, Callable[..., Any]] = {
     "linalg.eigh": lambda w, v: (w, v * w[..., None, :] @ v.mH, v.mH @ v),
     "linalg.svd": lambda u, s, vh: _singular(u, s, vh),
+    "pca_lowrank": lambda u, s, v: _singular(u, s, v.mH),
+    "svd_lowrank": lambda u, s, v: _singular(u, s, v.mH),
     "svd": lambda u, s, v: _singular(u, s, v.mH),
 }
 
@@ -92,7 +95,7 @@ def _check_sample(entry: Any, sample: Any) -> Result:
         return tree_map_only(torch.Tensor, _with_own_memory, given)
 
     try:
-        expected, again = (_seeded(seed, function, *arguments()) for seed in (1, 2))
+        expected, *again = (_seeded(seed, function, *arguments()) for seed in range(_SEEDS))
     except Exception as error:
         return Result("untraced", f"eager PyTorch fails: {_first_line(error)}")
     torch.compiler.reset()
@@ -106,7 +109,7 @@ def _check_sample(entry: Any, sample: Any) -> Result:
             "failed" if _traces(function, *arguments()) else "untraced", _first_line(error)
         )
 
-    if entry.name.startswith(_UNINITIALISED) or _difference(again, expected):
+    if entry.name.startswith(_UNINITIALISED) or any(_difference(x, expected) for x in again):
         layouts = [[(x.shape, x.dtype) for x in tree_leaves(y)] for y in (actual, expected)]
         return Result("unspecified") if layouts[0] == layouts[1] else Result("wrong", str(layouts))
     if product := _PRODUCTS.get(entry.name):

@@ -14,7 +14,7 @@ SAMPLE = [
     *("addmm", "as_strided", "cumsum", "div.floor_rounding", "fft.rfft", "index_put", "linspace"),
     *("linalg.solve", "logsumexp", "nonzero", "scatter_reduce.amax", "topk", "unfold"),
     *(f"nn.functional.{x}" for x in ("conv_transpose1d", "group_norm", "interpolate.bicubic")),
-    *(f"nn.functional.{x}" for x in ("max_pool2d", "scaled_dot_product_attention")),
+    *(f"nn.functional.{x}" for x in ("adaptive_max_pool2d", "bilinear", "max_pool2d")),
 ]
 
 

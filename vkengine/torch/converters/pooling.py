@@ -6,10 +6,12 @@ from typing import Any
 
 from vkengine.array.array import Array
 from vkengine.ops import nn
+from vkengine.ops.nn.adaptive_maxima import adaptive_max
 from vkengine.torch.converters.registry import Ints, converts
 
 converts("_adaptive_avg_pool2d")(nn.adaptive_avg_pool2d)
 converts("_adaptive_avg_pool3d")(nn.adaptive_avg_pool3d)
+converts("adaptive_max_pool2d", "adaptive_max_pool3d")(adaptive_max)
 converts("affine_grid_generator")(nn.affine_grid)
 
 

@@ -18,6 +18,11 @@ def _(x: Array, weight: Array, bias: Array | None) -> Array:
     return nn.linear(x, weight, bias) if weight.ndim > 1 else _plus(x @ weight, bias)
 
 
+@converts("bilinear")
+def _(a: Array, b: Array, weight: Array, bias: Array | None) -> Array:
+    return _plus(ops.einsum("...i,oij,...j->...o", a, weight, b), bias)
+
+
 def _plus(x: Array, bias: Array | None) -> Array:
     return x if bias is None else x + bias
 
