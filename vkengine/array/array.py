@@ -346,11 +346,19 @@ class Array:
             raise InputError("an array on the GPU cannot reach NumPy without a copy.")
         return np.asarray(ops.numpy_functions.to_host(self), dtype)
 
-    def __dlpack__(self, **options: Any) -> Any:
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
         """Exports a copy on the host."""
-        if options.pop("copy", None) is False:
+        if copy is False:
             raise ExportError("an array on the GPU cannot be exported without a copy.")
-        return capsule_of(self.numpy(), **options)
+        options = {"stream": stream, "max_version": max_version, "dl_device": dl_device}
+        return capsule_of(self.numpy(), **{k: x for k, x in options.items() if x is not None})
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return np.empty(0).__dlpack_device__()
