@@ -4,15 +4,15 @@ A signal's last axis holds the real part of each sample and, if it has size 2, t
 """
 
 from collections.abc import Sequence
-from math import prod
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vkengine.array.array import Array
-from vkengine.array.dispatch import apply
+from vkengine.array.dispatch import apply, view
 from vkengine.array.tracing import full_precision
 from vkengine.compiler.primitives.signal import Fourier, Frames
+from vkengine.compiler.primitives.views import Slice
 from vkengine.core import dtypes
 from vkengine.core.errors import InputError
 from vkengine.core.shapes import as_axis
@@ -61,16 +61,16 @@ def _interleaved(x: Array, axis: int, transform: Transform) -> Array:
     if x.shape[-1] not in (1, 2) or x.shape[axis] < 1 or transform.points < 1:
         raise InputError(f"a signal of shape {x.shape} has no {transform.points}-point transform.")
     with full_precision():
-        return moveaxis(transformed(unstack(x, axis=-1), axis, transform), 0, -1)
+        parts, primitive = unstack(x, axis=-1), Fourier(transform, axis)
+        shape = primitive.part_count, *primitive.part_shape(parts[0].shape)
+        return moveaxis(apply(primitive, *parts).reshape(shape), 0, -1)
 
 
-def transformed(parts: Sequence[Array], axis: int, transform: Transform) -> Array:
-    """Of a real part and perhaps an imaginary one. The result has its parts in a new first axis."""
-    shape = parts[0].shape
-    outer, inner = shape[:axis], shape[axis + 1 :]
-    flat = [part.reshape(prod(outer), shape[axis], prod(inner)) for part in parts]
-    y = apply(Fourier(transform), *flat)
-    return y.reshape(y.shape[0], *outer, y.shape[2], *inner)
+def transformed(parts: Sequence[Array], axis: int, transform: Transform) -> list[Array]:
+    """The parts of the transform of a real part and perhaps an imaginary one."""
+    primitive = Fourier(transform, axis)
+    y, rows = apply(primitive, *parts), primitive.part_shape(parts[0].shape)[0]
+    return [view(Slice(0, number * rows, rows), y) for number in range(primitive.part_count)]
 
 
 def cosine_window(size: int, weights: Sequence[float], periodic: bool) -> NDArray[np.float64]:

@@ -211,7 +211,8 @@ def ifftshift(x: ArrayLike, /, axes: Axes = None) -> Array:
 def _along(
     obj: ArrayLike, n: int | None, axis: int, norm: Scaling, inverse: bool, onesided: bool = False
 ) -> Array:
-    power, x = _power(norm), at_least_float32(asarray(obj))
+    power, x = _power(norm), asarray(obj)
+    x = x if x.dtype.itemsize >= 4 and x.dtype.kind in "fc" else at_least_float32(x)
     axis, is_complex, gives_reals = as_axis(axis, x.ndim), x.dtype.kind == "c", inverse and onesided
     if is_complex and onesided and not inverse:
         raise InputTypeError(f"rfft and ihfft take real numbers, not {x.dtype}; use fft.")

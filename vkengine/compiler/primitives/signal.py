@@ -1,10 +1,11 @@
 """Primitives that run along time: framing, the Fourier transform and recurrent layers."""
 
+from math import prod
 from typing import NamedTuple
 
 from vkengine.compiler.ir import Operand, Spec
 from vkengine.core.cells import Cell
-from vkengine.core.layout import Layout
+from vkengine.core.layout import Layout, Shape
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.common.real import working_dtype
 from vkengine.kernels.movement.copy import contiguous, reshape
@@ -31,24 +32,36 @@ class Frames(NamedTuple):
 
 
 class Fourier(NamedTuple):
-    """Transforms a real part and perhaps an imaginary one, each (outer, points, inner).
+    """Transforms a real part and perhaps an imaginary one along an axis.
 
-    The result has its one or two parts in a new first axis.
+    The result's one or two parts follow each other along its first axis.
     """
 
     transform: Transform
+    axis: int
 
     def infer(self, real: Operand, *imag: Operand) -> Spec:
+        first, *rest = self.part_shape(real.shape)
+        return Spec((self.part_count * first, *rest), real.dtype)
+
+    @property
+    def part_count(self) -> int:
+        return 1 if self.transform.onesided and self.transform.inverse else 2
+
+    def part_shape(self, shape: Shape) -> Shape:
         points, inverse, onesided, _ = self.transform
         length = points // 2 + 1 if onesided and not inverse else points
-        outer, _, inner = real.shape
-        return Spec((1 if onesided and inverse else 2, outer, length, inner), real.dtype)
+        return (*shape[: self.axis], length, *shape[self.axis + 1 :])
 
     def lower(self, builder: KernelBuilder, out: Spec, *x: Tensor) -> Tensor:
-        result = builder.empty(out.shape, working_dtype(out.dtype))
-        parts = [result.slice(0, part, 1) for part in range(out.shape[0])]
-        fourier(builder, self.transform, x, [reshape(builder, y, out.shape[1:]) for y in parts])
-        return contiguous(builder, result, out.dtype)
+        shape, axis = x[0].shape, self.axis
+        outer, inner = prod(shape[:axis]), prod(shape[axis + 1 :])
+        flat = outer, self.part_shape(shape)[axis], inner
+        result = builder.empty((self.part_count, *flat), working_dtype(out.dtype))
+        sources = [reshape(builder, part, (outer, shape[axis], inner)) for part in x]
+        targets = [reshape(builder, result.slice(0, n, 1), flat) for n in range(self.part_count)]
+        fourier(builder, self.transform, sources, targets)
+        return contiguous(builder, reshape(builder, result, out.shape), out.dtype)
 
 
 class Recurrence(NamedTuple):
