@@ -51,14 +51,17 @@ def check_as_listed(case):
 
 
 @pytest.mark.parametrize("shard", range(SHARDS))
-def test_node_cases(cases, shard):
+def test_node_cases(cases, shard, device):
     failures = []
     for position in np.array_split(range(len(cases)), SHARDS)[shard]:
         case = cases[position]
         try:
             check_as_listed(case)
         except (Exception, pytest.fail.Exception) as error:
-            if case.is_plain or not isinstance(error, vke.UnsupportedError):
+            lacks_float64 = "float64" in str(error) and "float64" not in device.info.features
+            if not (
+                isinstance(error, vke.UnsupportedError) and (lacks_float64 or not case.is_plain)
+            ):
                 failures.append(f"{case.name}: {type(error).__name__}: {error}")
     assert not failures, "\n".join(failures)
 
