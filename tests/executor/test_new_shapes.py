@@ -150,3 +150,12 @@ def test_a_profiled_run_reads_the_last_elements_of_a_size_that_varies(rng):
         x = rng.standard_normal(length).astype(np.float16)
         with vke.profile():
             np.testing.assert_array_equal(function(x).numpy(), -x)
+
+
+def test_large_results_are_copied_out_by_a_shader(rng, monkeypatch):
+    monkeypatch.setattr("vkengine.executor.segment._FEWEST_SHADER_BYTES", 64)
+    function = vke.compile(lambda x: (y := -x, y[2:], y[1:], y[:3]))
+    for length in 40, 101, 70:
+        x = rng.standard_normal(length).astype(np.float16)
+        for result, expected in zip(function(x), (-x, -x[2:], -x[1:], -x[:3]), strict=True):
+            np.testing.assert_array_equal(result.numpy(), expected)

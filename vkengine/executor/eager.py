@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from vkengine.compiler.ir import Node, Primitive, Spec, ordered
 from vkengine.compiler.primitives.movement import Clone, InCOrder, Overwrite
+from vkengine.core.dtypes import UINT32
+from vkengine.core.layout import Layout
 from vkengine.core.symbolic import hint, resolve
 from vkengine.executor import provisional
 from vkengine.executor.lowering import lowering_of
@@ -17,6 +19,7 @@ from vkengine.runtime.commands.binding import Bound
 from vkengine.runtime.commands.stream import Callback, Work
 from vkengine.runtime.engine import Device
 from vkengine.runtime.memory.tensor import Region, Tensor
+from vkengine.runtime.pipelines.work import Copy
 
 _LARGEST_REMEMBERED = 2**18  # bytes
 
@@ -70,6 +73,13 @@ def write(
         source = run(device, Clone(), [source])
     run(device, Overwrite((), scatter_axis), [target, source, *places], in_place=True)
     target.memory.version += 1
+
+
+def by_shader(device: Device, copy: Copy) -> list[Bound]:
+    """The dispatches that do a copy of whole words to the start of its target."""
+    layout = Layout((copy.nbytes // UINT32.itemsize,), (1,), copy.source_offset // UINT32.itemsize)
+    op = lowering_of(device).ready(Clone(), None, [(UINT32, layout)], False)
+    return [Bound(encoding, [copy.source, copy.target]) for encoding in op.encodings]
 
 
 def in_c_order(device: Device, tensor: Tensor) -> Tensor:

@@ -29,6 +29,8 @@ _COPIED = Placement((), (), False)
 # A recording names the memory of the arguments that it uses in place, so another buffer means
 # recording again. That is worth it for a large argument, or for a sizeable one that keeps coming.
 _LARGE_BYTES, _SIZEABLE_BYTES = 32 << 20, 1 << 20
+# A shader copies faster than a transfer command does, but takes longer to queue.
+_FEWEST_SHADER_BYTES = 16 << 20
 
 
 class Segment:
@@ -85,6 +87,9 @@ class Segment:
             results[number] = Tensor(buffer, output.dtype, output.layout)
             copies_out.append(Copy(memory, buffer, output.nbytes, output.start))
         work: list[Work] = [Run(copies_in, placed.recording, copies_out)]
+        for copy in () if to_host else [x for x in copies_out if _suits_a_shader(x)]:
+            copies_out.remove(copy)
+            work += eager.by_shader(device, copy)
         if filled.checks:
             report, fetch = device.faults.fetch(placed.table, filled.checks)
             copies_out.append(fetch)
@@ -155,6 +160,10 @@ class Segment:
             return Copy(self._device.transfers.stage(feed), slot, feed.nbytes)
         feed = eager.in_c_order(self._device, feed)
         return Copy(feed.memory, slot, feed.nbytes, feed.layout.offset * feed.dtype.itemsize)
+
+
+def _suits_a_shader(copy: Copy) -> bool:
+    return copy.nbytes >= _FEWEST_SHADER_BYTES and copy.nbytes % 4 == copy.source_offset % 4 == 0
 
 
 def _attach(reports: list[tuple[faults.Report, ...]], tensors: Sequence[Tensor]) -> None:
