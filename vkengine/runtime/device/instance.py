@@ -17,7 +17,7 @@ _VALIDATION_LAYER = "VK_LAYER_KHRONOS_validation"
 _PORTABILITY = "VK_KHR_portability_enumeration"  # MoltenVK stays hidden without it.
 _SYNCHRONISATION = {"VALIDATE_SYNC": True, "SYNCVAL_SHADER_ACCESSES_HEURISTIC": True}
 _GPU_ASSISTED = {"GPUAV_ENABLE": True, "VALIDATE_CORE": False}  # The layer wants one or the other.
-_ABOUT_ITSELF = "validation is adjusting settings"
+_ABOUT_ITSELF = ("validation is adjusting settings", "This shader will be very slow to compile")
 
 FORKED = (
     "Vulkan cannot be used in a process that was forked after vkengine had started it. "
@@ -48,7 +48,8 @@ class Instance:
     def _log_validation_messages(self) -> None:
         @vk.ffi.callback("PFN_vkDebugUtilsMessengerCallbackEXT")  # type: ignore[untyped-decorator]
         def report(_severity: int, _kind: int, data: Any, _user: Any) -> int:
-            if _ABOUT_ITSELF not in (message := text(data.pMessage)):
+            message = text(data.pMessage)
+            if not any(remark in message for remark in _ABOUT_ITSELF):
                 validation_log.error("%s", message)
             return 0
 
