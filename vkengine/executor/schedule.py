@@ -131,8 +131,8 @@ class Schedule:
         """A range whose length varies ends at its last element, but loads may reach past that."""
         to_the_end = self._device.stream.binder.to_the_end
         ranges = [
-            (number, start, size if type(size) is int else to_the_end(0, hint(size)), *rest)
-            for number, start, size, *rest in encoding.ranges
+            (n, start, size if type(size) is int else to_the_end(0, hint(size)), writes, place)
+            for n, start, size, writes, place in encoding.ranges
         ]
         resolved: Encoding = resolve(encoding, hint)
         return resolved._replace(ranges=tuple(ranges))

@@ -11,7 +11,7 @@ COOPMAT, TILED, DIRECT = "matmul_coopmat", "matmul_tiled", "matmul_direct"
 OUTER, HALVES, DOTS = OUTER_PRODUCTS = "matmul_outer", "matmul_halves", "block_dots"
 CHUNK_BYTES = 16
 _CHUNKS = {COOPMAT: 8, TILED: 4, DIRECT: 4, OUTER: 4, HALVES: 8, DOTS: 16}  # elements in one load
-_SPARE_REGISTERS = 32  # Intel's compiler needs this many more than NVIDIA's.
+_SPARE_REGISTERS = 40  # Intel's compiler needs this many more than NVIDIA's.
 
 # The cheapest arithmetic that a product without matrix units allows, and the shaders for each.
 SINGLES, PAIRS, BYTES = "float32", "float16 pairs", "bytes"
