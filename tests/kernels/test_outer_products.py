@@ -119,3 +119,21 @@ def test_pairs_keep_infinity_and_nan_and_sum_nothing_beside_a_slice(rng):
     result, expected = scaled_product(a, b, 2), a[:, :75].astype(float) @ b[:75] * 2
     np.testing.assert_array_equal(result[:2], expected[:2])
     assert_accurate(result[2:], expected[2:], TOLERANCES[tiles.HALVES])
+
+
+@pytest.mark.parametrize("shader", [tiles.OUTER, tiles.HALVES])
+def test_a_convolution_writes_its_own_pixel_shuffle(rng, shader):
+    x, weights = (random_array(rng, s, np.float16) for s in [(2, 5, 7, 8), (8, 4, 2, 3)])
+
+    def enlarged(x):
+        y = vke.nn.conv_transpose2d(vke.moveaxis(x, -1, 1), weights, stride=(2, 3))
+        return vke.moveaxis(y, 1, -1)
+
+    with multiplying_with(shader) as device:
+        function, image = vke.compile(enlarged, "fp16"), vke.asarray(x, device=device)
+        function(image)
+        before = device.stats().dispatches
+        result = function(image)
+        assert device.stats().dispatches == before + 1
+    expected = np.einsum("nhwc,cfij->nhiwjf", x.astype(float), weights).reshape(2, 10, 21, 4)
+    assert_accurate(result, expected, TOLERANCES[tiles.HALVES])

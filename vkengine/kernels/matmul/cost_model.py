@@ -38,7 +38,7 @@ _COSTS = {
     COOPMAT: _Costs(2370, product=0.00041, operand=0.01, result=0.075, step=214, wave=540, row=15),
     TILED: _Costs(2130, product=0.0057, operand=0.036, result=0.12, step=224, wave=716),
     DIRECT: _Costs(3000, product=0.009, operand=0.004, result=0.14, step=880),
-    OUTER: _Costs(1200, product=0.0043, operand=0, result=0.047, step=129, row=75, read=0.0042),
+    OUTER: _Costs(2400, product=0.0043, operand=0, result=0.047, step=320, row=75, read=0.0042),
     HALVES: _Costs(1000, product=0.0033, operand=0.0083, result=0, step=130, row=273, read=0.0006),
     DOTS: _Costs(800, product=0.0015, operand=0.007, result=0.074, step=168, read=0.0021),
 }

@@ -8,7 +8,7 @@ from vkengine.kernels.common.binding_splits import fits
 from vkengine.kernels.common.builder import KernelBuilder
 from vkengine.kernels.indexing.indexed import gather
 from vkengine.kernels.matmul.patches import PATCHES
-from vkengine.kernels.matmul.tiles import COOPMAT, DIRECT, TILED
+from vkengine.kernels.matmul.tiles import COOPMAT, DIRECT, HALVES, OUTER, TILED
 from vkengine.kernels.movement.chunks import WIDEST_CHUNK, chunked, is_chunked
 from vkengine.kernels.movement.copy import contiguous, copy, reshape
 from vkengine.runtime.memory.tensor import Tensor
@@ -22,7 +22,7 @@ def spread(
     first, blocks = len(builder.dispatches), convolve(y.dtype)
     batch, _, height, width = blocks.shape
     features, pixels = y.shape[1], y.permute((0, 2, 3, 1))
-    product = _sole_user(builder, blocks, "y", (COOPMAT, PATCHES, TILED, DIRECT))
+    product = _sole_user(builder, blocks, "y", (COOPMAT, PATCHES, OUTER, HALVES, TILED, DIRECT))
     if product and features % 4 == 0 and is_chunked(pixels, 4) and fits(builder, y):
         product.tensors = product.tensors | {"y": pixels}
         product.constants = product.constants | {"SPREAD": (across, down, features)}
