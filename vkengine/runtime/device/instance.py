@@ -16,7 +16,11 @@ API_VERSION = 1 << 22 | 3 << 12  # 1.3, where the device has it
 _VALIDATION_LAYER = "VK_LAYER_KHRONOS_validation"
 _PORTABILITY = "VK_KHR_portability_enumeration"  # MoltenVK stays hidden without it.
 _SYNCHRONISATION = {"VALIDATE_SYNC": True, "SYNCVAL_SHADER_ACCESSES_HEURISTIC": True}
-_GPU_ASSISTED = {"GPUAV_ENABLE": True, "VALIDATE_CORE": False}  # The layer wants one or the other.
+_GPU_ASSISTED = {
+    "GPUAV_ENABLE": True,
+    "VALIDATE_CORE": False,  # The layer wants one or the other.
+    "GPUAV_POST_PROCESS_DESCRIPTOR_INDEXING": False,  # We index none, and it crashes lavapipe 26.
+}
 _ABOUT_ITSELF = ("validation is adjusting settings", "This shader will be very slow to compile")
 
 FORKED = (
