@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import vkengine as vke
-from support import device_posing_as
+from support import device_posing_as, shed_pipelines
 from vkengine.executor import lowering
 from vkengine.runtime.device.instance import validation_log
 
@@ -35,6 +35,11 @@ def pytest_runtest_call():
         if "float64" in str(error) and "float64" not in vke.default_device().info.features:
             pytest.skip("the device has no float64")
         raise
+
+
+@pytest.fixture(scope="module", autouse=True)
+def bounded_memory():
+    shed_pipelines()
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import gc
 import os
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -12,6 +13,7 @@ import numpy as np
 
 import vkengine as vke
 from vkengine.core import dtypes
+from vkengine.executor.lowering import lowering_of
 from vkengine.runtime import engine
 
 
@@ -94,6 +96,18 @@ def device_posing_as(kind=None, **limits):
     )
     with mock.patch.object(engine, "adapters", return_value=[adapter]):
         return vke.Device(real.index)
+
+
+def shed_pipelines():
+    """Open the default device afresh once it has many. On lavapipe each takes several megabytes."""
+    if vke.default_device().stats().pipelines > 1000:
+        engine._default = None
+        gc.collect()
+    # Tests that count downloads or dispatches must not see those of a device's first checks.
+    if "coopmat" in (device := vke.default_device()).info.features:
+        units = lowering_of(device).builder().matrix_units
+        assert units.trusted
+        _ = units.arrangement, units.right_columns
 
 
 def channels_last(x, device=None):

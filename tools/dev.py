@@ -12,6 +12,8 @@ import logging
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # Makes `tools` importable.
@@ -63,7 +65,9 @@ def vendors(arguments: list[str]) -> None:
 
 def lint() -> None:
     """Run every linter even if one fails, so that one pass shows all there is to mend."""
-    results = [subprocess.run([sys.executable, *linter], cwd=ROOT) for linter in LINTERS]
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        commands = [[sys.executable, *linter] for linter in LINTERS]
+        results = list(threads.map(partial(subprocess.run, cwd=ROOT), commands))
     for result in results:
         result.check_returncode()
 

@@ -108,7 +108,8 @@ def ensure_any_driver() -> None:
 def test_variables(driver: str) -> dict[str, str]:
     """Install one of `NAMES` and the validation layer; return the variables that select them."""
     libraries: list[Path] = []
-    variables: dict[str, str] = {}
+    # Tests spend most of their time compiling, a third of it in LLVM's optimiser on lavapipe.
+    variables = {"GALLIVM_PERF": os.environ.get("GALLIVM_PERF", "nopt")}
 
     try:
         layer = VALIDATION_LAYER.install()

@@ -9,6 +9,7 @@ import onnxruntime
 import pytest
 
 import vkengine as vke
+from support import shed_pipelines
 from tools import conformance
 from vkengine.onnx import backend
 
@@ -51,14 +52,15 @@ def check_as_listed(case):
 
 
 @pytest.mark.parametrize("shard", range(SHARDS))
-def test_node_cases(cases, shard, device):
-    failures = []
+def test_node_cases(cases, shard):
+    shed_pipelines()
+    failures, features = [], vke.default_device().info.features
     for position in np.array_split(range(len(cases)), SHARDS)[shard]:
         case = cases[position]
         try:
             check_as_listed(case)
         except (Exception, pytest.fail.Exception) as error:
-            lacks_float64 = "float64" in str(error) and "float64" not in device.info.features
+            lacks_float64 = "float64" in str(error) and "float64" not in features
             if not (
                 isinstance(error, vke.UnsupportedError) and (lacks_float64 or not case.is_plain)
             ):
