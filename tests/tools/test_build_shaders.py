@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tools.build_shaders import read_manifest
+
 TOOL = Path(__file__).parents[2] / "tools/build_shaders.py"
 
 FILES = {
@@ -152,3 +154,10 @@ def test_simultaneous_builds_compile_each_variant_once(project):
         "Shaders: 0 compiled, 3 up to date, 0 failed.",
         "Shaders: 3 compiled, 0 up to date, 0 failed.",
     ]
+
+
+def test_float64_needs_no_other_feature_in_any_of_our_shaders():
+    """Or a device that has it, but not the other, would quietly get the variant without."""
+    variants = read_manifest(TOOL.parents[1] / "shaders")
+    double = {x.source.name for x in variants if "float64" in x.features}
+    assert {x.source.name for x in variants if x.features == ("float64",)} == double != set()
