@@ -65,8 +65,12 @@ def in_fragments_of(shape, tile):
     )
 
 
+# The others need operands of their own, and are in test_outer_products.py.
+USUAL_TILES = [tile for tile in tiles._GPU_TILES if tile.shader not in (tiles.HALVES, tiles.DOTS)]
+
+
 @pytest.mark.large
-@pytest.mark.parametrize("tile", tiles._GPU_TILES, ids=lambda tile: "-".join(map(str, tile)))
+@pytest.mark.parametrize("tile", USUAL_TILES, ids=lambda tile: "-".join(map(str, tile)))
 def test_every_tile_of_a_gpu(rng, tile):
     device = device_posing_as("discrete")
     if tile.shader == tiles.COOPMAT:

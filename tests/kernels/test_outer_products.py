@@ -27,7 +27,7 @@ def plain_device():
 
 
 @contextmanager
-def multiplying_with(shader):
+def multiplying_with(shader, chosen=None):
     """A device whose products take a small tile of this shader, where their arithmetic allows."""
     device, tile = plain_device(), tiles.Tile(shader, 16, 16, 0, 4, 4, slices=2)
     limits = device.info.limits
@@ -36,14 +36,14 @@ def multiplying_with(shader):
 
     def choose(problem):
         assert shader in tiles._SHADERS[tiles.Problem(*problem).arithmetic]
-        return tile._replace(depth=4 * tile.chunk)
+        return chosen or tile._replace(depth=4 * tile.chunk)
 
     with mock.patch.object(tuning.of(device.info), "tile", choose), vke.profile(device) as profile:
         yield device
     assert shader in [kernel.name for kernel in profile.kernels]
 
 
-def check_node(shader, operator, inputs, level=None, **attributes):
+def check_node(shader, operator, inputs, level=None, tile=None, **attributes):
     """The result, and onnxruntime's in float32. Only `tiles.OUTER` runs at precision "fp32"."""
     dtype, precision = (np.float32, "fp32") if shader == tiles.OUTER else (np.float16, "fp16")
 
@@ -52,19 +52,19 @@ def check_node(shader, operator, inputs, level=None, **attributes):
         return node_model(operator, cast, **attributes, **more)
 
     model, feeds = model_in(dtype, **({"accuracy_level": level} if level else {}))
-    with multiplying_with(shader) as device:
+    with multiplying_with(shader, tile) as device:
         (result,) = vke.Session(model, precision, device).run(None, feeds)
     model, feeds = model_in(np.float32)
     return result, reference_session(model).run(None, feeds)[0]
 
 
-def check_blocks(rng, shader, x, bits, block, zeros, level):
-    columns, blocks = 21, x.shape[-1] // block
+def check_blocks(rng, shader, x, bits, block, zeros, level, tile=None):
+    columns, blocks = tile.columns + 7 if tile else 21, x.shape[-1] // block
     inputs = [x, random_array(rng, (columns, blocks, block * bits // 8), np.uint8)]
     inputs += [rng.uniform(0.01, 0.03, columns * blocks).astype(np.float16)]
     inputs += [random_array(rng, columns * -(-blocks * bits // 8), np.uint8)] * zeros
     sizes = {"K": x.shape[-1], "N": columns, "bits": bits, "block_size": block}
-    return check_node(shader, "com.microsoft:MatMulNBits", inputs, level, **sizes)
+    return check_node(shader, "com.microsoft:MatMulNBits", inputs, level, tile, **sizes)
 
 
 @pytest.mark.parametrize("shader", [tiles.OUTER, tiles.HALVES])
@@ -88,6 +88,20 @@ def test_a_strided_convolution_with_a_bias(rng, shader):
 def test_weights_in_blocks(rng, shader, bits, block, zeros, level):
     x = random_array(rng, (37, 160), np.float16)
     assert_accurate(*check_blocks(rng, shader, x, bits, block, zeros, level), TOLERANCES[shader])
+
+
+@pytest.mark.large
+@pytest.mark.parametrize(
+    "tile",
+    [tile for tile in tiles._GPU_TILES if tile.shader in (tiles.HALVES, tiles.DOTS)],
+    ids=lambda tile: "-".join(map(str, tile)),
+)
+def test_every_tile_of_a_gpu(rng, tile):
+    # Bytes hold these exactly, and the zeros spare the short sums most of their roundings.
+    x = np.float16(rng.choice([-1, 0, 0, 0, 0, 1], (tile.rows + 9, 2 * tile.depth + 32)))
+    level = 4 if tile.shader == tiles.DOTS else None
+    results = check_blocks(rng, tile.shader, x, 4, 32, False, level, tile)
+    assert_accurate(*results, TOLERANCES[tiles.HALVES])
 
 
 def test_bytes_keep_zeros_infinity_and_nan(rng):
