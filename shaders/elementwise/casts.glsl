@@ -3,14 +3,21 @@
 
 const float WORD = 4294967296.0;
 
+// SwiftShader's conversion rounds twice from 2^31 on. Both halves are exact, so this rounds once.
+vec4 unsigned_to_float(uvec4 x) {
+    precise vec4 sum = vec4(x >> 16) * 65536.0 + vec4(x & 0xffffu);
+    return sum;
+}
+
 vec4 integer_to_float(uint type, Quad a) {
-    if (SIZE_OF(type) < 8) return IS_SIGNED(type) ? vec4(ivec4(a.low)) : vec4(a.low);
+    if (SIZE_OF(type) < 8) return type == U32 ? unsigned_to_float(a.low) : vec4(ivec4(a.low));
     Quad magnitude = long_abs(IS_SIGNED(type), a);
     // To round only once, keep the top 32 bits, and note in the last whether any others were set.
     uvec4 spare = uvec4(31 - findMSB(magnitude.high | 1u));
     uvec4 top = magnitude.high << spare | magnitude.low >> 1 >> 31u - spare;
-    vec4 value = vec4(top | min(magnitude.low << spare, 1u)) * uintBitsToFloat(159u - spare << 23);
-    value = mix(value, vec4(magnitude.low), equal(magnitude.high, uvec4(0)));
+    top |= min(magnitude.low << spare, 1u);
+    vec4 value = unsigned_to_float(top) * uintBitsToFloat(159u - spare << 23);
+    value = mix(value, unsigned_to_float(magnitude.low), equal(magnitude.high, uvec4(0)));
     return mix(value, -value, long_is_negative(IS_SIGNED(type), a));
 }
 

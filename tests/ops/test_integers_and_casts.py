@@ -87,8 +87,8 @@ def sources(rng, source, target):
     if source.kind == "b":
         return np.array([True, False])
     if source.kind != "f":
-        ties = np.array([2**60 + 2**36 + 1, 2**60 + 2**36, 2**24 + 1]).astype(source)
-        return np.append(awkward_integers(rng, source), ties)
+        ties = np.array([2**60 + 2**36 + 1, 2**60 + 2**36, 2**24 + 1, 2**31 + 2**30 + 129])
+        return np.append(awkward_integers(rng, source), ties.astype(source))
     values = rng.standard_normal(300) * 2 ** rng.uniform(-10, 64, 300)
     values = np.append(values, [0, -0.0, -0.9, 1 + 2**-11 + 2**-40, np.inf, np.nan]).astype(source)
     if target.kind in "iu":
