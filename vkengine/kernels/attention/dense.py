@@ -73,30 +73,27 @@ def attend(
             tensors[name] = x.broadcast((*y.shape[:-1], 2 if name == "spans" else k.shape[-2]))
         return tensors
 
-    few = q.shape[-2] <= _FEW_QUERIES and rows.suits(builder, k, v)
+    has_spans = "spans" in named
     on_units = uses_matrix_units(builder, q, k, half) and uses_matrix_units(builder, k, v, half)
-    fusable = on_units and not few and q.shape[-1] == v.shape[-1]
-    # Where matrix units cannot fuse the work, they are still quicker in three kernels.
-    plain = not few and (not on_units or "spans" in named)
-    if fusable and matrix_units.suits(builder, q.shape[-1]):
+    if q.shape[-2] <= _FEW_QUERIES and rows.suits(builder, k, v):
+        rows.attend(builder, operands(None), scoring)
+    elif on_units and q.shape[-1] == v.shape[-1] and matrix_units.suits(builder, q.shape[-1]):
         matrix_units.attend(builder, operands(dtypes.FLOAT16), extents, scoring)
-    elif plain and (plan := _tiled_plan(builder, k, v, y)):
+    # Where matrix units cannot fuse the work, they are still quicker in three kernels.
+    elif (on_units and not has_spans) or not rows.suits(builder, k, v):
+        _in_three_kernels(builder, q, k, v, named, y, scoring, half)
+    elif plan := _tiled_plan(builder, k, v, y):
         tiled.attend(builder, operands(None), plan, scoring)
-    elif few or (plain and rows.suits(builder, k, v) and ("spans" in named or _parts(k, y) > 1)):
+    elif has_spans or _parts(k, y) > 1:
         rows.attend(builder, operands(None), scoring)
     else:
-        if "spans" in named:
-            named["visible"] = _within(builder, named["spans"], k.shape[-2], named.get("visible"))
-        dense = [named[name] for name in ("visible", "mask") if name in named]
-        _in_three_kernels(builder, q, k, v, dense, y, scoring, half)
+        _in_three_kernels(builder, q, k, v, named, y, scoring, half)
 
 
 def _tiled_plan(builder: KernelBuilder, k: Tensor, v: Tensor, y: Tensor) -> tiled.TiledPlan | None:
     """Each workgroup of that kernel reads all keys, so it takes many queries to fill a device."""
     info = builder.info
     if prod(y.shape[:-1]) < _QUERIES_PER_UNIT * info.limits.compute_units:
-        return None
-    if not rows.suits(builder, k, v):
         return None
     plan: tiled.TiledPlan | None = decide(partial(tiled.plan, info), y.shape, *k.shape[-2:])
     return plan
@@ -128,14 +125,17 @@ def _in_three_kernels(
     q: Tensor,
     k: Tensor,
     v: Tensor,
-    masks: Sequence[Tensor],
+    named: dict[str, Tensor],
     y: Tensor,
     scoring: Scoring,
     half: bool,
 ) -> None:
     *batch, queries, _ = y.shape
     keys, parts, axis = k.shape[-2], _parts(k, y), len(batch)
-    masks = [mask.broadcast((*batch, queries, keys)) for mask in masks]
+    visible = named.get("visible")
+    if "spans" in named:
+        visible = _within(builder, named["spans"], keys, visible)
+    masks = [x.broadcast((*batch, queries, keys)) for x in (visible, named.get("mask")) if x]
     shape = (*batch, ceil_div(queries, parts), keys)
     dtype = dtypes.FLOAT16 if half else dtypes.FLOAT32
     all_scores = builder.empty(shape, dtypes.FLOAT32, pad_to=4)
