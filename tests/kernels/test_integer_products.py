@@ -46,6 +46,7 @@ def check_convolution(rng, device, shape, filters, groups):
 def test_each_tier_is_exact(rng, disabled):
     device = device_without(disabled)
     check_matmul(rng, device, 37, 71, 131)
+    check_matmul(rng, device, 37, 135, 259)  # Software drivers have another tile for this size.
     check_convolution(rng, device, (2, 38, 7, 9), filters=10, groups=2)
 
 

@@ -174,13 +174,16 @@ _LEAN_TILES = (
     Tile(COOPMAT, rows=32, columns=32, depth=64, part_rows=16, part_columns=16, slices=2),
     Tile(COOPMAT, rows=16, columns=32, depth=128, part_rows=16, part_columns=16, slices=8),
 )
-# Twice as fast on lavapipe as the tile after it, but slower to compile, so not for small weights.
+# On lavapipe, each is twice as fast as the tile after it but slower to compile, so it needs weights
+# of some size.
+_FOUR_FRAGMENTS = Tile(COOPMAT, 32, 32, depth=16, part_rows=16, part_columns=16, slices=2)
 _SHARED_ROWS = Tile(DIRECT, rows=12, columns=32, depth=4, part_rows=12, part_columns=4)
-_FEWEST_WEIGHTS = 4096
+_FEWEST_WEIGHTS = {_FOUR_FRAGMENTS: 2**15, _SHARED_ROWS: 2**12}
 # Software drivers take up to minutes to compile the unrolled loops of the tiles above. These
 # are in order of preference.
 _SOFTWARE_TILES = (
-    Tile(COOPMAT, rows=32, columns=32, depth=16, part_rows=16, part_columns=16, slices=2),
+    _FOUR_FRAGMENTS,
+    Tile(COOPMAT, rows=16, columns=16, depth=16, part_rows=8, part_columns=8, slices=2),
     _SHARED_ROWS,
     Tile(DIRECT, rows=32, columns=32, depth=4, part_rows=4, part_columns=4),
     Tile(TILED, rows=32, columns=32, depth=16, part_rows=4, part_columns=4, slices=2),
@@ -204,7 +207,7 @@ def first_suitable(info: DeviceInfo, problem: Problem) -> Tile:
     """The tile for a software driver, whose speed the cost model does not describe."""
     usable = candidates(info, problem.on_matrix_units, problem.arithmetic)
     for tile in usable:
-        if tile is _SHARED_ROWS and problem.columns * problem.depth < _FEWEST_WEIGHTS:
+        if problem.columns * problem.depth < _FEWEST_WEIGHTS.get(tile, 0):
             continue
         well_filled = tile.rows <= 8 * problem.rows and tile.columns <= 8 * problem.columns
         if well_filled and problem.depth <= tile.depth * quirks.most_loop_turns(info):

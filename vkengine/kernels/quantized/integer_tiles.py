@@ -74,8 +74,10 @@ _LEAN_TILES = (
 # Software drivers are slow to compile the unrolled loops of the tiles above.
 _SOFTWARE_TILES = (
     IntegerTile(COOPMAT, rows=32, columns=32, depth=64, part_rows=16, part_columns=16, slices=2),
+    IntegerTile(COOPMAT, rows=16, columns=16, depth=32, part_rows=8, part_columns=8, slices=2),
     IntegerTile(TILED, rows=32, columns=32, depth=32, part_rows=4, slices=2),
 )
+_FEWEST_WEIGHTS = 2**15  # for the first of those: twice as fast, but five times as slow to compile
 
 
 @cache
@@ -89,6 +91,8 @@ def candidates(info: DeviceInfo, on_matrix_units: bool) -> list[IntegerTile]:
 def choose(info: DeviceInfo, problem: Problem) -> IntegerTile:
     """The largest tile that is mostly filled, and that gives most compute units a workgroup."""
     usable = candidates(info, problem.on_matrix_units) or candidates(info, False)
+    if info.kind == "software" and problem.columns * problem.depth < _FEWEST_WEIGHTS:
+        return usable[-1]
     for tile in usable:
         is_filled = tile.rows < 2 * problem.rows and tile.columns < 2 * problem.columns
         if is_filled and 2 * tile.groups(problem) > info.limits.compute_units:
