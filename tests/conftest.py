@@ -1,3 +1,4 @@
+import gc
 import logging
 import zlib
 
@@ -24,6 +25,11 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("--large"):
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("large")])
         items[:] = [item for item in items if not item.get_closest_marker("large")]
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector the objects of PyTorch and the other libraries."""
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

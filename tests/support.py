@@ -100,7 +100,7 @@ def device_posing_as(kind=None, **limits):
 
 def shed_pipelines():
     """Open the default device afresh once it has many. On lavapipe each takes several megabytes."""
-    if vke.default_device().stats().pipelines > 1000:
+    if vke.default_device().stats().pipelines > 600:
         engine._default = None
         gc.collect()
     # Tests that count downloads or dispatches must not see those of a device's first checks.

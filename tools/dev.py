@@ -54,8 +54,9 @@ def test(driver: str, gpu_assisted: bool, pytest_arguments: list[str]) -> None:
     os.environ.update(drivers.test_variables(driver))
     if gpu_assisted:
         os.environ["VKENGINE_VALIDATE"] = "gpu"
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # Each core has a worker already.
     python("-c", SAY_DEVICE)
-    python("-m", "pytest", "--numprocesses=auto", *pytest_arguments)
+    python("-m", "pytest", "--numprocesses=auto", "--dist=worksteal", *pytest_arguments)
 
 
 def vendors(arguments: list[str]) -> None:
@@ -125,6 +126,8 @@ def main() -> None:
     options, rest = parse_arguments()
     if not options.no_venv:
         interpreter = virtual_environment.prepare(options.extras)
+        # Its packages come without bytecode, so each process would compile them all again.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         subprocess.run([interpreter, __file__, "--no-venv", *sys.argv[1:]], check=True)
     elif options.command == "demo":
         demo()
