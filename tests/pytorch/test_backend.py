@@ -83,9 +83,40 @@ def test_weights_are_packed_again_only_when_they_change(device):
     for name, change in CHANGES.items():
         before = device.stream.trace_count
         change(layer)
-        for _ in range(2):
+        for _ in range(3):
             assert_close(fast(x), layer(x))
         assert device.stream.trace_count == before + 1, name
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_a_run_on_outdated_weights_leaves_no_error_behind(device, precision):
+    table = nn.Embedding(5, 3)
+    table.register_buffer("shift", torch.tensor(3))
+
+    def function(x):
+        rows = table(x + table.shift)
+        return rows[x >= 0]  # Its shape depends on data, so the host steps in midway.
+
+    fast = compiled(function, options={"precision": precision})
+    for _ in range(3):
+        fast(torch.tensor([0, 1]))
+    table.shift.zero_()
+    x = torch.tensor([3, 4])
+    assert_close(fast(x), function(x), 1e-3)
+    device.synchronize()
+
+
+def test_a_change_of_weights_uses_up_no_seed():
+    layer, x = nn.Linear(40, 30), torch.randn(3, 40)
+    fast = compiled(lambda x: F.dropout(layer(x), 0.5))
+    for _ in range(3):
+        fast(x)
+    layer.weight.mul_(2)
+    outcomes = []
+    for _ in range(2):
+        torch.manual_seed(1)
+        outcomes.append((fast(x), torch.rand(1)))
+    assert_close(*outcomes)
 
 
 def test_graphs_share_packed_weights_and_free_them_with_the_module(device):

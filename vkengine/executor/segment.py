@@ -8,6 +8,7 @@ from typing import Any
 
 from vkengine.compiler.primitives.sources import Resident
 from vkengine.compiler.trace import Feed
+from vkengine.core import overlap
 from vkengine.core.cache import BoundedCache
 from vkengine.core.errors import OutOfMemoryError
 from vkengine.core.symbolic import Symbolic
@@ -101,6 +102,7 @@ class Segment:
             tensors[position].memory.version += 1
         if self._written or not to_host:
             _attach(reports, [*results, *[tensors[position] for position in self._written]])
+        overlap.do_pending_task()
         if not to_host:
             if filled.checks:
                 device.faults.watch(report)

@@ -4,8 +4,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+import torch
+
 from vkengine.array.compiled import Compiled
 from vkengine.array.conversion import constant
+from vkengine.core.overlap import overlapping
+from vkengine.runtime.engine import default_device
 from vkengine.torch.converters import random
 from vkengine.torch.interpreter import AtenGraph
 from vkengine.torch.tensors import fixed_axes
@@ -18,6 +22,10 @@ class Inputs(NamedTuple):
     weights: list[int]
     arrays: list[int]
     numbers: list[int]
+
+
+class WeightsChangedError(Exception):
+    """The tensors are no longer what a `BoundGraph` has packed."""
 
 
 class BoundGraph:
@@ -44,6 +52,7 @@ class BoundGraph:
         # Weights stay packed while some program uses them. That is worth having both programs in
         # memory for one run only if few have changed.
         self._previous = previous if previous and _mostly_kept(previous.weights, weights) else None
+        self._latest_call: tuple[Any, ...] = ()
 
     def run(self, arrays: Sequence[Any], numbers: Sequence[Any], to_host: bool) -> Any:
         if self._is_random:
@@ -51,6 +60,27 @@ class BoundGraph:
         results = self._compiled.run(arrays, {}, to_host, numbers)
         self._previous = None
         return results
+
+    def run_checked(
+        self, weights: Sequence[torch.Tensor], arrays: Sequence[Any], numbers: Sequence[Any]
+    ) -> Any:
+        """Run a graph that writes to nothing and wait for it, or raise `WeightsChangedError`.
+
+        The weights are compared while the device works, if the call repeats the latest one's
+        shapes. Any other may pack weights or use up a seed, so it waits for the comparison.
+        """
+        run, check = partial(self.run, arrays, numbers, True), partial(self._check, weights)
+        call = default_device(), *numbers, *[x.shape for x in arrays]
+        if call == self._latest_call and not self._is_random:
+            return overlapping(run, check)
+        check()
+        results = run()
+        self._latest_call = call
+        return results
+
+    def _check(self, weights: Sequence[torch.Tensor]) -> None:
+        if not self.weights.match(weights):
+            raise WeightsChangedError
 
 
 def _mostly_kept(old: Weights, new: Weights) -> bool:

@@ -1,5 +1,6 @@
 """Runs one of AOTAutograd's graphs on CPU tensors."""
 
+import contextlib
 import weakref
 from collections import Counter
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from vkengine import ops
 from vkengine.array.conversion import tensor_as_numpy
 from vkengine.core.errors import UnsupportedError
 from vkengine.torch.interpreter import AtenGraph, size_owners
-from vkengine.torch.programs import BoundGraph, Inputs
+from vkengine.torch.programs import BoundGraph, Inputs, WeightsChangedError
 from vkengine.torch.tensors import as_tensor, memory_order
 from vkengine.torch.views import HostViews
 from vkengine.torch.weights import Weights
@@ -55,27 +56,28 @@ class GraphRunner:
         for position in self._graph.addressed_inputs:
             if arguments[position].storage_offset():
                 raise UnsupportedError("as_strided cannot address a slice of a tensor; clone it.")
-        bound = self._bound_to(arguments)
-        arrays = [tensor_as_numpy(arguments[position]) for position in bound.inputs.arrays]
-        numbers = [arguments[position] for position in bound.inputs.numbers]
-        outputs = zip(self._layouts, bound.run(arrays, numbers, to_host=True), strict=True)
+        outputs = zip(self._layouts, self._run(arguments), strict=True)
         return self._views.results(arguments, [layout.on_host(x) for layout, x in outputs])
 
-    def _bound_to(self, arguments: list[Any]) -> BoundGraph:
+    def _run(self, arguments: list[Any]) -> Any:
         inputs = self._inputs
-        tensors = list(map(arguments.__getitem__, inputs.weights))
+        tensors = [arguments[position] for position in inputs.weights]
+        arrays = [tensor_as_numpy(arguments[position]) for position in inputs.arrays]
+        numbers = [arguments[position] for position in inputs.numbers]
         key = tuple(map(id, tensors))
         old, _ = self._bound.get(key, (None, None))
-        if old is not None and old.weights.match(tensors):
-            return old
+        if old is not None:
+            with contextlib.suppress(WeightsChangedError):
+                return old.run_checked(tensors, arrays, numbers)
         weights = Weights(tensors)
         if old is not None and self._find_state(old.weights.differences(weights), tensors):
-            return self._bound_to(arguments)
+            return self._run(arguments)
         finish = partial(_arranged, self._layouts)
         bound = BoundGraph(self._graph, inputs, weights, self._precision, finish, old)
+        del old  # Its packed weights can go before the new ones are made.
         forget = partial(_forget, self._bound, key)
         self._bound[key] = bound, [weakref.ref(tensor, forget) for tensor in tensors]
-        return bound
+        return bound.run(arrays, numbers, to_host=True)
 
     def _find_state(self, changed: list[int], tensors: list[torch.Tensor]) -> bool:
         """Count these changes. True if that turns some buffers from weights into arguments."""

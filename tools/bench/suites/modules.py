@@ -1,7 +1,7 @@
 """The five models as PyTorch modules, against vkengine's own time for their ONNX files."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
@@ -19,6 +19,7 @@ from tools.bench.timing import Workload
 from vkengine.torch.backend import compile_graph
 
 Start = Callable[[Options, Model, Feeds], Workload]
+Backend = Callable[..., Callable[..., Any]]
 
 
 def exported(options: Options, model: Model, feeds: Feeds) -> Workload:
@@ -26,9 +27,27 @@ def exported(options: Options, model: Model, feeds: Feeds) -> Workload:
     return ours.queued(lambda: function(*arrays))
 
 
-def compiled(options: Options, model: Model, feeds: Feeds) -> Workload:
-    network, inputs = _compiled(model), tensors(feeds)
-    return Workload(torch.no_grad()(lambda: network(*inputs)), profiler=ours.profile)
+def compiled(backend: Backend, options: Options, model: Model, feeds: Feeds) -> Workload:
+    torch.compiler.reset()  # Or the sizes of one cell would make those of the next dynamic.
+    network = torch.compile(_module(model), backend=backend, fullgraph=True)
+    return Workload(partial(network, *tensors(feeds)), profiler=ours.profile)
+
+
+def _no_work(graph: torch.fx.GraphModule, examples: Sequence[Any]) -> Callable[..., Any]:
+    """A backend that repeats its first results, so that a call takes only PyTorch's own time."""
+    first: list[Any] = []
+
+    def call(*arguments: Any) -> Any:
+        if not first:
+            first.extend(graph(*arguments))
+        return first
+
+    return call
+
+
+@lru_cache(maxsize=1)
+def _module(model: Model) -> torch.nn.Module:
+    return model.build().requires_grad_(False)
 
 
 @lru_cache(maxsize=1)
@@ -36,21 +55,17 @@ def _exported(model: Model) -> Callable[..., Any]:
     """With the same axes left open as in the ONNX file."""
     axes = dict.fromkeys(range(1 + model.reads_text), torch.export.Dim.DYNAMIC)
     examples = tensors(model.feeds(batch=2, length=24))
-    return vke.from_torch(model.build(), examples, {"inputs": (axes,) * len(examples)}, "fp16")
+    return vke.from_torch(_module(model), examples, {"inputs": (axes,) * len(examples)}, "fp16")
 
 
-@lru_cache(maxsize=1)
-def _compiled(model: Model) -> Any:
-    torch.compiler.reset()  # Or the sizes of one model would make those of the next dynamic.
-    options = {"precision": "fp16"}
-    return torch.compile(model.build(), backend=compile_graph, fullgraph=True, options=options)
-
-
-# Each way to run a module, and the way to run the file that it is compared with.
-PAIRS: dict[str, tuple[Start, str, Start]] = {
-    "from_torch": (exported, "ONNX on device", partial(ours.on_device, "fp16")),
-    "torch.compile": (compiled, "ONNX", partial(ours.from_host, "fp16")),
+WAYS: dict[str, Start] = {
+    "ONNX on device": partial(ours.on_device, "fp16"),
+    "from_torch": exported,
+    "ONNX from NumPy": partial(ours.from_host, "fp16"),
+    "torch.compile": partial(compiled, partial(compile_graph, options={"precision": "fp16"})),
+    "PyTorch's part": partial(compiled, _no_work),
 }
+BASELINES = {"from_torch": "ONNX on device", "torch.compile": "ONNX from NumPy"}
 
 
 def measure(options: Options) -> Results:
@@ -60,9 +75,8 @@ def measure(options: Options) -> Results:
     jobs = {
         (_row(model, batch), f"vkengine {column}"): partial(_measure, options, start, model, batch)
         for model in models
-        for name, (module, baseline, file) in PAIRS.items()
+        for column, start in WAYS.items()
         for batch in options.batches
-        for column, start in ((name, module), (baseline, file))
     }
     results: Results = defaultdict(dict)
     limit = options.limit * artifacts.PREPARATION_LIMIT_FACTOR  # PyTorch traces within the cell.
@@ -86,17 +100,16 @@ def _row(model: Model, batch: int) -> str:
 def tables(options: Options, results: Results) -> list[Table]:
     rows = []
     for name, outcomes in results.items():
-        row = {"Model, batch": name}
-        for way, (_, baseline, _) in PAIRS.items():
-            module, file = outcomes[f"vkengine {way}"], outcomes[f"vkengine {baseline}"]
-            ratio = speed_up(file, module)
-            row[baseline] = cell(file)
-            row[way] = cell(module) + (f" ({ratio:.0%})" if ratio else "")
+        row = {"Model, batch": name} | {way: cell(outcomes[f"vkengine {way}"]) for way in WAYS}
+        for way, baseline in BASELINES.items():
+            module = outcomes[f"vkengine {way}"]
+            if ratio := speed_up(outcomes[f"vkengine {baseline}"], module):
+                row[way] += f" ({ratio:.0%})"
             row[f"Error of {way}"] = error_cell(module)
         rows.append(row)
     note = (
         "Milliseconds per run in fp16, and the share of the ONNX file's time. from_torch takes and "
-        "returns Arrays, and runs are queued. torch.compile takes and returns CPU tensors, and its "
-        "time includes PyTorch's checks of the module before each call."
+        "returns Arrays, and runs are queued. torch.compile takes and returns CPU tensors. "
+        "PyTorch's part of that is the time of the same call with a backend that does no work."
     )
     return [Table("PyTorch modules against their ONNX files", note, rows)]
