@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import vkengine as vke
+from folding import fold_all_pipelines
 from support import device_posing_as, shed_pipelines
 from vkengine.executor import lowering
 from vkengine.runtime.device.instance import validation_log
@@ -15,6 +16,12 @@ PORTABLE_FOLDERS = {"kernels", "runtime"}
 
 def pytest_addoption(parser):
     parser.addoption("--large", action="store_true", help="also run the tests marked `large`")
+    parser.addoption("--fold-constants", action="store_true", help="see tests/folding.py")
+
+
+def pytest_configure(config):
+    if config.getoption("--fold-constants"):
+        fold_all_pipelines()
 
 
 @pytest.hookimpl(tryfirst=True)

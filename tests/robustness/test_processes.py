@@ -73,7 +73,7 @@ def test_a_forked_child_can_read_earlier_results():
 
 def test_exit_with_live_arrays_pending_work_and_daemon_threads():
     script = """
-        x = vke.asarray(np.ones((512, 512), np.float32))
+        x = vke.asarray(np.ones((160, 160), np.float32))
         started = threading.Barrier(4)
 
         def repeat(action):

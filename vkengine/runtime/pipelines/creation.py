@@ -105,13 +105,16 @@ class Pipelines:
                 with ThreadPoolExecutor(os.cpu_count()) as threads:
                     call_each(threads, build, missing)
 
-    def _create(self, module: Module, dispatch: Dispatch) -> Pipeline:
-        values = dict(self._constant_values(module, dispatch))
+    def _code(self, module: Module, dispatch: Dispatch) -> bytes:
         code = module.shader.code
         if isinstance(dispatch.shader, str):
             code = tailoring.with_float_controls(code, self._context.adapter.float_controls)
             if "STEP0" in module.interface.constants:
                 code = tailoring.for_formula(code, dispatch.constants.get("STEP", ()))
+        return code
+
+    def _create(self, module: Module, dispatch: Dispatch) -> Pipeline:
+        code, values = self._code(module, dispatch), dict(self._constant_values(module, dispatch))
         # Each pipeline has a VkShaderModule of its own. MoltenVK could not share one among threads.
         objects = self._context.objects
         info = vk.VkShaderModuleCreateInfo(codeSize=len(code), pCode=code)
