@@ -1,7 +1,7 @@
 """The five models as PyTorch modules, against vkengine's own time for their ONNX files."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
 
@@ -33,16 +33,10 @@ def compiled(backend: Backend, options: Options, model: Model, feeds: Feeds) -> 
     return Workload(partial(network, *tensors(feeds)), profiler=ours.profile)
 
 
-def _no_work(graph: torch.fx.GraphModule, examples: Sequence[Any]) -> Callable[..., Any]:
-    """A backend that repeats its first results, so that a call takes only PyTorch's own time."""
-    first: list[Any] = []
-
-    def call(*arguments: Any) -> Any:
-        if not first:
-            first.extend(graph(*arguments))
-        return first
-
-    return call
+def onnx_as_backend(options: Options, model: Model, feeds: Feeds) -> Workload:
+    """The ONNX file's run in the place of a compiled graph, which no backend could beat."""
+    run = ours.from_host("fp16", options, model, feeds).call
+    return compiled(lambda graph, examples: lambda *arguments: [run()], options, model, feeds)
 
 
 @lru_cache(maxsize=1)
@@ -63,9 +57,13 @@ WAYS: dict[str, Start] = {
     "from_torch": exported,
     "ONNX from NumPy": partial(ours.from_host, "fp16"),
     "torch.compile": partial(compiled, partial(compile_graph, options={"precision": "fp16"})),
-    "PyTorch's part": partial(compiled, _no_work),
+    "ONNX as the backend": onnx_as_backend,
 }
-BASELINES = {"from_torch": "ONNX on device", "torch.compile": "ONNX from NumPy"}
+BASELINES = {
+    "from_torch": "ONNX on device",
+    "torch.compile": "ONNX from NumPy",
+    "ONNX as the backend": "ONNX from NumPy",
+}
 
 
 def measure(options: Options) -> Results:
@@ -110,6 +108,6 @@ def tables(options: Options, results: Results) -> list[Table]:
     note = (
         "Milliseconds per run in fp16, and the share of the ONNX file's time. from_torch takes and "
         "returns Arrays, and runs are queued. torch.compile takes and returns CPU tensors. "
-        "PyTorch's part of that is the time of the same call with a backend that does no work."
+        "The last way has it call the ONNX file, which shows what PyTorch itself adds."
     )
     return [Table("PyTorch modules against their ONNX files", note, rows)]
