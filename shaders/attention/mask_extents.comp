@@ -48,7 +48,7 @@ void main() {
         float value = penalty(row, key);
         if (may_hide && top - value > FAR) found.gap = min(found.gap, top - value);
         else found.shown = including(found.shown, ivec2(key, key + 1));
-        if (magnitude_bits(vec4(value)).x == 0 && (visible_type == ABSENT || is_visible(row, key))) {
+        if (MAGNITUDE_BITS(vec4(value)).x == 0 && (visible_type == ABSENT || is_visible(row, key))) {
             found.unchanged = including(found.unchanged, ivec2(key, key + 1));
             found.unchanged_count++;
         }

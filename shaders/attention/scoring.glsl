@@ -51,11 +51,11 @@ float usable(float weight) {
 
 // What turns a row's weighted sum into its result.
 float final_factor(float total) {
-    float factor = magnitude_bits(vec4(total)).x == 0 ? when_masked : 1.0 / total;
+    float factor = MAGNITUDE_BITS(vec4(total)).x == 0 ? when_masked : 1.0 / total;
     return ZEROES_NAN && !is_finite(vec4(factor)).x ? 0.0 : factor;
 }
 
 // A sum of products with weights of 0 is +0, which a negative sum times a factor of 0 is not.
 void write_weighted(int row, int column, vec4 results) {
-    write_result(row, column, mix(results, vec4(0.0), equal(magnitude_bits(results), uvec4(0))));
+    write_result(row, column, mix(results, vec4(0.0), equal(MAGNITUDE_BITS(results), uvec4(0))));
 }

@@ -118,7 +118,7 @@ Quad basic_operation(uint op, vec4 a, vec4 b) {
     case MAXIMUM: return quad_of(mix(a, b, either(is_nan(b), lessThan(a, b))));
     case MINIMUM: return quad_of(mix(a, b, either(is_nan(b), lessThan(b, a))));
     case NEGATIVE: return quad_of(floatBitsToUint(a) ^ 0x80000000u);
-    case ABS: return quad_of(magnitude_bits(a));
+    case ABS: return quad_of(MAGNITUDE_BITS(a));
     case SQRT: return quad_of(square_root(a));
     case EXP: return quad_of(exponential(a));
     case TANH: return quad_of(safe_tanh(a));

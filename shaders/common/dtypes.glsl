@@ -36,16 +36,17 @@ Quad choose(bvec4 condition, Quad if_true, Quad if_false) {
 }
 
 // These look at bits, because drivers may assume that no float is NaN or infinite.
-uvec4 magnitude_bits(vec4 x) { return floatBitsToUint(x) & 0x7fffffffu; }
-bvec4 is_nan(vec4 x) { return greaterThan(magnitude_bits(x), uvec4(0x7f800000u)); }
-bvec4 is_infinite(vec4 x) { return equal(magnitude_bits(x), uvec4(0x7f800000u)); }
-bvec4 is_finite(vec4 x) { return lessThan(magnitude_bits(x), uvec4(0x7f800000u)); }
+// The first is a macro to keep calls shallow; see tests/tools/test_call_depth.py.
+#define MAGNITUDE_BITS(x) (floatBitsToUint(x) & 0x7fffffffu)
+bvec4 is_nan(vec4 x) { return greaterThan(MAGNITUDE_BITS(x), uvec4(0x7f800000u)); }
+bvec4 is_infinite(vec4 x) { return equal(MAGNITUDE_BITS(x), uvec4(0x7f800000u)); }
+bvec4 is_finite(vec4 x) { return lessThan(MAGNITUDE_BITS(x), uvec4(0x7f800000u)); }
 
 bvec4 either(bvec4 a, bvec4 b) { return mix(b, bvec4(true), a); }
 bvec4 both(bvec4 a, bvec4 b) { return mix(bvec4(false), b, a); }
 
 vec4 copy_sign(vec4 magnitude, vec4 sign_source) {
-    return uintBitsToFloat(magnitude_bits(magnitude) | floatBitsToUint(sign_source) & 0x80000000u);
+    return uintBitsToFloat(MAGNITUDE_BITS(magnitude) | floatBitsToUint(sign_source) & 0x80000000u);
 }
 
 // The nearest float16, ties to even. Some GPUs truncate when they pack.

@@ -26,13 +26,10 @@ layout(constant_id = 99) const uint STEPS = 0;
 #define DECLARE_STEP(n)                                                                         \
     layout(constant_id = 100 + n) const uint STEP##n = 0;                                       \
     void do_step##n() {                                                                         \
-        registers[FIRST_RESULT + n] = result_of(                                                \
-            STEP##n, registers[STEP##n >> 14 & 63u], OPERAND(STEP##n, 20), OPERAND(STEP##n, 26)); \
+        registers[FIRST_RESULT + n] = execute(                                                  \
+            STEP##n & 127u, STEP##n >> 7 & 127u, STEP##n >> 20,                                 \
+            registers[STEP##n >> 14 & 63u], OPERAND(STEP##n, 20), OPERAND(STEP##n, 26));        \
     }
-
-Quad result_of(const uint step, const Quad a, const Quad b, const Quad c) {
-    return execute(step & 127u, step >> 7 & 127u, step >> 20, a, b, c);
-}
 
 EACH_OF_24(DECLARE_STEP)
 

@@ -45,14 +45,17 @@ bool is_sampled_group() {
 
 RANGE_FLAG(range, 11)
 
+bool is_watched(uint type) { return type == F16 || type == F32 && WATCHES_SINGLES; }
+
 Quad narrow(uint type, Quad widened, int count) {
-    if (type == F16 || type == F32 && WATCHES_SINGLES) watch_range(floats(widened), count);
+    if (is_watched(type)) watch_range(floats(widened), count);
     return raw_of(type, widened);
 }
 
 // Numbers as raw floats, or as 8- and 16-bit integers, rounded to nearest and clamped.
 uvec4 encode(uint type, vec4 values, int count) {
-    if (IS_FLOAT(type)) return narrow(type, quad_of(values), count).low;
+    if (is_watched(type)) watch_range(values, count);
+    if (IS_FLOAT(type)) return raw_of(type, quad_of(values)).low;
     float span = float(1u << 8 * min(SIZE_OF(type), 2u));
     float lowest = IS_SIGNED(type) ? -span / 2.0 : 0.0;
     return uvec4(ivec4(clamp(roundEven(values), lowest, lowest + span - 1.0)));

@@ -108,12 +108,12 @@ const uint VECTOR = 0, REPEATED = 1, STRIDED = 2;
         }                                                                                       \
     }                                                                                           \
     void T##_store(int index, float value) {                                                    \
-        T##_store_raw(index, uvec2(encode(T##_type, vec4(value)).x, 0));                        \
+        T##_store_raw(index, uvec2(encode(T##_type, vec4(value), 4).x, 0));                     \
     }                                                                                           \
     void T##_store4(int index, vec4 values) {                                                   \
         if (T##_type == F16) watch_range(values, 4);                                            \
         if (T##_type == F16) T##_pairs[index + offsets[slot] >> 2] = pack_halves(values);       \
-        else T##_store_raw4(index, quad_of(encode(T##_type, values)));                          \
+        else T##_store_raw4(index, quad_of(encode(T##_type, values, 4)));                       \
     }
 
 #endif

@@ -98,7 +98,7 @@ void multiply(int first) {
 // only if all of the tile's sums are small.
 bool stayed_in_range() {
     uvec4 highest = uvec4(0);
-    [[unroll]] for (int i = 0; i < SUMS; i++) highest = max(highest, magnitude_bits(sums[i]));
+    [[unroll]] for (int i = 0; i < SUMS; i++) highest = max(highest, MAGNITUDE_BITS(sums[i]));
     atomicMax(highest_magnitude, max(max(highest.x, highest.y), max(highest.z, highest.w)));
     barrier();
     float smallest = exp2(-12.0) * sqrt(float(TAPS * channels));

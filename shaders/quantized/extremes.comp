@@ -33,7 +33,7 @@ void main() {
             int index = min(first + i * stride, last);  // Repeats change nothing.
             vec4 values = decode(x_type, x_fetch(X_ACCESS, index, 1, count - index).low);
             bvec4 exists = lessThan(ivec4(0, 1, 2, 3), ivec4(count - index));
-            uvec4 magnitudes = mix(uvec4(0), magnitude_bits(values), exists);
+            uvec4 magnitudes = mix(uvec4(0), MAGNITUDE_BITS(values), exists);
             uvec4 negative = uvec4(floatBitsToInt(values) >> 31);
             below = max(below, magnitudes & negative);
             above = max(above, magnitudes & ~negative);

@@ -26,7 +26,7 @@ void main() {
     uvec4 highest = uvec4(floatBitsToUint(SMALLEST_PEAK));
     [[unroll]] for (int i = 0; i < QUADS; i++) {
         values[i] = x_load4(4 * (QUADS * GLOBAL_INDEX + i));
-        highest = max(highest, magnitude_bits(values[i]));
+        highest = max(highest, MAGNITUDE_BITS(values[i]));
     }
     float peak = uintBitsToFloat(max(max(highest.x, highest.y), max(highest.z, highest.w)));
     uint words[QUADS];

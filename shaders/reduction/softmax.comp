@@ -24,7 +24,7 @@ void main() {
     // For the logarithm the maxima are counted apart, or they would swamp the small terms.
     FOR_EACH_QUAD(-INFINITY,
         precise vec4 shifted = values - highest;
-        bvec4 is_peak = LOGARITHM ? equal(magnitude_bits(shifted), uvec4(0)) : bvec4(false);
+        bvec4 is_peak = LOGARITHM ? equal(MAGNITUDE_BITS(shifted), uvec4(0)) : bvec4(false);
         peaks += vec4(is_peak);
         sums += mix(exp(shifted), vec4(0.0), is_peak))
     precise float total = across_row(false, sums);
