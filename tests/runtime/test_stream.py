@@ -100,7 +100,10 @@ def test_a_long_run_of_independent_commands_gets_a_rare_barrier():
     assert 1 <= sum(hazards.needs_barrier([(0, i, i + 1, True)]) for i in range(2000)) <= 4
 
 
-@pytest.mark.skipif(not os.environ.get("VKENGINE_VALIDATE"), reason="needs the validation layer")
+@pytest.mark.skipif(
+    os.environ.get("VKENGINE_VALIDATE", "") in ("", "gpu"),
+    reason="needs the layer's checks of synchronisation, which GPU-assisted validation replaces",
+)
 def test_the_validation_layer_catches_a_missing_barrier(monkeypatch, validation_messages, x):
     monkeypatch.setattr(Hazards, "needs_barrier", lambda *_: False)
     between = x + 1
