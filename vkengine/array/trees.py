@@ -71,8 +71,8 @@ class Parts:
 def flatten(tree: Any, arrays: list[Any], parts: Parts | None = None) -> Any:
     """Append the tree's Arrays and NumPy arrays to `arrays`, and return the rest as a skeleton."""
     kind = type(tree)
-    if parts is None and kind in _ARRAYS:  # A decoder's run has dozens.
-        arrays.append(tree)
+    if parts is None and (kind is Array or (kind is np.ndarray and tree.dtype.kind != "c")):
+        arrays.append(tree)  # A decoder's run has dozens.
         return None
     if kind is tuple:
         return _make(_Branch, (kind, None, tuple([flatten(x, arrays, parts) for x in tree]), None))
