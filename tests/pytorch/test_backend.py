@@ -269,6 +269,20 @@ def test_random_numbers_follow_the_seed():
     assert_close(first.max(), x.max() / 0.75)
 
 
+def test_random_numbers_have_their_distributions():
+    def draw(x):
+        return (
+            torch.normal(x, 2.0),
+            torch.randn(x.shape, generator=None),
+            torch.randint_like(x, 2, 5),
+        )
+
+    wide, standard, whole = compiled(draw)(torch.full((4000,), 3.0))
+    assert torch.std_mean(wide) == pytest.approx((2, 3), abs=0.15)
+    assert torch.std_mean(standard) == pytest.approx((1, 0), abs=0.08)
+    assert whole.unique().tolist() == [2, 3, 4]
+
+
 @pytest.mark.parametrize(
     ("dtype", "precision", "tolerance"),
     [(torch.float32, "fp16", 5e-3), (torch.float16, "fp32", 5e-3), (torch.bfloat16, "fp32", 3e-2)],
@@ -277,6 +291,17 @@ def test_half_precision(dtype, precision, tolerance):
     layers = nn.Sequential(nn.Linear(40, 30), nn.LayerNorm(30), nn.GELU()).to(dtype)
     x = torch.randn(3, 40, dtype=dtype)
     assert_close(compiled(layers, options={"precision": precision})(x), layers(x), tolerance)
+
+
+def test_complex_tensors_go_in_and_out():
+    def rotate(x, turns):
+        turned = torch.view_as_complex(x.unflatten(-1, (-1, 2))) * turns
+        return turned, torch.view_as_real(turned).flatten(-2)
+
+    fast = compiled(rotate)
+    for length in 3, 5, 6:
+        x, turns = torch.randn(length, 8), torch.randn(length, 4, dtype=torch.complex64).conj()
+        assert_close(fast(x, turns), rotate(x, turns))
 
 
 def test_dtypes_combine_as_in_pytorch():

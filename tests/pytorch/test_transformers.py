@@ -15,6 +15,13 @@ ENCODER = {
 }
 TEXT = {**ENCODER, "vocab_size": 100, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
 DECODER = {**TEXT, "num_key_value_heads": 1, "head_dim": 16}
+EXPERTS = {**DECODER, "num_experts": 5, "num_experts_per_tok": 2, "moe_intermediate_size": 24}
+DELTA_RULE = {
+    **DECODER,
+    "layer_types": ["linear_attention", "full_attention"],
+    **{f"linear_{part}_head_dim": 8 for part in ("key", "value")},
+    **{f"linear_num_{part}_heads": 2 for part in ("key", "value")},
+}
 SEQ2SEQ = {
     "vocab_size": 100,
     "pad_token_id": 0,
@@ -80,6 +87,8 @@ ARCHITECTURES = {
     "gpt2": (tokens, TEXT),
     "llama": (tokens, DECODER),
     "qwen3": (tokens, DECODER),
+    "qwen3_moe": (tokens, {**EXPERTS, "initializer_range": 0.2}),
+    "qwen3_5_text": (tokens, {**DELTA_RULE, "initializer_range": 0.2}),
     "gemma2": (tokens, {**DECODER, "sliding_window": 4}),
     "t5": (translation, {"vocab_size": 100, "d_model": 32, "d_kv": 8, "d_ff": 48, "num_layers": 1}),
     "bart": (translation, SEQ2SEQ),

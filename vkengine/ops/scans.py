@@ -13,6 +13,8 @@ from vkengine.core.dtypes import accumulator
 from vkengine.core.errors import InputError
 from vkengine.core.shapes import as_axis
 from vkengine.ops.creation import full
+from vkengine.ops.elementwise import isnan, where
+from vkengine.ops.indexing import arange, take_along_axis
 from vkengine.ops.manipulation import broadcast_to, concat, reshape, slice_axis
 
 __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff"]
@@ -70,6 +72,17 @@ def cumprod(x: ArrayLike, /, axis: int | None = None, dtype: DTypeLike | None = 
     [1, 2, 6, 24]
     """
     return cumulative_prod(asarray(x).ravel() if axis is None else x, axis, dtype)
+
+
+def running_extremes(op: str, x: Array, axis: int) -> tuple[Array, Array]:
+    """The "maximum" or "minimum" so far, and the latest place where it lies. NaN beats all."""
+    axis = as_axis(axis, x.ndim)
+    numbers = asarray(x, dtypes.UINT8) if x.dtype == dtypes.BOOL else x
+    extremes = apply(Scan(op, axis, numbers.dtype), numbers)
+    steps = arange(x.shape[axis], device=x.device)[(..., *[None] * (x.ndim - 1 - axis))]
+    records = where((numbers == extremes) | isnan(numbers), steps, 0)
+    places = apply(Scan("maximum", axis, records.dtype), records)
+    return take_along_axis(x, places, axis), places
 
 
 def _running(

@@ -13,6 +13,7 @@ from vkengine.core.errors import InputError
 from vkengine.core.shapes import as_axis, as_shape
 from vkengine.ops import reductions
 from vkengine.ops.creation import ones, zeros
+from vkengine.ops.elementwise import isnan, minimum, where
 from vkengine.ops.formulas import common_dtype, fits, operands
 from vkengine.ops.indexing import arange, flatnonzero, scatter_elements, take, take_along_axis
 from vkengine.ops.manipulation import concat, moveaxis, reshape, swapaxes, unstack
@@ -121,6 +122,20 @@ def searchsorted(
     if sorter is not None:
         ascending = take(ascending, sorter)
     return apply(Search(side == "right"), ascending, x)
+
+
+def search_lines(lines: Array, values: ArrayLike, right: bool) -> Array:
+    """`searchsorted` along the last axis, where each ascending line has a line of values."""
+    lines, x = _comparable(lines, values)
+    if lines.shape[:-1] != x.shape[:-1]:
+        raise InputError(f"lines of shape {lines.shape} do not suit values of shape {x.shape}.")
+    length, before = lines.shape[-1], zeros(x.shape, dtypes.INT64, device=x.device)
+    for bit in reversed(range(length.bit_length())):
+        tried = minimum(before + 2**bit, length)
+        found = take_along_axis(lines, tried - 1, -1)
+        counts = (found <= x) | isnan(x) if right else ~((found >= x) | isnan(found))
+        before = where(counts, tried, before)
+    return before
 
 
 def isin(x1: ArrayLike, x2: ArrayLike, /, *, invert: bool = False) -> Array:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from vkengine.array.array import Array, ArrayLike
 from vkengine.array.conversion import asarray
 from vkengine.array.dispatch import on_host
+from vkengine.array.tracing import full_precision
 from vkengine.core import dtypes
 from vkengine.core.errors import InputError, InputTypeError
 from vkengine.core.shapes import as_axes, as_shape
@@ -229,6 +230,31 @@ def histogram(
     if density:
         counts = counts / (edges[1:] - edges[:-1]) / reductions.sum(counts)
     return Histogram(counts, edges)
+
+
+def scaled_counts(x: Array, bins: int, low: float, high: float) -> Array:
+    """PyTorch's `histc`, which finds an element's bin by scaling it, not by comparing with edges.
+
+    Equal bounds stand for the extremes of `x`, and then this waits for the GPU.
+    """
+    if bins < 1:
+        raise InputError(f"a histogram needs at least one bin, not {bins}.")
+    with full_precision():
+        x = at_least_float32(x)
+        if low == high and x.size != 0:
+            (span,) = on_host(lambda ends: [_span(*ends.tolist(), ends)], _extremes(x))
+        else:
+            span = _span(low, high, x)
+        first, last = span[0], span[1]
+        place = minimum((x - first) * bins // (last - first), bins - 1)
+        return _totals(asarray(where((x >= first) & (x <= last), place, bins), int), None, bins)
+
+
+def _span(low: float, high: float, like: Array) -> Array:
+    if not -np.inf < low <= high < np.inf:
+        raise InputError(f"a histogram needs a finite, ascending range, not {low} to {high}.")
+    margin = int(low == high)
+    return asarray([low - margin, high + margin], like.dtype, device=like.device)
 
 
 def _spanning_tables(bins: int, extremes: Array) -> list[Array]:

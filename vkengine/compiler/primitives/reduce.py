@@ -34,7 +34,7 @@ class Reduce(NamedTuple):
 class Scan(NamedTuple):
     """Running totals. Floats give floats, and integers and booleans give any integer dtype."""
 
-    op: str  # add or multiply
+    op: str  # add, multiply, maximum or minimum
     axis: int
     dtype: DType
 

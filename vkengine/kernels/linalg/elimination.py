@@ -70,6 +70,14 @@ def solve(builder: KernelBuilder, result: Matrices, x: Matrices, *sides: Matrice
     result[:, 1:].assign(builder, solution)
 
 
+def solve_lower(builder: KernelBuilder, result: Matrices, x: Matrices, sides: Matrices) -> None:
+    """The solution for `sides`, reading only the lower triangle of `x`."""
+    result.assign(builder, sides)
+    for own, rest in panels(x.rows):
+        substitute(builder, x[own, own], result[own, :], upper=False)
+        multiply(builder, x[rest, own], result[own, :], result[rest, :], subtracts=True)
+
+
 def _choose_pivots(
     builder: KernelBuilder, panel: Matrices, factors: Matrices, pivots: Matrices
 ) -> Tensor:

@@ -25,7 +25,7 @@ _FAN_IN = 32
 
 
 def scan(builder: KernelBuilder, op: str, x: Tensor, axis: int, out: Tensor) -> None:
-    """Write running totals by "add" or "multiply" to `out`, which is dense."""
+    """Write running totals by an `op` of `combine_code` to `out`, which is dense."""
     x, out = _as_lines(builder, out, x, axis)[::-1]
     along, team_size = _team(x, _PER_INVOCATION)
     part_length = team_size * _PER_INVOCATION

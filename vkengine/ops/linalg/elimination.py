@@ -11,6 +11,7 @@ from vkengine.core.shapes import as_shape, broadcast_shapes
 from vkengine.kernels.linalg import elimination
 from vkengine.ops import reductions
 from vkengine.ops.elementwise import isnan, log, sign, where
+from vkengine.ops.grids import eye
 from vkengine.ops.linalg.matrices import (
     MATRIX_AXES,
     as_matrices,
@@ -38,16 +39,38 @@ def solve(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     array([1., 3.], dtype=float32)
     """
     a, b = as_arrays(x1, x2)
+    a, sides = _system(a, b)
+    packed = factored(elimination.solve, a.shape[-1], 1 + sides.shape[-1], a, sides)
+    solution = packed[..., 1] if b.ndim == 1 else packed[..., 1:]
+    return nan_unless(reductions.all(abs(packed[..., 0]) > 0, -1), solution)
+
+
+@in_full_precision
+def solve_triangular(a: Array, b: Array, *, upper: bool, unit_diagonal: bool) -> Array:
+    """`solve` for matrices `b`, by substitution. It reads only one triangle of `a`.
+
+    A zero on the diagonal gives NaN throughout.
+    """
+    a, b = _system(a, b)
+    on_diagonal = eye(a.shape[-1], dtype=dtypes.BOOL, device=a.device)
+    if unit_diagonal:
+        a = where(on_diagonal, 1, a)
+    if upper:
+        a, b = a[..., ::-1, ::-1], b[..., ::-1, :]
+    solution = factored(elimination.solve_lower, *b.shape[-2:], a, b)
+    is_singular = reductions.any(on_diagonal & (a == 0), MATRIX_AXES)
+    return nan_unless(~is_singular, solution[..., ::-1, :] if upper else solution)
+
+
+def _system(a: Array, b: Array) -> list[Array]:
+    """Square matrices and their right-hand sides, with one dtype and one batch."""
     a = as_matrices("solve", a, square=True)
-    size, sides = a.shape[-1], b[:, None] if b.ndim == 1 else b
-    if sides.ndim < 2 or sides.shape[-2] != size:
+    sides = b[:, None] if b.ndim == 1 else b
+    if sides.ndim < 2 or sides.shape[-2] != a.shape[-1]:
         raise InputError(f"solve: right-hand sides of shape {b.shape} do not suit {a.shape}.")
     batch = broadcast_shapes([a.shape[:-2], sides.shape[:-2]], "solve")
     dtype = dtypes.promote([a.dtype, b.dtype])
-    operands = [broadcast_to(asarray(x, dtype), (*batch, *x.shape[-2:])) for x in (a, sides)]
-    packed = factored(elimination.solve, size, 1 + sides.shape[-1], *operands)
-    solution = packed[..., 1] if b.ndim == 1 else packed[..., 1:]
-    return nan_unless(reductions.all(abs(packed[..., 0]) > 0, -1), solution)
+    return [broadcast_to(asarray(x, dtype), (*batch, *x.shape[-2:])) for x in (a, sides)]
 
 
 @in_full_precision

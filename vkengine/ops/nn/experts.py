@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 from vkengine.array.dispatch import apply
 from vkengine.compiler.primitives.experts import DEPTH_MULTIPLE, Blocks, ExpertMatMul
+from vkengine.compiler.primitives.movement import InCOrder
 from vkengine.core import dtypes
 from vkengine.core.errors import InputError
 from vkengine.ops import (
@@ -15,6 +16,7 @@ from vkengine.ops import (
     asarray,
     concat,
     maximum,
+    minimum,
     pad,
     reductions,
     searchsorted,
@@ -55,13 +57,14 @@ class Routing(NamedTuple):
     tables: dict[str, Array]
 
     @classmethod
-    def of(cls, choices: Array, experts: int) -> Self:
+    def of(cls, choices: Array, experts: int, is_sorted: bool = False) -> Self:
         """From (tokens, visits) indices, all within range."""
         (tokens, visits), flat = choices.shape, choices.reshape(-1)
         if flat.size <= _ROWS_FOR_TILES * experts:
             return cls(experts, tokens, visits, {"choices": flat})
         flat = asarray(flat, dtypes.INT32)
-        order, bounds = argsort(flat), arange(experts + 1, dtype=dtypes.INT32, device=flat.device)
+        order = arange(flat.size, device=flat.device) if is_sorted else argsort(flat)
+        bounds = arange(experts + 1, dtype=dtypes.INT32, device=flat.device)
         starts = searchsorted(take(flat, order), bounds)
         return cls(experts, tokens, visits, {"order": order, "starts": starts})
 
@@ -104,6 +107,25 @@ def expert_linear(x: Array, layer: Experts, routing: Routing) -> Array:
     named = {"b": weights} | {n: a for n, a in optional.items() if a is not None} | routing.tables
     product = ExpertMatMul(tuple(named), routing.visits // given, blocks)
     return apply(product, x.reshape(tokens * given, depth + extra), *named.values()).reshape(shape)
+
+
+def grouped_linear(x: Array, weights: Array, ends: Array) -> Array:
+    """Rows (tokens, inputs) that are sorted by expert, each through its expert's `weights`.
+
+    `ends` ascend, and say where each expert's rows end. Rows beyond the last give zeros.
+    """
+    if x.ndim != 2 or weights.ndim != 3 or ends.shape != weights.shape[:1]:
+        raise InputError(
+            f"rows of shape {x.shape} in groups that end at {ends.shape} places do not suit "
+            f"experts of shape {weights.shape}."
+        )
+    (tokens, depth), (experts, outputs, _) = x.shape, weights.shape
+    if experts == 0 or depth == 0:
+        return zeros((tokens, outputs), x.dtype, device=x.device)
+    groups = searchsorted(ends, arange(tokens, dtype=ends.dtype, device=x.device), "right")[:, None]
+    routing = Routing.of(minimum(groups, experts - 1), experts, is_sorted=True)
+    layer = Experts(apply(InCOrder(), weights))  # Constant ones are then rearranged only once.
+    return where(groups < experts, expert_linear(x[:, None], layer, routing)[:, 0], 0)
 
 
 def _check(layer: Experts, experts: int, x: Array) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from vkengine import ops
 from vkengine.array.array import Array
 from vkengine.ops import distances, linalg, spectra
+from vkengine.ops.linalg.elimination import solve_triangular
 from vkengine.torch.converters.registry import Ints, converts
 
 converts("linalg_det")(linalg.det)
@@ -23,6 +24,13 @@ def _(a: Array, b: Array, *, left: bool) -> Array:
         return linalg.solve(a.mT, b.mT).mT
     is_vectors = b.ndim == a.ndim - 1 and b.shape == a.shape[:-1]
     return linalg.solve(a, b[..., None])[..., 0] if is_vectors else linalg.solve(a, b)
+
+
+@converts("linalg_solve_triangular")
+def _(a: Array, b: Array, *, upper: bool, left: bool, unitriangular: bool) -> Array:
+    if left:
+        return solve_triangular(a, b, upper=upper, unit_diagonal=unitriangular)
+    return solve_triangular(a.mT, b.mT, upper=not upper, unit_diagonal=unitriangular).mT
 
 
 @converts("linalg_qr")

@@ -6,7 +6,7 @@ from vkengine import ops
 from vkengine.array.array import Array
 from vkengine.core.errors import UnsupportedError
 from vkengine.ops import nn
-from vkengine.ops.nn import layers, transposed
+from vkengine.ops.nn import experts, layers, transposed
 from vkengine.ops.nn.sliding import per_axis, symmetric_window
 from vkengine.torch.converters.registry import Ints, converts
 
@@ -39,6 +39,18 @@ def _(bias: Array, a: Array, b: Array, *, beta: Any, alpha: Any) -> Array:
     (batch, rows, depth), columns = a.shape, b.shape[2]
     wide, tall = a.swapaxes(0, 1).reshape(rows, batch * depth), b.reshape(batch * depth, columns)
     return _add_product(bias, wide, tall, beta=beta, alpha=alpha)
+
+
+@converts("_grouped_mm", "transformers::grouped_mm_fallback")
+def _(a: Array, b: Array, ends: Array | None, bias: Array | None = None, _: Any = None) -> Array:
+    """`ends` cut the operand that has no axis of groups."""
+    if bias is not None or a.ndim == b.ndim == 2:
+        raise UnsupportedError("a grouped product takes no bias, nor groups along its sum.")
+    if ends is None:
+        return a @ b
+    if a.ndim == 2:
+        return experts.grouped_linear(a, b.mT, ends)
+    return experts.grouped_linear(b.mT, a, ends).mT
 
 
 @converts("convolution")

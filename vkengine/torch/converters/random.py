@@ -25,14 +25,19 @@ def _real(dtype: DType) -> DType:
     return dtype
 
 
-@converts("rand", draws=True)
+@converts("rand", "rand.generator", draws=True)
 def _(shape: Ints, *, out: DType) -> Array:
     return _generator.uniform(size=shape, dtype=_real(out))
 
 
-@converts("randn", draws=True)
+@converts("randn", "randn.generator", draws=True)
 def _(shape: Ints, *, out: DType) -> Array:
     return _generator.normal(size=shape, dtype=_real(out))
+
+
+@converts("prims::normal", draws=True)
+def _(shape: Ints, *, mean: float, std: float, out: DType) -> Array:
+    return _generator.normal(mean, std, shape, dtype=_real(out))
 
 
 @converts("rand_like", "uniform", draws=True)
@@ -45,13 +50,19 @@ def _(x: Array, mean: float = 0.0, std: float = 1.0, *, out: DType) -> Array:
     return _generator.normal(mean, std, x.shape, dtype=_real(out))
 
 
-@converts("randint", "randint.low", draws=True)
+@converts("randint", "randint.low", "randint.generator", "randint.low_generator", draws=True)
 def _(*bounds_and_shape: Any) -> Array:
     low, high, shape = (0, *bounds_and_shape)[-3:]
     return _generator.integers(low, high, shape)
 
 
-@converts("randperm", draws=True)
+@converts("randint_like", "randint_like.low_dtype", draws=True)
+def _(x: Array, *bounds: int) -> Array:
+    low, high = (0, *bounds)[-2:]
+    return _generator.integers(low, high, x.shape)
+
+
+@converts("randperm", "randperm.generator", draws=True)
 def _(count: int) -> Array:
     return _generator.permutation(count)
 

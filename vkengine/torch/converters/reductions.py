@@ -8,8 +8,7 @@ from vkengine.array.array import Array
 from vkengine.array.tracing import full_precision
 from vkengine.core import dtypes
 from vkengine.core.dtypes import DType
-from vkengine.core.errors import UnsupportedError
-from vkengine.ops import linalg, nn, reductions
+from vkengine.ops import linalg, nn, reductions, scans, sorting, statistics
 from vkengine.torch.converters.registry import Ints, converts
 
 Dims = int | Ints | None
@@ -100,6 +99,16 @@ def _(x: Array, dim: int, *, out: DType) -> Array:
     return ops.cumprod(ops.asarray(x, out), dim)
 
 
+@converts("cummax", scalars_as_vectors=True)
+def _(x: Array, dim: int) -> tuple[Array, Array]:
+    return scans.running_extremes("maximum", x, dim)
+
+
+@converts("cummin", scalars_as_vectors=True)
+def _(x: Array, dim: int) -> tuple[Array, Array]:
+    return scans.running_extremes("minimum", x, dim)
+
+
 @converts("_softmax", scalars_as_vectors=True)
 def _(x: Array, dim: int, _: bool, *, out: DType) -> Array:
     return nn.softmax(ops.asarray(x, out), dim)
@@ -150,10 +159,11 @@ def _(x: Array) -> Array:
 def _(
     ordered: Array, values: Any, *, out_int32: bool, right: bool, side: str | None, sorter: Any
 ) -> Array:
-    if ordered.ndim != 1:
-        raise UnsupportedError("the sorted sequence must be a vector.")
     is_right = right or side == "right"
-    return ops.searchsorted(ordered, values, "right" if is_right else "left", sorter)
+    if ordered.ndim == 1:
+        return ops.searchsorted(ordered, values, "right" if is_right else "left", sorter)
+    lines = ordered if sorter is None else ops.take_along_axis(ordered, sorter, -1)
+    return sorting.search_lines(lines, values, is_right)
 
 
 @converts("bucketize.Tensor", "bucketize.Scalar")
@@ -170,6 +180,9 @@ def _(x: Array, _sorted: bool, has_inverse: bool, has_counts: bool) -> tuple[Arr
 @converts("bincount")
 def _(x: Array, weights: Array | None, minlength: int) -> Array:
     return ops.bincount(x, weights, minlength)
+
+
+converts("histc")(statistics.scaled_counts)
 
 
 @converts("logsumexp", scalars_as_vectors=True)

@@ -6,8 +6,9 @@ A converter reads arguments and calls `vkengine.ops`, where anything more than a
     def _(x: Array, dim: int, *, out: DType) -> Array:
         ...
 
-A name is "add.Tensor", or "relu" for the default overload, or "prims::iota" outside ATen. Any
-module in this package is found by itself. PyTorch decomposes the operators that have no converter.
+A name is "add.Tensor", or "relu" for the default overload, or "prims::iota" outside ATen, where the
+operator's library need not be installed. Any module in this package is found by itself. PyTorch
+decomposes the operators that have no converter.
 
 **Arguments** are those of the operator's schema, with its defaults filled in. Tensors are Arrays,
 which a converter must not write to, and sizes may be `Symbolic`. Two keywords are special: `out`
@@ -89,7 +90,7 @@ def converts(
 
     def register(function: _Function) -> _Function:
         for name in names:
-            target = _operator(name) if isinstance(name, str) else name
+            target = _aten_operator(name) if isinstance(name, str) and "::" not in name else name
             assert target not in _CONVERTERS, f"{name} has two converters"
             _CONVERTERS[target] = Converter(function, scalars_as_vectors, draws)
         return function
@@ -99,18 +100,19 @@ def converts(
 
 def find(target: Any) -> Converter | None:
     _discover()
-    return _CONVERTERS.get(target)
+    is_foreign = isinstance(target, torch._ops.OpOverload) and target.namespace != "aten"
+    return _CONVERTERS.get(target.name() if is_foreign else target)
 
 
 def operators() -> list[Any]:
+    """Those of ATen that have a converter."""
     _discover()
     return [target for target in _CONVERTERS if isinstance(target, torch._ops.OpOverload)]
 
 
-def _operator(name: str) -> Any:
-    namespace, _, rest = name.rpartition("::")
-    packet, _, overload = rest.partition(".")
-    return getattr(getattr(getattr(torch.ops, namespace or "aten"), packet), overload or "default")
+def _aten_operator(name: str) -> Any:
+    packet, _, overload = name.partition(".")
+    return getattr(getattr(torch.ops.aten, packet), overload or "default")
 
 
 @cache
