@@ -242,15 +242,16 @@ def scaled_counts(x: Array, bins: int, low: float, high: float) -> Array:
     with full_precision():
         x = at_least_float32(x)
         if low == high and x.size != 0:
-            (span,) = on_host(lambda ends: [_span(*ends.tolist(), ends)], _extremes(x))
+            (span,) = on_host(lambda ends: [_span(ends.tolist(), ends)], _extremes(x))
         else:
-            span = _span(low, high, x)
+            span = _span([low, high], x)
         first, last = span[0], span[1]
         place = minimum((x - first) * bins // (last - first), bins - 1)
         return _totals(asarray(where((x >= first) & (x <= last), place, bins), int), None, bins)
 
 
-def _span(low: float, high: float, like: Array) -> Array:
+def _span(ends: list[float], like: Array) -> Array:
+    low, high = ends
     if not -np.inf < low <= high < np.inf:
         raise InputError(f"a histogram needs a finite, ascending range, not {low} to {high}.")
     margin = int(low == high)

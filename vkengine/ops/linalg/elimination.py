@@ -57,7 +57,7 @@ def solve_triangular(a: Array, b: Array, *, upper: bool, unit_diagonal: bool) ->
         a = where(on_diagonal, 1, a)
     if upper:
         a, b = a[..., ::-1, ::-1], b[..., ::-1, :]
-    solution = factored(elimination.solve_lower, *b.shape[-2:], a, b)
+    solution = factored(elimination.solve_lower, b.shape[-2], b.shape[-1], a, b)
     is_singular = reductions.any(on_diagonal & (a == 0), MATRIX_AXES)
     return nan_unless(~is_singular, solution[..., ::-1, :] if upper else solution)
 
