@@ -121,3 +121,25 @@ def test_a_singular_triangle_gives_nan():
     singular, regular = compiled(solve)(a, torch.ones(2, 1))
     assert singular.isnan().all()
     assert regular.tolist() == [[1], [0]]
+
+
+def test_products_of_integers_truncate_their_factors():
+    operands = [torch.randint(-9, 9, shape) for shape in [(5,), (5, 7), (7,)]]
+    product = partial(torch.addmv, beta=2.7, alpha=-1.6)
+    assert_same(compiled(product)(*operands), product(*operands))
+
+
+def test_take_with_indices_of_any_shape():
+    x, fast = torch.randn(3, 5).T, compiled(lambda x, indices: x.take(indices))
+    for indices in torch.tensor(-2), torch.tensor([[14, 0, -15]]):
+        assert_same(fast(x, indices), x.take(indices))
+    with pytest.raises(vke.InputError, match="out of range"):
+        fast(x, torch.tensor([[15, 0, 0]]))
+
+
+@pytest.mark.parametrize("is_complex", [False, True])
+def test_overlapping_frames_are_added_up(is_complex):
+    frames = torch.randn(2, 12 if is_complex else 7, 9, dtype=torch.complex64)
+    window = torch.hann_window(12)
+    sound = partial(torch.istft, n_fft=12, hop_length=5, window=window, return_complex=is_complex)
+    assert_close(compiled(sound)(frames), sound(frames))

@@ -13,7 +13,7 @@ from vkengine.array.storage import READ_ONLY_BROADCAST, Storage, Traced
 from vkengine.compiler.ir import Node, Primitive
 from vkengine.compiler.primitives.indexed import Gather, Scatter
 from vkengine.compiler.primitives.movement import Clone, Concat
-from vkengine.compiler.primitives.reduce import Reduce
+from vkengine.compiler.primitives.reduce import Reduce, RunTotals
 from vkengine.compiler.primitives.views import Broadcast, View
 from vkengine.compiler.trace import Trace, current
 from vkengine.core.errors import InputError, InputTypeError, OutOfMemoryError, advise_tiling
@@ -46,7 +46,7 @@ def apply(primitive: Primitive, *inputs: Array, device: Device | None = None) ->
 
 
 def _apply_to_parts(primitive: Primitive, inputs: Sequence[Array]) -> Array:
-    adds = isinstance(primitive, Reduce) and primitive.op in ("sum", "mean")
+    adds = isinstance(primitive, Reduce | RunTotals) and primitive.op in ("sum", "mean", "add")
     if not (adds or isinstance(primitive, _MOVES)):
         raise InputTypeError(_NOT_COMPLEX)
     return by_parts(partial(apply, primitive), *inputs)

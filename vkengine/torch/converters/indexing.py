@@ -43,6 +43,11 @@ def _(x: Array, dim: int, indices: Array) -> Array:
     return gather_slices(x, _from_start(indices, x.shape[axis]), axis, current_label())
 
 
+@converts("take")
+def _(x: Array, indices: Array) -> Array:
+    return gather_slices(x.ravel(), indices, 0, current_label())
+
+
 @converts("gather", scalars_as_vectors=True)
 def _(x: Array, dim: int, indices: Array, *, sparse_grad: bool) -> Array:
     axis = as_axis(dim, x.ndim)

@@ -29,7 +29,9 @@ def _plus(x: Array, bias: Array | None) -> Array:
 
 @converts("addmm", "addmv", "baddbmm")
 def _add_product(bias: Array, a: Array, b: Array, *, beta: Any, alpha: Any) -> Array:
-    """With a `beta` of zero, not even a NaN in the bias counts."""
+    """With a `beta` of zero, not even a NaN in the bias counts. Integers take whole factors."""
+    if a.dtype.kind in "iu":
+        alpha, beta = int(alpha), int(beta)
     product = a @ b if alpha == 1 else (a @ b) * alpha
     return product if beta == 0 else product + (bias if beta == 1 else bias * beta)
 
