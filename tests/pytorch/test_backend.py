@@ -8,17 +8,10 @@ from pathlib import Path
 import pytest
 
 import vkengine as vke
+from torch_support import assert_close, compiled
 
 torch = pytest.importorskip("torch", reason="needs the `export` extra")
 nn, F = torch.nn, torch.nn.functional
-
-
-def compiled(function, **options):
-    return torch.compile(function, backend="vkengine", **{"fullgraph": True, **options})
-
-
-def assert_close(actual, expected, tolerance=2e-5):
-    torch.testing.assert_close(actual, expected, rtol=tolerance, atol=tolerance)
 
 
 def kernels_of(function, *args):

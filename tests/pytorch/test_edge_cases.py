@@ -5,15 +5,11 @@ from functools import partial
 import pytest
 
 import vkengine as vke
+from torch_support import assert_close, compiled
 
 torch = pytest.importorskip("torch", reason="needs the `export` extra")
 
 assert_same = partial(torch.testing.assert_close, rtol=0, atol=0, equal_nan=True)
-assert_close = partial(torch.testing.assert_close, rtol=2e-5, atol=2e-5)
-
-
-def compiled(function):
-    return torch.compile(function, backend="vkengine", fullgraph=True)
 
 
 def in_groups(x, weights, ends):

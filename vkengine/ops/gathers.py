@@ -21,6 +21,7 @@ from vkengine.ops.indexing import (
     arange,
     flat_index,
     gather_slices,
+    positions_along,
     scatter_elements,
     spread,
 )
@@ -103,7 +104,7 @@ def overwritten(
     axis = as_axis(axis, cache.ndim)
     if axis == 0 or update.shape[axis] > cache.shape[axis]:
         raise InputError(f"shape {update.shape} cannot update {cache.shape} along axis {axis}.")
-    places = _positions(update, axis)
+    places = positions_along(update, axis)
     if starts is not None:
         places = places + spread(starts, 0, cache.ndim)
     if wraps:
@@ -115,7 +116,7 @@ def reverse_prefixes(
     x: Array, lengths: Array, batch_axis: int, time_axis: int, blame: str | None
 ) -> Array:
     """Each sequence of a batch with its first `lengths` steps in reverse order."""
-    times, ends = _positions(x, time_axis), spread(lengths, batch_axis, x.ndim)
+    times, ends = positions_along(x, time_axis), spread(lengths, batch_axis, x.ndim)
     return apply(Gather(time_axis, blame), x, where(times < ends, ends - 1 - times, times))
 
 
@@ -124,10 +125,6 @@ def one_hot(indices: Array, classes: int, axis: int) -> Array:
     axis = as_axis(axis, indices.ndim + 1)
     numbers = spread(arange(classes, device=indices.device), axis, indices.ndim + 1)
     return expand_dims(asarray(indices, dtypes.INT64), axis) == numbers
-
-
-def _positions(x: Array, axis: int) -> Array:
-    return spread(arange(x.shape[axis], device=x.device), axis, x.ndim)
 
 
 def _scatter(

@@ -222,6 +222,11 @@ def spread(indices: Array, axis: int, ndim: int) -> Array:
     return reshape(indices, resized((1,) * ndim, axis, indices.size))
 
 
+def positions_along(x: Array, axis: int) -> Array:
+    """Each element's index along an axis, in a shape that broadcasts with `x`."""
+    return spread(arange(x.shape[axis], device=x.device), axis, x.ndim)
+
+
 def scatter_elements(
     x: Array,
     indices: Array,

@@ -14,7 +14,7 @@ from vkengine.core.errors import InputError
 from vkengine.core.shapes import as_axis
 from vkengine.ops.creation import full
 from vkengine.ops.elementwise import isnan, where
-from vkengine.ops.indexing import arange, take_along_axis
+from vkengine.ops.indexing import positions_along, take_along_axis
 from vkengine.ops.manipulation import broadcast_to, concat, reshape, slice_axis
 
 __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff"]
@@ -79,8 +79,7 @@ def running_extremes(op: str, x: Array, axis: int) -> tuple[Array, Array]:
     axis = as_axis(axis, x.ndim)
     numbers = asarray(x, dtypes.UINT8) if x.dtype == dtypes.BOOL else x
     extremes = apply(Scan(op, axis, numbers.dtype), numbers)
-    steps = arange(x.shape[axis], device=x.device)[(..., *[None] * (x.ndim - 1 - axis))]
-    records = where((numbers == extremes) | isnan(numbers), steps, 0)
+    records = where((numbers == extremes) | isnan(numbers), positions_along(x, axis), 0)
     places = apply(Scan("maximum", axis, records.dtype), records)
     return take_along_axis(x, places, axis), places
 

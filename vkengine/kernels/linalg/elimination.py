@@ -70,12 +70,24 @@ def solve(builder: KernelBuilder, result: Matrices, x: Matrices, *sides: Matrice
     result[:, 1:].assign(builder, solution)
 
 
-def solve_lower(builder: KernelBuilder, result: Matrices, x: Matrices, sides: Matrices) -> None:
-    """The solution for `sides`, reading only the lower triangle of `x`."""
+def solve_lower(
+    builder: KernelBuilder, result: Matrices, x: Matrices, sides: Matrices, factor: float = 1
+) -> None:
+    """The solution for `sides`, reading only the lower triangle of `x`.
+
+    `factor` is for its diagonal, as in `substitute`.
+    """
     result.assign(builder, sides)
     for own, rest in panels(x.rows):
-        substitute(builder, x[own, own], result[own, :], upper=False)
+        substitute(builder, x[own, own], result[own, :], upper=False, diagonal_factor=factor)
         multiply(builder, x[rest, own], result[own, :], result[rest, :], subtracts=True)
+
+
+def solve_unit_lower(
+    builder: KernelBuilder, result: Matrices, x: Matrices, sides: Matrices
+) -> None:
+    """`solve_lower`, for a triangle whose diagonal counts as ones."""
+    solve_lower(builder, result, x, sides, factor=0)
 
 
 def _choose_pivots(

@@ -10,8 +10,8 @@ from vkengine.core.errors import InputError
 from vkengine.core.shapes import as_shape, broadcast_shapes
 from vkengine.kernels.linalg import elimination
 from vkengine.ops import reductions
+from vkengine.ops.contractions import diagonal
 from vkengine.ops.elementwise import isnan, log, sign, where
-from vkengine.ops.grids import eye
 from vkengine.ops.linalg.matrices import (
     MATRIX_AXES,
     as_matrices,
@@ -52,14 +52,13 @@ def solve_triangular(a: Array, b: Array, *, upper: bool, unit_diagonal: bool) ->
     A zero on the diagonal gives NaN throughout.
     """
     a, b = _system(a, b)
-    on_diagonal = eye(a.shape[-1], dtype=dtypes.BOOL, device=a.device)
-    if unit_diagonal:
-        a = where(on_diagonal, 1, a)
     if upper:
         a, b = a[..., ::-1, ::-1], b[..., ::-1, :]
-    solution = factored(elimination.solve_lower, b.shape[-2], b.shape[-1], a, b)
-    is_singular = reductions.any(on_diagonal & (a == 0), MATRIX_AXES)
-    return nan_unless(~is_singular, solution[..., ::-1, :] if upper else solution)
+    method = elimination.solve_unit_lower if unit_diagonal else elimination.solve_lower
+    solution = factored(method, b.shape[-2], b.shape[-1], a, b)
+    if not unit_diagonal:
+        solution = nan_unless(reductions.all(diagonal(a, 0, -2, -1) != 0, -1), solution)
+    return solution[..., ::-1, :] if upper else solution
 
 
 def _system(a: Array, b: Array) -> list[Array]:
