@@ -38,6 +38,12 @@ def test_tiles_shrink_until_the_device_is_busy(on_matrix_units):
     assert cost_model.choose(DISCRETE, small).groups(small) >= 64
 
 
+def test_quantized_weights_take_taller_tiles_than_floats():
+    floats = tiles.Problem(1, 768, 4096, 4096, False, tiles.PAIRS)
+    codes = floats._replace(has_codes=True)
+    assert cost_model.choose(DISCRETE, codes).rows > cost_model.choose(DISCRETE, floats).rows
+
+
 @pytest.mark.parametrize("unit", [1, 49, 197])
 def test_sizes_that_follow_the_inputs_take_the_tile_of_their_bucket(unit):
     def nominal(count, fixed_size=unit * 384):

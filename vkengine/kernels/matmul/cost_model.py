@@ -42,6 +42,9 @@ _COSTS = {
     HALVES: _Costs(1000, product=0.0033, operand=0.0083, result=0, step=130, row=273, read=0.0006),
     DOTS: _Costs(800, product=0.0015, operand=0.007, result=0.074, step=168, read=0.0021),
 }
+# For each quantized weight that a workgroup expands, which favours tall tiles. The costs of `DOTS`
+# include it, and on matrix units it changes no choice by much.
+_EXPANDING = {TILED: 0.08, DIRECT: 0.03, OUTER: 0.03, HALVES: 0.025}
 REGISTERS_PER_UNIT = 65536
 _THREADS_PER_UNIT = 2048
 
@@ -65,22 +68,26 @@ def choose(info: DeviceInfo, problem: Problem) -> Tile:
     """The tile that should be fastest, going by the device's limits alone."""
     if info.kind == "software":
         return first_suitable(info, problem)
-    prices = _prices(info, problem.on_matrix_units, problem.arithmetic, problem.depth)
+    prices = _prices(
+        info, problem.on_matrix_units, problem.arithmetic, problem.depth, problem.has_codes
+    )
     return min(prices, key=lambda price: price.of(problem)).tile
 
 
 def estimate(tile: Tile, problem: Problem, limits: Limits) -> float:
     """The time of the busiest compute unit. Workgroups that fit in it together share latency."""
-    return _price(tile, problem.depth, limits).of(problem)
+    return _price(tile, problem.depth, problem.has_codes, limits).of(problem)
 
 
 @lru_cache(maxsize=1024)
-def _prices(info: DeviceInfo, on_matrix_units: bool, arithmetic: str, depth: int) -> list[_Price]:
+def _prices(
+    info: DeviceInfo, on_matrix_units: bool, arithmetic: str, depth: int, has_codes: bool
+) -> list[_Price]:
     usable = candidates(info, on_matrix_units, arithmetic)
-    return [_price(tile, depth, info.limits) for tile in usable]
+    return [_price(tile, depth, has_codes, info.limits) for tile in usable]
 
 
-def _price(tile: Tile, depth: int, limits: Limits) -> _Price:
+def _price(tile: Tile, depth: int, has_codes: bool, limits: Limits) -> _Price:
     costs, threads = _COSTS[tile.shader], tile.threads(limits)
     steps = ceil_div(depth, tile.depth)
     results = tile.rows * tile.columns
@@ -91,6 +98,8 @@ def _price(tile: Tile, depth: int, limits: Limits) -> _Price:
     resident = min(in_registers, _THREADS_PER_UNIT // threads, in_shared) or 1
     product = costs.product + costs.read * (1 / tile.part_rows + 1 / tile.part_columns)
     step = product * results * tile.depth + costs.operand * operands
+    if has_codes:
+        step += _EXPANDING.get(tile.shader, 0) * tile.columns * tile.depth
     work = steps * step + costs.result * results * tile.slices
     latency = steps * costs.step + costs.wave + tile.part_rows * costs.row
     return _Price(tile, limits.compute_units, resident, costs.launch, work, latency)

@@ -152,9 +152,8 @@ def emit_product(
     arithmetic = tiles.SINGLES if on_matrix_units else _arithmetic(builder, tensors, half)
     chunk = 8 if on_matrix_units or arithmetic == tiles.PAIRS else 4
     padded_depth = taps * (channels + -channels % chunk)
-    problem = tiles.Problem(
-        frame.batch, frame.rows, frame.columns, padded_depth, on_matrix_units, arithmetic
-    )
+    lengths = frame.batch, frame.rows, frame.columns, padded_depth
+    problem = tiles.Problem(*lengths, on_matrix_units, arithmetic, "scales" in tensors)
     flops = 2 * frame.batch * frame.rows * frame.columns * taps * channels
     constants = frame.constants | constants | {"RAGGED": not are_multiples([channels], chunk)}
     params = frame.params | params | {"channels": channels}

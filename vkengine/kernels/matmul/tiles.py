@@ -26,6 +26,7 @@ class Problem(NamedTuple):
     depth: int
     on_matrix_units: bool
     arithmetic: str = SINGLES
+    has_codes: bool = False  # whether the weights are quantized in blocks
 
 
 class Tile(NamedTuple):
@@ -148,6 +149,7 @@ _GPU_TILES = (
     Tile(HALVES, rows=64, columns=64, depth=32, part_rows=8, part_columns=4),
     Tile(HALVES, rows=128, columns=32, depth=32, part_rows=8, part_columns=4),
     Tile(HALVES, rows=64, columns=64, depth=64, part_rows=4, part_columns=4),
+    Tile(HALVES, rows=128, columns=32, depth=64, part_rows=4, part_columns=4),
     Tile(HALVES, rows=64, columns=64, depth=32, part_rows=4, part_columns=4),
     Tile(HALVES, rows=32, columns=64, depth=64, part_rows=4, part_columns=4, slices=2),
     Tile(HALVES, rows=32, columns=32, depth=128, part_rows=4, part_columns=4, slices=4),
