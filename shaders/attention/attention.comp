@@ -292,17 +292,8 @@ void store_results(int first_query) {
 bool covers(ivec2 range, int first_key) { return range.x <= first_key && first_key + BLOCK <= range.y; }
 
 void main() {
-    // Later queries tend to have more keys, so they start first.
-    int tiles = ceil_div(rows, QUERIES), batch = GROUP_INDEX, tile;
-    if (spans_type == ABSENT && peaks_type == ABSENT) tile = take_coordinate(batch, tiles);
-    else {
-        // Batches go in bands, whose keys stay in the cache.
-        const int BAND = 32;
-        tile = take_coordinate(batch, BAND * tiles);
-        batch = batch * BAND + take_coordinate(tile, min(BAND, batches - batch * BAND));
-    }
-    int first_query = (tiles - 1 - tile) * QUERIES + FIRST_LINE;
-    enter_batch(batch);
+    bool skips_keys = spans_type != ABSENT || peaks_type != ABSENT;
+    int batch, first_query = enter_queries(QUERIES, skips_keys, batch) + FIRST_LINE;
     origins[K] += k_offset();
     origins[V] += v_offset();
     reach = common_keys = ivec2(0, keys);

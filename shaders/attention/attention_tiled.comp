@@ -94,8 +94,8 @@ ivec2 reach_of(int first_query) {
     return ivec2(subgroupMin(found.x), subgroupMax(found.y));
 }
 
-// Of this invocation's query and the key in this line of the block.
-float product_with(int line) {
+// This invocation's part of each slot's product with the key in this line of the block.
+vec4 parts_of_products(int line) {
     vec4 sums = vec4(0.0);
     [[unroll]] for (int quad = 0; quad < KEY_QUADS; quad++) {
         vec4 key = block_keys[line * KEY_LINE + quad * LANES + LANE];
@@ -103,53 +103,55 @@ float product_with(int line) {
             sums[i % ROWS] = fma(queries[i % ROWS][quad][i / ROWS], key[i / ROWS], sums[i % ROWS]);
         }
     }
-    if (ROWS > 2) sums.xy += FROM_LANE(sums.zw, 2);
-    if (ROWS > 1) sums.x += FROM_LANE(sums.y, 1);
-    [[unroll]] for (int distance = ROWS; distance < LANES; distance *= 2) sums.x += FROM_LANE(sums.x, distance);
-    return sums.x;
+    return sums;
 }
 
-// Whether four neighbours in a row of a mask can be read at once.
+// Of this invocation's query and four keys, whose shuffles go together and so share their latency.
+vec4 products_with(int line) {
+    mat4 sums = transpose(mat4(parts_of_products(line), parts_of_products(line + 1),
+                               parts_of_products(line + 2), parts_of_products(line + 3)));
+    if (ROWS > 2) sums[0] += FROM_LANE(sums[2], 2);
+    if (ROWS > 2) sums[1] += FROM_LANE(sums[3], 2);
+    if (ROWS > 1) sums[0] += FROM_LANE(sums[1], 1);
+    [[unroll]] for (int distance = ROWS; distance < LANES; distance *= 2) sums[0] += FROM_LANE(sums[0], distance);
+    return sums[0];
+}
+
+// Whether each row of a mask has four neighbours from this key on that can be read at once.
 bool is_whole_quad(int slot, int offset, int key) {
-    return column_strides[slot] == 1 && key + 4 <= keys && (offset + mask_position(slot, my_query, key) & 3) == 0;
+    return column_strides[slot] == 1 && key + 4 <= keys && ((offset + origins[slot] + key | row_strides[slot]) & 3) == 0;
 }
 
-// A quad of each mask, if it is whole. Loading it before the products hides the wait.
+// A quad of each mask, packed as in memory. Loading it before the products hides the wait.
 struct Masks { uvec4 added; uint visible; };
+
+#define ELEMENT(T, slot, i) T##_raw(mask_position(slot, my_query, key + i)).x
+#define ONE_BY_ONE(T, slot) uvec4(ELEMENT(T, slot, 0), ELEMENT(T, slot, 1), ELEMENT(T, slot, 2), ELEMENT(T, slot, 3))
+
+uint fetch_visible(int key) {
+    if (is_whole_quad(VISIBLE, visible_offset(), key)) return FETCH_WORD(visible, mask_position(VISIBLE, my_query, key));
+    return join_bytes(ONE_BY_ONE(visible, VISIBLE));
+}
+
+uvec4 fetch_added(int key) {
+    if (is_whole_quad(MASK, mask_offset(), key)) return FETCH_QUAD(mask, mask_position(MASK, my_query, key));
+    uvec4 bits = ONE_BY_ONE(mask, MASK);
+    return IS_HALF(mask_type) ? bits.xzxz | bits.ywyw << 16 : bits;
+}
 
 Masks fetch_masks(int key) {
     Masks fetched = Masks(uvec4(0), 0);
-    if (visible_type != ABSENT && is_whole_quad(VISIBLE, visible_offset(), key)) {
-        fetched.visible = FETCH_WORD(visible, mask_position(VISIBLE, my_query, key));
-    }
-    if (mask_type != ABSENT && is_whole_quad(MASK, mask_offset(), key)) {
-        fetched.added = FETCH_QUAD(mask, mask_position(MASK, my_query, key));
-    }
+    if (visible_type != ABSENT) fetched.visible = fetch_visible(key);
+    if (mask_type != ABSENT) fetched.added = fetch_added(key);
     return fetched;
 }
 
 vec4 masked(vec4 scores, int key, Masks fetched) {
-    if (visible_type != ABSENT) {
-        bvec4 seen = bvec4(split_bytes(fetched.visible));
-        if (!is_whole_quad(VISIBLE, visible_offset(), key)) {
-            [[unroll]] for (int i = 0; i < 4; i++) seen[i] = is_visible(my_query, key + i);
-        }
-        scores = mix(vec4(hidden), scores, seen);
-    }
-    if (mask_type != ABSENT) {
-        vec4 added = fetched_floats(mask_type, fetched.added);
-        if (!is_whole_quad(MASK, mask_offset(), key)) {
-            [[unroll]] for (int i = 0; i < 4; i++) added[i] = mask_at(my_query, key + i);
-        }
-        scores += added;
-    }
+    if (visible_type != ABSENT) scores = mix(vec4(hidden), scores, bvec4(split_bytes(fetched.visible)));
+    if (mask_type != ABSENT) scores += fetched_floats(mask_type, fetched.added);
     if (key >= my_span.x && key + 4 <= my_span.y) return scores;
     ivec4 each = key + ivec4(0, 1, 2, 3);
     return mix(vec4(-INFINITY), scores, both(greaterThanEqual(each, my_span.xxxx), lessThan(each, my_span.yyyy)));
-}
-
-vec4 products_with(int line) {
-    return vec4(product_with(line), product_with(line + 1), product_with(line + 2), product_with(line + 3));
 }
 
 // For each slot, the value that the owner of its query has.
@@ -159,9 +161,7 @@ vec4 by_slot(float mine) {
     return values;
 }
 
-void add_value(int line, float weight) {
-    total += weight;
-    vec4 weights = by_slot(usable(weight));
+void add_value(int line, vec4 weights) {
     [[unroll]] for (int quad = 0; quad < VALUE_QUADS; quad++) {
         vec4 value = block_values[line * VALUE_LINE + quad * LANES + LANE];
         [[unroll]] for (int slot = 0; slot < ROWS; slot++) {
@@ -171,7 +171,17 @@ void add_value(int line, float weight) {
 }
 
 void add_values(int line, vec4 scores, float shift) {
-    [[unroll]] for (int i = 0; i < 4; i++) add_value(line + i, weight_of(scores[i], shift));
+    mat4 weights;
+    [[unroll]] for (int i = 0; i < 4; i++) {
+        float weight = weight_of(scores[i], shift);
+        total += weight;
+        weights[i] = by_slot(usable(weight));
+    }
+    // Not a loop, which NVIDIA's compiler may leave rolled.
+    add_value(line, weights[0]);
+    add_value(line + 1, weights[1]);
+    add_value(line + 2, weights[2]);
+    add_value(line + 3, weights[3]);
 }
 
 void scale_results(vec4 factors) {
@@ -202,10 +212,7 @@ void store_slot(int slot) {
 }
 
 void main() {
-    // Later queries tend to have more keys, so they start first.
-    int rest = GROUP_INDEX, tiles = ceil_div(rows, QUERIES);
-    int first_query = (tiles - 1 - take_coordinate(rest, tiles)) * QUERIES;
-    enter_batch(rest);
+    int batch, first_query = enter_queries(QUERIES, spans_type != ABSENT, batch);
     my_query = first_query + (THREAD / SUBGROUP_SIZE * TEAMS + IN_SUBGROUP % TEAMS) * ROWS + LANE % ROWS;
     my_span = span_of(my_query);
     reach = spans_type == ABSENT ? my_span : reach_of(first_query);

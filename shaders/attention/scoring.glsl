@@ -25,6 +25,18 @@ ivec2 span_of(int query) {
     return clamp(ivec2(spans[first], spans[first + column_strides[SPANS]]), 0, keys);
 }
 
+// The first of a workgroup's `count` queries, and its batch. Later queries tend to have more keys, so
+// they start first. If that makes the work `uneven`, they do so across a band of batches, whose keys
+// stay in the cache.
+int enter_queries(int count, bool uneven, out int batch) {
+    const int BAND = 32;
+    batch = GROUP_INDEX;
+    int tiles = ceil_div(rows, count), tile = take_coordinate(batch, uneven ? BAND * tiles : tiles);
+    if (uneven) batch = batch * BAND + take_coordinate(tile, min(BAND, batches - batch * BAND));
+    enter_batch(batch);
+    return (tiles - 1 - tile) * count;
+}
+
 // Without a mask, scores count in doublings.
 #define SCORE_SCALE (UNMASKED ? scale * LOG2_E : scale)
 

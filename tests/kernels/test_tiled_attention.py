@@ -47,6 +47,31 @@ def test_attention_matches_numpy(rng, keys, depths, mask_shape, dtype):
     assert_accurate(result, reference(q, k, v, *masks), TOLERANCES[dtype])
 
 
+@pytest.mark.parametrize("dtype", [np.bool_, np.float16, np.float32])
+def test_masks_whose_rows_start_anywhere(rng, dtype):
+    q, (k, v) = random_array(rng, (3, 35, 8)), random_array(rng, (2, 3, 42, 8))
+    for pitch, first in (44, 0), (44, 1), (45, 0):
+        wide, columns = random_array(rng, (3, 35, pitch), dtype), np.s_[..., first : first + 42]
+
+        def attention(q, k, v, wide, columns=columns):
+            return nn.scaled_dot_product_attention(q, k, v, wide[columns])
+
+        added = np.where(wide, 0, -np.inf) if dtype == np.bool_ else wide
+        expected = reference(q, k, v, added[columns])
+        assert_accurate(fused(attention, q, k, v, wide), expected, TOLERANCES[np.float32])
+
+
+def test_causal_heads_beyond_one_band(rng):
+    q, k, v = random_array(rng, (3, 1, 35, 150, 8))
+
+    def attention(q, k, v, places):
+        return HeadAttention(q, k, v, None, spans=key_spans(places, right=0)).output()
+
+    expected = reference(q, k, v, np.triu(np.full((150, 150), -np.inf), 1))
+    result = fused(attention, q, k, v, np.arange(150)[None])
+    assert_accurate(result, expected, TOLERANCES[np.float32])
+
+
 def test_hidden_keys_may_be_nan_and_a_query_may_see_none(rng):
     q, k, v = random_array(rng, (3, 2, 41, 8))
     visible = rng.random((41, 41)) < 0.7
