@@ -75,8 +75,10 @@ void main() {
         barrier();
     }
 
-    UNROLLED for (int i = 0; i < DOWN * ACROSS; i++) {
-        coopMatStore(sums[i], results, SUBGROUP * FRAGMENT, FRAGMENT_COLUMNS, BY_ROWS);
+    // The sums move up at each turn, since indexing them here would keep them in memory throughout.
+    [[dont_unroll]] for (int i = 0; i < DOWN * ACROSS; i++) {
+        coopMatStore(sums[0], results, SUBGROUP * FRAGMENT, FRAGMENT_COLUMNS, BY_ROWS);
+        UNROLLED for (int j = 1; j < DOWN * ACROSS; j++) sums[j - 1] = sums[j];
         barrier();
         [[dont_unroll]] for (int place = LANE; place < FRAGMENT; place += SUBGROUP_SIZE) {
             int row = i / ACROSS * FRAGMENT_ROWS + place / FRAGMENT_COLUMNS;
