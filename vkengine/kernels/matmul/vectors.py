@@ -115,7 +115,8 @@ def _in_registers(
     if blocks is None:
         span = CHUNK_BYTES // weights.tensors["b"].dtype.itemsize
     else:
-        span = gcd(blocks.size, 16 if blocks.bits == 8 else 32)
+        # Short spans keep neighbours' loads of `a` close together, which several rows need.
+        span = gcd(blocks.size, 16 if blocks.bits == 8 or held_rows > 1 else 32)
     if info.kind == "software" or "subgroups" not in info.features:
         deep, lanes, threads = 1, _FEWEST_LANES, _THREADS_WITHOUT_SUBGROUPS
     else:
