@@ -10,6 +10,7 @@ from vkengine.core.dtypes import DType
 from vkengine.core.layout import Layout
 from vkengine.core.size_function import SizeFunction
 from vkengine.core.symbolic import Symbolic, apply, assemble, hint, resolve
+from vkengine.executor import destinations
 from vkengine.executor.arena import GROWTH
 from vkengine.executor.linking import Argument, Flag, Linked, Scratch, Step
 from vkengine.executor.memory_plan import Temporary, in_waves, pack
@@ -23,7 +24,7 @@ from vkengine.runtime.memory.pool import Buffer
 from vkengine.runtime.memory.tensor import Memory, Region
 from vkengine.runtime.pipelines import work
 
-_RECORDINGS_KEPT = 8  # each for other places of the arena and of the arguments
+_RECORDINGS_KEPT = 8  # each for other places of the arena, the arguments and the results
 
 # A new schedule costs more than this much memory is worth, so below it room grows faster.
 _SMALL_BYTES, _SMALL_GROWTH = 256 << 10, 4
@@ -37,6 +38,7 @@ class Output(NamedTuple):
     layout: Layout  # of its copy
     start: int  # in bytes, where it lies in its memory
     nbytes: int
+    scratch_bytes: int  # all of that memory, or 0 unless it is the schedule's own
 
 
 class Filled(NamedTuple):
@@ -47,6 +49,7 @@ class Filled(NamedTuple):
     table: Buffer | None  # which the host has written, and each run copies
     outputs: Sequence[Output]
     checks: Sequence[Check]
+    large: Sequence[int]  # the places of those outputs that might be written where they belong
 
 
 class Placed(NamedTuple):
@@ -83,6 +86,7 @@ class Schedule:
         self._barriers: list[bool] = []
         used = self._order()
         device.stream.binder.compile([encoding for encoding, _ in self._dispatches])
+        self._destinations = destinations.Destinations(len(self._dispatches))
 
         self._table_memory = Temporary(self._table.nbytes)
         lasting = [self._table_memory] * bool(self._table.nbytes)
@@ -94,38 +98,55 @@ class Schedule:
         self.passes_guards = sizes.checker(guards)
         pinned = {need.index: room for need, room in self._rooms if exact}
         self.has_room = sizes.checker(pinned, self._rooms)
-        outputs = tuple([_output(*x.spec) for x in linked.outputs.values()])
+        outputs = tuple([_output(*spec, linked.memories[n]) for n, spec in linked.outputs.values()])
         self._ends = assemble((outputs, tuple(linked.checks)))
         self._pick_ends = sizes.picker([self._ends]) if type(self._ends) is Symbolic else None
 
     def fill(self, arguments: Sequence[Any], values: list[Any]) -> Filled:
-        ends = self._pick_ends(values)[0] if self._pick_ends else self._ends
+        outputs, checks = self._pick_ends(values)[0] if self._pick_ends else self._ends
         stream = self._device.stream
         table = stream.constant(self._table.fill(values)) if self._table.nbytes else None
-        return Filled(self, arguments, table, *ends)
+        least = destinations.FEWEST_BYTES
+        large = [n for n, x in enumerate(outputs) if x.scratch_bytes == x.nbytes >= least]
+        return Filled(self, arguments, table, outputs, checks, large)
 
-    def placed(self, chunks: Sequence[Memory], arguments: Sequence[Memory]) -> Placed:
-        """On chunks of the arena, and on the inputs that are used in place. Recorded only once."""
-        key = tuple([(x.block.number, x.offset, x.nbytes) for x in (*chunks, *arguments)])
+    def written_directly(self, filled: Filled, buffers: Sequence[Memory]) -> dict[int, Memory]:
+        """Those of a run's result `buffers` that stand in for scratch memory, by its number."""
+        numbers = [x.memory for x in self._linked.outputs.values()]
+        return {
+            numbers[place]: buffers[place]
+            for place in filled.large
+            if self._destinations.earns_a_recording(buffers[place])
+        }
+
+    def placed(
+        self, chunks: Sequence[Memory], arguments: Sequence[Memory], results: Mapping[int, Memory]
+    ) -> Placed:
+        """On chunks of the arena, and the inputs and results that are in place. Recorded once."""
+        key = *map(destinations.address, (*chunks, *arguments, *results.values())), *results
         if (placed := self._recordings.get(key)) is not None:
             return placed
         stream = self._device.stream
         if not stream.replays:
-            return self._place(chunks, arguments, self._dispatches)
-        # A recording outlives its run, and must not keep arguments alive.
-        placed = self._place(
-            chunks, [Region.within(x, 0, x.nbytes) for x in arguments], self._dispatches
-        )
+            return self._place(chunks, arguments, results, self._dispatches)
+        # A recording outlives its run, and must not keep arguments or results alive.
+        arguments = list(map(_borrowed, arguments))
+        results = {number: _borrowed(x) for number, x in results.items()}
+        placed = self._place(chunks, arguments, results, self._dispatches)
         stream.store(placed.recording)
         return self._recordings.put(key, placed) if placed.recording.lists else placed
 
     def placed_for_profile(
-        self, filled: Filled, chunks: Sequence[Memory], arguments: Sequence[Memory]
+        self,
+        filled: Filled,
+        chunks: Sequence[Memory],
+        arguments: Sequence[Memory],
+        results: Mapping[int, Memory],
     ) -> Placed:
         """Like `placed`, with the operations and bytes of one shape. One thread at a time."""
         self.sizes.rebind(filled.arguments)
         dispatches = [(self._at_one_shape(encoding), step) for encoding, step in self._dispatches]
-        return self._place(chunks, arguments, dispatches)
+        return self._place(chunks, arguments, results, dispatches)
 
     def _at_one_shape(self, encoding: Encoding) -> Encoding:
         """A range whose length varies ends at its last element, but loads may reach past that."""
@@ -221,6 +242,7 @@ class Schedule:
         self,
         chunks: Sequence[Memory],
         arguments: Sequence[Memory],
+        results: Mapping[int, Memory],
         dispatches: Sequence[tuple[Encoding, Step]],
     ) -> Placed:
         def in_arena(x: Temporary) -> Region:
@@ -238,10 +260,8 @@ class Schedule:
             return arguments[memory.number] if type(memory) is Argument else memory
 
         table = in_arena(self._table_memory)
-        memories, to_the_end = (
-            list(map(real, self._memories)),
-            self._device.stream.binder.to_the_end,
-        )
+        memories = [results.get(n) or real(x) for n, x in enumerate(self._memories)]
+        to_the_end = self._device.stream.binder.to_the_end
         bound = []
         for encoding, step in dispatches:
             own = [*map(memories.__getitem__, step.memories), table]
@@ -274,7 +294,12 @@ _ENDLESS = 2**63
 _NBYTES = operator.attrgetter("nbytes")
 
 
-def _output(dtype: DType, layout: Layout) -> Output:
+def _borrowed(memory: Memory) -> Region:
+    return Region.within(memory, 0, memory.nbytes)
+
+
+def _output(dtype: DType, layout: Layout, memory: Any) -> Output:
     width = dtype.itemsize
     dense = apply(Layout.dense, assemble(layout.shape))
-    return Output(dtype, dense, layout.offset * width, prod(layout.shape) * width)
+    scratch_bytes = memory.nbytes if type(memory) is Scratch else 0
+    return Output(dtype, dense, layout.offset * width, prod(layout.shape) * width, scratch_bytes)

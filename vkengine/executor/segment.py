@@ -2,7 +2,7 @@
 
 import threading
 import weakref
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -77,16 +77,23 @@ class Segment:
             tensors[position].memory for position in (*placement.dense, *placement.strided)
         ]
         layouts = tuple([tensors[position].layout[1:] for position in placement.strided])
-        filled, placed, _chunks = self._prepared(sizes, placement, layouts, arguments)
+        filled, chunks = self._prepared(sizes, placement, layouts)
+        pool = device.transfers.downloads if to_host else device.pool
+        buffers = [pool.allocate(output.nbytes) for output in filled.outputs]
+        may_be_direct = filled.large and not to_host
+        direct = filled.schedule.written_directly(filled, buffers) if may_be_direct else {}
+        placed = self._placed(filled, chunks, arguments, direct)
 
         copies_in = [self._copy_in(feeds[position], slot) for position, slot in placed.inputs]
         if filled.table is not None:
             copies_in.append(Copy(filled.table, placed.table, filled.table.nbytes))
-        pool, copies_out = device.transfers.downloads if to_host else device.pool, []
-        for (number, memory), output in zip(placed.outputs, filled.outputs, strict=True):
-            buffer = pool.allocate(output.nbytes)
+        copies_out, written = [], direct.values()
+        for (number, memory), output, buffer in zip(
+            placed.outputs, filled.outputs, buffers, strict=True
+        ):
             results[number] = Tensor(buffer, output.dtype, output.layout)
-            copies_out.append(Copy(memory, buffer, output.nbytes, output.start))
+            if buffer not in written:
+                copies_out.append(Copy(memory, buffer, output.nbytes, output.start))
         work: list[Work] = [Run(copies_in, placed.recording, copies_out)]
         for copy in () if to_host else [x for x in copies_out if _suits_a_shader(x)]:
             copies_out.remove(copy)
@@ -126,9 +133,9 @@ class Segment:
         return Placement(tuple(dense), tuple(strided), appends) if dense or strided else _COPIED
 
     def _prepared(
-        self, sizes: Sizes, placement: Placement, layouts: tuple[Any, ...], arguments: list[Memory]
-    ) -> tuple[Filled, Placed, Sequence[Memory]]:
-        """The run's schedule with its table and on its memory, and the arena's chunks to hold."""
+        self, sizes: Sizes, placement: Placement, layouts: tuple[Any, ...]
+    ) -> tuple[Filled, Sequence[Memory]]:
+        """The run's schedule with its table, and the arena's chunks to hold."""
         key = sizes, placement, layouts
         filled = self._filled.get(key) or self._fill(*key)
         try:
@@ -136,10 +143,19 @@ class Segment:
         except OutOfMemoryError:  # It may still fit without room to spare.
             filled = self._fill(*key, exact=True)
             chunks = self._lease.chunks(filled.schedule.needed)
+        return filled, chunks
+
+    def _placed(
+        self,
+        filled: Filled,
+        chunks: Sequence[Memory],
+        arguments: Sequence[Memory],
+        results: Mapping[int, Memory],
+    ) -> Placed:
         if self._device.stream.stopwatch is None:
-            return filled, filled.schedule.placed(chunks, arguments), chunks
+            return filled.schedule.placed(chunks, arguments, results)
         with self._lock:
-            return filled, filled.schedule.placed_for_profile(filled, chunks, arguments), chunks
+            return filled.schedule.placed_for_profile(filled, chunks, arguments, results)
 
     def _fill(
         self, sizes: Sizes, placement: Placement, layouts: tuple[Any, ...], exact: bool = False
